@@ -1,0 +1,3 @@
+from nativepkg.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Folders, zips, wheels, tars and conda packages behind one reading interface."""

@@ -1,0 +1,58 @@
+"""One file, wherever it is kept."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from nativepkg.files import chunks
+
+
+class Entry(ABC):
+    size: int
+
+    @abstractmethod
+    def chunks(self) -> Iterator[bytes]:
+        """The content from start to end."""
+
+    @abstractmethod
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        """The content for reading at any offset."""
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+
+class DiskEntry(Entry):
+    def __init__(self, path: Path, size: int | None = None) -> None:
+        self.path = path
+        self.size = path.stat().st_size if size is None else size
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.open() as stream:
+            yield from chunks(stream)
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        return self.path.open("rb")
+
+
+class MemoryEntry(Entry):
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.size = len(data)
+
+    def chunks(self) -> Iterator[bytes]:
+        yield self.data
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        yield io.BytesIO(self.data)
+
+
+def same_content(one: Entry, other: Entry) -> bool:
+    if one is other or one.size != other.size:
+        return one is other
+    with one.open() as left, other.open() as right:
+        return all(a == b for a, b in zip(chunks(left), chunks(right), strict=False))

@@ -1,0 +1,74 @@
+"""Opening whatever a user names: a binary, a folder or an archive."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.tree import Neighbourhood, Tree, folder_entries
+from nativepkg.errors import NativepkgError, nearest
+
+BINARY_SUFFIXES = (".exe", ".dll", ".pyd", ".ocx", ".node", ".vst3", ".mexw64")
+_TAR_SUFFIXES = (".conda", ".tar", ".tgz", ".tzst", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
+_ZIP_SUFFIXES = (".zip", ".whl", ".nupkg")
+
+
+class Opened(NamedTuple):
+    location: Path
+    tree: Tree
+    only: str | None = None
+    """The one binary that was named, where the tree is merely what lies around it."""
+
+
+def is_tar(name: str) -> bool:
+    return name.lower().endswith(_TAR_SUFFIXES)
+
+
+def is_zip(path: Path, name: str) -> bool:
+    if name.lower().endswith(BINARY_SUFFIXES) or is_tar(name):
+        return False
+    with path.open("rb") as stream:
+        return name.lower().endswith(_ZIP_SUFFIXES) or stream.read(4) == b"PK\3\4"
+
+
+@contextmanager
+def open_path(path: Path) -> Iterator[Opened]:
+    if path.is_dir():
+        yield Opened(path, Tree(folder_entries(path)))
+    elif not path.is_file():
+        raise not_found(path)
+    elif is_tar(path.name):
+        import tempfile
+
+        from nativepkg.archive.tars import unpack
+
+        with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+            unpack(path, path.name, Path(scratch))
+            yield Opened(path, Tree(_without_top_folder(folder_entries(Path(scratch)))))
+    elif is_zip(path, path.name):
+        from nativepkg.archive.zips import zip_entries
+
+        entries = zip_entries(path)
+        is_wheel = path.suffix.lower() == ".whl"
+        yield Opened(path, Tree(entries if is_wheel else _without_top_folder(entries)))
+    else:
+        tree = Neighbourhood(path.parent)
+        spelled = tree.find(path.name)
+        yield Opened(path, tree, path.name if path.name in tree.entries else spelled)
+
+
+def not_found(path: Path) -> NativepkgError:
+    if path.exists():
+        return NativepkgError(f"`{path}` is not a file or a folder", "name a regular file")
+    close = nearest(path.name, os.listdir(path.parent)) if path.parent.is_dir() else None
+    hint = f"did you mean `{path.with_name(close)}`?" if close else "check the path"
+    return NativepkgError(f"`{path}` does not exist", hint)
+
+
+def _without_top_folder(entries: Mapping[str, Entry]) -> Mapping[str, Entry]:
+    tops = {path.partition("/")[:2] for path in entries}
+    if len(tops) != 1 or not next(iter(tops))[1]:
+        return entries
+    return {path.partition("/")[2]: entry for path, entry in entries.items()}

@@ -1,0 +1,82 @@
+"""A PE file's export table, kept as the bytes it is and searched as Windows searches it."""
+
+import struct
+import sys
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from nativepkg.binary.facts import DamagedError, Export
+from nativepkg.binary.image import Image, name_bytes, name_text
+
+_HERE = Export()
+
+
+class ExportTable:
+    def __init__(self, image: Image) -> None:
+        self._start, size = image.directory(0)
+        self._end = self._start + size
+        header = image.read(self._start, 40) if self._start else bytes(40)
+        name, self._base, functions, names, *tables = struct.unpack("<12x7I", header)
+        self._addresses = _numbers(image, "I", tables[0], functions)
+        self._names = _numbers(image, "I", tables[1], names)
+        self._slots = _numbers(image, "H", tables[2], names)
+        self._text = image.read_up_to(self._start, size) if self._start else b""
+        # Linkers keep the names inside the directory. Packers and patchers do not always.
+        end = self._start + self._text.rfind(b"\0")
+        self._outside: dict[int, bytes] = {}
+        if names and not self._start <= min(self._names) <= max(self._names) <= end:
+            self._read_outside(image, end)
+        try:
+            self.own_name = name_text(image.string(name)) if name else None
+        except DamagedError:  # The loader never looks at it.
+            self.own_name = None
+
+    def _read_outside(self, image: Image, end: int) -> None:
+        budget = image.size
+        for address in set(self._names):
+            if not self._start <= address <= end:
+                self._outside[address] = image.string(address)
+                budget -= len(self._outside[address])
+                if budget < 0:
+                    raise DamagedError("has export names that overlap")
+
+    def _string(self, address: int) -> bytes:
+        if address in self._outside:
+            return self._outside[address]
+        start = address - self._start
+        end = self._text.find(b"\0", start)
+        return self._text[start:end] if end >= 0 else self._text[start:]
+
+    def find(self, symbol: str, hint: int = 0) -> Export | None:
+        if symbol[:1] == "#" and symbol[1:6].isdecimal() and len(symbol) <= 6:
+            return self._at(int(symbol[1:]) - self._base)
+        wanted, names = name_bytes(symbol), self._names
+        if hint >= len(names) or self._string(names[hint]) != wanted:
+            hint = bisect_left(names, wanted, key=self._string)
+            if hint == len(names) or self._string(names[hint]) != wanted:
+                return None
+        return self._at(self._slots[hint])
+
+    def _at(self, slot: int) -> Export | None:
+        address = self._addresses[slot] if 0 <= slot < len(self._addresses) else 0
+        if not address:
+            return None
+        if not self._start <= address < self._end:
+            return _HERE
+        library, _, symbol = name_text(self._string(address)).rpartition(".")
+        return Export((library, symbol)) if library else None
+
+    def names(self) -> Iterator[str]:
+        return (name_text(self._string(address)) for address in self._names)
+
+    def ordinals(self) -> Iterator[int]:
+        return (self._base + slot for slot, address in enumerate(self._addresses) if address)
+
+
+def _numbers(image: Image, code: str, address: int, length: int) -> "array[int]":
+    numbers = array(code)
+    numbers.frombytes(image.read(address, length * numbers.itemsize))
+    if sys.byteorder == "big":
+        numbers.byteswap()
+    return numbers

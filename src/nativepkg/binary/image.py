@@ -1,0 +1,133 @@
+"""A PE file's headers, and reading it by the addresses that its tables use."""
+
+import struct
+from typing import BinaryIO, NamedTuple
+
+from nativepkg.binary.facts import DamagedError
+
+_PAGE = 1 << 14
+_MOST_PAGES = 2048
+_LONGEST_NAME = 1 << 16
+_LARGEST_TABLE = 1 << 29
+
+
+class Section(NamedTuple):
+    name: str
+    virtual_size: int
+    address: int
+    raw_size: int
+    offset: int
+    flags: int
+
+    @property
+    def is_code(self) -> bool:
+        return bool(self.flags & 0x2000_0000)
+
+    @property
+    def is_writable(self) -> bool:
+        return bool(self.flags & 0x8000_0000)
+
+
+class Image:
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream = stream
+        self.size = stream.seek(0, 2)
+        self._pages: dict[int, bytes] = {}
+
+        (start,) = struct.unpack("<I", self._header(0x3C, 4))
+        header = self._header(start, 24)
+        if header[:4] != b"PE\0\0":
+            raise DamagedError("has no PE header: it is a DOS or 16-bit program, or it is corrupt")
+        self.machine: int
+        self.machine, sections, self.timestamp, optional_size, self.characteristics = (
+            struct.unpack_from("<HHI8xHH", header, 4)
+        )
+        self._read_optional(self._header(start + 24, optional_size))
+        table = self._header(start + 24 + optional_size, 40 * sections)
+        self.sections = [
+            Section(name.rstrip(b"\0").decode("latin-1"), *rest)
+            for name, *rest in struct.iter_unpack("<8sIIII12xI", table)
+        ]
+        needed = max((s.offset + s.raw_size for s in self.sections if s.raw_size), default=0)
+        if needed > self.size:
+            raise DamagedError(f"is cut short: it has {self.size:,} of at least {needed:,} bytes")
+
+    def _header(self, offset: int, size: int) -> bytes:
+        self.stream.seek(offset)
+        data = self.stream.read(size)
+        if len(data) < size:
+            raise DamagedError(f"is cut short inside its headers, at {self.size:,} bytes")
+        return data
+
+    def _read_optional(self, data: bytes) -> None:
+        self.wide = data[:2] == b"\x0b\x02"
+        directories = 112 if self.wide else 96
+        if len(data) < directories or data[:2] not in (b"\x0b\x01", b"\x0b\x02"):
+            raise DamagedError("has a corrupt optional header")
+        self.linker = (data[2], data[3])
+        self.base: int = struct.unpack_from("<24xQ" if self.wide else "<28xI", data)[0]
+        major, minor, self.image_size, self.headers_size = struct.unpack_from("<HH4xII", data, 48)
+        self.subsystem_version = (major, minor)
+        (claimed,) = struct.unpack_from("<I", data, directories - 4)
+        present = min(claimed, 16, (len(data) - directories) // 8)
+        self._directories: list[tuple[int, int]] = list(
+            struct.iter_unpack("<II", data[directories : directories + 8 * present])
+        )
+
+    def directory(self, index: int) -> tuple[int, int]:
+        """The address and size of a data directory; zeros where there is none."""
+        return self._directories[index] if index < len(self._directories) else (0, 0)
+
+    def _locate(self, address: int) -> tuple[int, int, int]:
+        """The file offset of an address, and the bytes after it in the file and in memory."""
+        for section in self.sections:
+            inside = address - section.address
+            extent = max(section.virtual_size, section.raw_size)
+            if 0 <= inside < extent:
+                return section.offset + inside, max(section.raw_size - inside, 0), extent - inside
+        if 0 <= address < (end := min(self.headers_size, self.size)):
+            return address, end - address, end - address
+        raise DamagedError(f"has a table that points outside the file (address {address:#x})")
+
+    def read(self, address: int, size: int) -> bytes:
+        """Exactly `size` bytes, with zeros where the loader would fill them in."""
+        if not size:
+            return b""
+        offset, stored, mapped = self._locate(address)
+        if size > min(mapped, _LARGEST_TABLE, stored + _PAGE):
+            raise DamagedError(f"has a table that runs past its section (address {address:#x})")
+        return self._bytes(offset, min(size, stored)).ljust(size, b"\0")
+
+    def read_up_to(self, address: int, size: int) -> bytes:
+        offset, stored, _ = self._locate(address)
+        return self._bytes(offset, min(size, stored, _LARGEST_TABLE))
+
+    def string(self, address: int) -> bytes:
+        for size in (256, _LONGEST_NAME):
+            data = self.read_up_to(address, size)
+            end = data.find(b"\0")
+            if end >= 0 or len(data) < size:
+                return data[:end] if end >= 0 else data
+        raise DamagedError(f"has a name with no end (address {address:#x})")
+
+    def _bytes(self, offset: int, size: int) -> bytes:
+        number, inside = divmod(offset, _PAGE)
+        if inside + size > _PAGE:
+            self.stream.seek(offset)
+            return self.stream.read(size)
+        page = self._pages.get(number)
+        if page is None:
+            if len(self._pages) > _MOST_PAGES:
+                self._pages.clear()
+            self.stream.seek(number * _PAGE)
+            page = self._pages[number] = self.stream.read(_PAGE)
+        return page[inside : inside + size]
+
+
+def name_text(raw: bytes) -> str:
+    """A name from a table as text, in a way that `name_bytes` undoes."""
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def name_bytes(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")

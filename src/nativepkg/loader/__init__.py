@@ -1,0 +1,1 @@
+"""Facts and a target system to a load graph: who loads what."""

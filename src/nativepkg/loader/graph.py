@@ -1,0 +1,130 @@
+"""The load graph."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nativepkg.archive.entry import Entry
+from nativepkg.binary.facts import Binary
+from nativepkg.recipe.catalog import Known
+from nativepkg.recipe.knowledge import Loads
+from nativepkg.text import base_name, folder_of
+
+
+@dataclass(eq=False)
+class Module:
+    path: str
+    entry: Entry
+    binary: Binary | None
+    damage: str | None
+    """Why there is no `binary`."""
+    known: Known | None
+    host: str | None = None
+    """The `--against` that holds it, if it is no part of the bundle."""
+
+    @property
+    def name(self) -> str:
+        return base_name(self.path)
+
+    @property
+    def folder(self) -> str:
+        return folder_of(self.path)
+
+
+class Need(NamedTuple):
+    """A library that a module asks for."""
+
+    library: str
+    kind: str
+    """`import`, `delay`, `forward` or `runtime`."""
+    symbols: tuple[str, ...] = ()
+    hints: tuple[int, ...] = ()
+    folders: tuple[str, ...] | None = None
+    """Where it is loaded from by full path; None for a search by name."""
+    rule: Loads | None = None
+    """The recipe's words on a run-time load."""
+    assembly: bool = False
+    """`library` names a side-by-side assembly."""
+
+    @property
+    def is_optional(self) -> bool:
+        return self.rule is not None and self.rule.need != "required"
+
+
+@dataclass(eq=False)
+class Edge:
+    """One need and what answers it."""
+
+    importer: Module
+    need: Need
+    at_start: bool
+    """It is followed before the root's own code runs."""
+    optional: bool
+    """It, or a load on the way to it, is one that the program can do without."""
+    target: Module | None = None
+    provider: str | None = None
+    """Who has it instead of the bundle: `system`, `driver`, `python`, `vcredist` or `host`."""
+    unsearched: bool = False
+    """`target` lies where the loader does not look. It is followed to find further faults."""
+    symbols: dict[str, None] = field(default_factory=dict)
+    absent: dict[str, None] = field(default_factory=dict)
+    """The symbols that the library lacks."""
+    circular: bool = False
+    """An absent symbol is a forwarder that leads back to itself."""
+
+    @property
+    def is_missing(self) -> bool:
+        return self.provider is None and (self.target is None or self.unsearched)
+
+
+@dataclass(eq=False)
+class Process:
+    """A root and everything that comes to be loaded with it."""
+
+    root: Module
+    role: str
+    """`program`, `extension`, `library`, `plugin`, or `stray` for what no root reaches."""
+    machine: str
+    edges: list[Edge] = field(default_factory=list)
+    via: dict[Module, Edge | None] = field(default_factory=dict)
+    """Each module with the first edge that reaches it, required ones before optional ones."""
+    foreign: list[Edge] = field(default_factory=list)
+    """Edges to modules for another machine."""
+    assemblies: set[str] = field(default_factory=set)
+
+    def chain(self, module: Module) -> list[str]:
+        """The paths from the root to a module."""
+        paths = [module.path]
+        while edge := self.via.get(module):
+            module = edge.importer
+            paths.append(module.path)
+        return paths[::-1]
+
+    def is_optional(self, module: Module) -> bool:
+        edge = self.via.get(module)
+        return edge is not None and edge.optional
+
+    def binaries(self) -> Iterator[tuple[Module, Binary]]:
+        """The bundle's modules that load."""
+        unloadable = {edge.target for edge in self.foreign}
+        for module in self.via:
+            if module.binary and not module.host and module not in unloadable:
+                yield module, module.binary
+
+
+@dataclass
+class Graph:
+    processes: list[Process]
+
+    @property
+    def modules(self) -> list[Module]:
+        """The bundle's modules, by path."""
+        found = {module for process in self.processes for module in process.via if not module.host}
+        return sorted(found, key=lambda module: module.path)
+
+    @property
+    def rooted(self) -> list[Process]:
+        return [process for process in self.processes if process.role != "stray"]
+
+    def edges(self) -> Iterator[tuple[Process, Edge]]:
+        return ((process, edge) for process in self.processes for edge in process.edges)

@@ -1,0 +1,71 @@
+"""Reading each file once, and working out what it needs."""
+
+from collections.abc import Iterator, Mapping
+
+from nativepkg.archive.entry import Entry
+from nativepkg.binary.facts import Binary, DamagedError
+from nativepkg.binary.pe import read_binary
+from nativepkg.loader.graph import Module, Need
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.text import base_name, join
+
+_LARGEST_SCANNED = 64 << 20
+
+Hosted = Mapping[str, tuple[str, Entry]]
+"""The libraries of `--against` by lower-case name, each with the words that named it."""
+
+
+class Modules:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._facts: dict[Entry, tuple[Binary | None, str | None]] = {}
+        self._modules: dict[tuple[str, Entry, str | None], Module] = {}
+
+    def at(self, path: str, entry: Entry, host: str | None = None) -> Module:
+        key = (path, entry, host)
+        if key not in self._modules:
+            name = base_name(path)
+            binary, damage = self.facts(name, entry)
+            self._modules[key] = Module(path, entry, binary, damage, self.catalog.known(name), host)
+        return self._modules[key]
+
+    def facts(self, name: str, entry: Entry) -> tuple[Binary | None, str | None]:
+        """The binary, or else what is wrong with it."""
+        if entry not in self._facts:
+            if self.catalog.known(name):
+                strings = any(rule.named or rule.if_named for rule in self.catalog.loads(name))
+            else:
+                strings = entry.size <= _LARGEST_SCANNED or bool(self.catalog.loads(name))
+            try:
+                with entry.open() as stream:
+                    self._facts[entry] = (read_binary(stream, mentions=strings), None)
+            except DamagedError as error:
+                self._facts[entry] = (None, str(error))
+        return self._facts[entry]
+
+    def needs(self, module: Module, binary: Binary, program_folder: str) -> Iterator[Need]:
+        """Its import tables, then the loads that recipes declare. A recipe may call off a delay."""
+        declared: dict[str, Need] = {}
+        for rule in self.catalog.loads(module.name):
+            if rule.applies(binary):
+                folders = tuple(join(program_folder, folder) for folder in rule.folders) or None
+                if rule.beside:
+                    folders = (module.folder,)
+                for name in [*rule.libraries(binary), *filter(None, [rule.one_of])]:
+                    declared.setdefault(name.lower(), Need(name, "runtime", (), (), folders, rule))
+        declared.pop(module.name.lower(), None)
+        for item in binary.imports:
+            name = file_name(item.library)
+            said = declared.pop(name.lower(), None)
+            rule_said = said.rule if said and item.delayed else None
+            if not rule_said or rule_said.need != "never":
+                kind = "delay" if item.delayed else "import"
+                yield Need(name, kind, item.symbols, item.hints, rule=rule_said)
+        yield from (need for need in declared.values() if need.rule and need.rule.need != "never")
+
+
+def file_name(library: str) -> str:
+    """The file that the loader looks for: it adds `.dll` to a name with no extension."""
+    if library.endswith("."):
+        return library.rstrip(".")
+    return library if "." in library else f"{library}.dll"

@@ -1,0 +1,123 @@
+"""A clean target system, as described by the data files in `systems/`.
+
+Lists in those files are text, one name per word, in lower case for libraries.
+"""
+
+import re
+from functools import cache, cached_property
+from pathlib import Path
+
+from nativepkg.recipe.table import Table, read_table
+from nativepkg.text import matches
+
+_FOLDER = Path(__file__).with_name("systems")
+_API_SET = re.compile(r"((?:api|ext)-.*)-\d+\.dll")
+
+
+class System:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        own = read_table(_FOLDER / f"{name}.toml", 1)
+        base = own.string("based_on")
+        self._layers: list[Table] = [*(system(base)._layers if base else ()), own]
+        self.title = own.required("title")
+        self.lacks: dict[str, str] = {
+            library: feature
+            for layer in self._layers
+            for feature in layer.table("lacks").data
+            for library in layer.table("lacks").required(feature).split()
+        }
+        """Libraries of its base system that it does not have, with the feature that brings them."""
+        self._exports: dict[str, frozenset[str] | None] = {}
+
+    def _words(self, *keys: str) -> frozenset[str]:
+        words: list[str] = []
+        for table in self._layers:
+            for key in keys[:-1]:
+                table = table.table(key)
+            words += (table.string(keys[-1]) or "").split()
+        return frozenset(words)
+
+    @cached_property
+    def _libraries(self) -> frozenset[str]:
+        return self._words("libraries")
+
+    @cached_property
+    def _known_dlls(self) -> frozenset[str]:
+        return self._words("known_dlls")
+
+    @cached_property
+    def _api_sets(self) -> frozenset[str]:
+        return self._words("api_sets")
+
+    @cached_property
+    def _c_runtime(self) -> tuple[str, ...]:
+        return tuple(self._words("c_runtime"))
+
+    @cached_property
+    def redistributable(self) -> frozenset[str]:
+        """Its libraries of which an application may ship its own copy."""
+        return self._words("redistributable")
+
+    @cached_property
+    def complete(self) -> frozenset[str]:
+        """Libraries whose export list is taken as whole, so that any other name is an error."""
+        open_ended = any(layer.flag("open_ended") for layer in self._layers)
+        return frozenset() if open_ended else self._words("complete")
+
+    def is_api_set(self, name: str) -> bool:
+        """Windows ignores the last number of an API set's name."""
+        found = _API_SET.fullmatch(name)
+        return found is not None and found[1] in self._api_sets
+
+    def is_fixed(self, name: str) -> bool:
+        """Whether the system's copy is taken even where the application has one."""
+        return name in self._known_dlls or self.is_api_set(name)
+
+    def has(self, name: str, machine: str) -> bool:
+        """True also for what is in `lacks`: that is a finding of its own."""
+        if name in self._libraries:
+            return name not in self._words("absent_on", machine)
+        return self.is_fixed(name)
+
+    def is_c_runtime(self, name: str) -> bool:
+        return matches(name, self._c_runtime)
+
+    def has_assembly(self, name: str) -> bool:
+        return name.lower() in self._words("assemblies")
+
+    def assembly_for(self, library: str, symbol: str) -> str | None:
+        """The assembly that a manifest must name for `library` to have this export."""
+        for rule in self._layers[0].tables("assembly_exports"):
+            if rule.required("library") == library and symbol in rule.required("symbols").split():
+                return rule.required("assembly")
+        return None
+
+    def host_of(self, name: str) -> str:
+        """The library whose export list answers for `name`, which may be an API set."""
+        hosts = self._layers[0].table("hosts")
+        return next((hosts.required(p) for p in hosts.data if matches(name, [p])), name)
+
+    def exports(self, name: str) -> frozenset[str] | None:
+        """What a library exports, or None if there is no list for it."""
+        host = self.host_of(name)
+        if host not in self._exports:
+            listing = _export_lists()
+            start = listing.find(f"\n[{host}]\n".encode())
+            names = None
+            if start >= 0:
+                end = listing.find(b"\n[", start + 1)
+                listed = listing[start : end if end >= 0 else None].decode().split()[1:]
+                names = frozenset(listed) | self._words("exports", host)
+            self._exports[host] = names
+        return self._exports[host]
+
+
+@cache
+def system(name: str) -> System:
+    return System(name)
+
+
+@cache
+def _export_lists() -> bytes:
+    return b"\n" + (_FOLDER / "exports.txt").read_bytes().replace(b"\r", b"")

@@ -1,0 +1,311 @@
+"""The Windows loader, as a model: one process from its root to its last run-time load."""
+
+from collections import ChainMap, deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from nativepkg.archive.tree import Tree
+from nativepkg.binary.facts import Binary
+from nativepkg.loader import assemblies
+from nativepkg.loader.graph import Edge, Module, Need, Process
+from nativepkg.loader.modules import Hosted, Modules, file_name
+from nativepkg.loader.system import System
+from nativepkg.text import base_name, folder_of, join, matches
+
+# The bits of DependentLoadFlags that replace the search path.
+_OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32, _DEFAULTS = (
+    0x100,
+    0x200,
+    0x400,
+    0x800,
+    0x1000,
+)
+SEARCH_FLAGS = _OWN_FOLDER | _PROGRAM_FOLDER | _ADDED_FOLDERS | _SYSTEM32 | _DEFAULTS
+
+Supply = Callable[[Module, Need, str, str], None]
+"""Asked to add a library to the tree: the importer, its need, the folder and the machine."""
+
+
+@dataclass
+class World:
+    """What is the same for every process."""
+
+    tree: Tree
+    modules: Modules
+    system: System
+    machine: str
+    hosted: Hosted = field(default_factory=dict)
+    vcredist: bool = False
+    supply: Supply | None = None
+    irregular: dict[tuple[Module, str, str, Module], list[str]] = field(default_factory=dict)
+    """For imports that were bound before, the symbols that are absent or forwarded."""
+
+    def module(self, path: str) -> Module:
+        return self.modules.at(path, self.tree.entries[path])
+
+
+class Root(NamedTuple):
+    path: str
+    role: str
+    first: tuple[str, ...]
+    """The folders searched for the root's imports, and for theirs."""
+    later: tuple[str, ...]
+    """The folders searched by a plain LoadLibrary call."""
+    loads: tuple[tuple[str | None, Need], ...] = ()
+    """Run-time loads that a manifest records, each with its importer's path; None for the root."""
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """One call into the loader: a library and the imports that it brings in."""
+
+    loaded: "ChainMap[str, Module]"
+    """By name. A later load can count on the loads that led to it, and on no others."""
+    folders: tuple[str, ...]
+    redirected: Mapping[str, str]
+    at_start: bool
+    optional: bool
+
+
+class Walk:
+    def __init__(self, world: World, root: Root) -> None:
+        self.world, self.root = world, root
+        first = world.module(root.path)
+        machine = first.binary.machine if first.binary else "any"
+        self.process = Process(first, root.role, world.machine if machine == "any" else machine)
+        self._now: deque[tuple[Module, Binary, _Scope]] = deque()
+        self._later: deque[tuple[Module, Need, _Scope]] = deque()
+        self._last: deque[tuple[Module, Need, _Scope]] = deque()
+        self._forwards: dict[tuple[Module, str], Edge] = {}
+        self._recorded: dict[str, list[Need]] = {}
+        for importer, need in root.loads:
+            self._recorded.setdefault(importer or root.path, []).append(need)
+
+    def run(self) -> Process:
+        scope = _Scope(ChainMap(), self.root.first, {}, at_start=True, optional=False)
+        self._admit(self.process.root, None, scope)
+        self._finish_load()
+        while queue := self._later or self._last:
+            importer, need, outer = queue.popleft()
+            for one in self._alternatives(importer, need):
+                scope = _Scope(
+                    outer.loaded.new_child(),
+                    (importer.folder,) if need.rule and need.rule.beside else self.root.later,
+                    outer.redirected,
+                    at_start=False,
+                    optional=outer.optional or need.is_optional,
+                )
+                self._bind(self._edge(importer, one, scope), scope)
+                self._finish_load()
+        self._credit_host()
+        return self.process
+
+    def _admit(self, module: Module, edge: Edge | None, scope: _Scope) -> None:
+        if edge is None or not edge.unsearched:
+            scope.loaded.maps[0].setdefault(module.name.lower(), module)
+        if edge and module.binary and not self._fits(module.binary):
+            self.process.foreign.append(edge)
+        if module not in self.process.via:
+            self.process.via[module] = edge
+            if module.binary and not module.host and self._fits(module.binary):
+                self._now.append((module, module.binary, scope))
+
+    def _fits(self, binary: Binary) -> bool:
+        if binary.machine in (self.process.machine, "any"):
+            return True
+        return binary.hybrid and binary.machine == "arm64" == self.world.machine
+
+    def _finish_load(self) -> None:
+        while self._now:
+            module, binary, scope = self._now.popleft()
+            scope = self._activate(module, binary, scope)
+            program_folder = self.root.later[0] if self.root.later else self.process.root.folder
+            needs = list(self.world.modules.needs(module, binary, program_folder))
+            own = {need.library.lower() for need in needs}
+            recorded = self._recorded.get(module.path, ())
+            for need in [*needs, *(n for n in recorded if n.library.lower() not in own)]:
+                if need.kind == "import":
+                    self._bind(self._edge(module, need, scope), scope)
+                else:
+                    optional = scope.optional or need.is_optional
+                    (self._last if optional else self._later).append((module, need, scope))
+
+    def _activate(self, module: Module, binary: Binary, scope: _Scope) -> _Scope:
+        """Apply a module's side-by-side manifest to its imports."""
+        declared = assemblies.declared_by(module, binary, self.world.tree)
+        redirected = assemblies.redirections(declared, module.folder)
+        for name in declared.dependencies:
+            self.process.assemblies.add(name.lower())
+            if self.world.system.has_assembly(name):
+                continue
+            need = Need(name, "import", assembly=True)
+            files = assemblies.private_assembly(name, module.folder, self.world.tree)
+            if files is None and self.world.supply:
+                self.world.supply(module, need, module.folder, self.process.machine)
+                files = assemblies.private_assembly(name, module.folder, self.world.tree)
+            if files is None:
+                self.process.edges.append(Edge(module, need, scope.at_start, scope.optional))
+            redirected |= files or {}
+        return (
+            replace(scope, redirected={**scope.redirected, **redirected}) if redirected else scope
+        )
+
+    def _alternatives(self, importer: Module, need: Need) -> list[Need]:
+        """A need that is a pattern stands for every file that matches it."""
+        if not need.rule or need.library != need.rule.one_of:
+            return [need]
+        if self.world.supply:
+            self.world.supply(importer, need, importer.folder, self.process.machine)
+        names = map(base_name, self.world.tree.files_in(importer.folder))
+        return [need._replace(library=n) for n in names if matches(n, [need.library])] or [need]
+
+    def _edge(self, importer: Module, need: Need, scope: _Scope) -> Edge:
+        edge = Edge(importer, need, scope.at_start, scope.optional)
+        edge.symbols = dict.fromkeys(need.symbols)
+        self.process.edges.append(edge)
+        self._resolve(edge, scope)
+        if edge.target:
+            self._admit(edge.target, edge, scope)
+        return edge
+
+    def _resolve(self, edge: Edge, scope: _Scope) -> None:
+        world, need, name = self.world, edge.need, edge.need.library.lower()
+        known = world.modules.catalog.known(name)
+        supplier = known.library.supplied_by if known else None
+        folders, system32 = self._search_path(edge, scope)
+        if need.folders is not None:
+            edge.target = self._search(edge, self._moved(need) or need.folders)
+        elif world.system.is_api_set(name):
+            edge.provider = "system"
+        elif name in scope.redirected:
+            edge.target = self._search(edge, [folder_of(scope.redirected[name])])
+            return
+        elif name in scope.loaded:
+            edge.target = scope.loaded[name]
+        elif world.system.is_fixed(name):
+            edge.provider = "system"
+        elif supplier == "driver":
+            edge.provider = "driver"
+        elif name in world.hosted and self.root.role != "program":
+            edge.target = self._hosted(name)
+        elif known and known.provides.assembly:
+            pass  # A loose copy of such a library refuses to start.
+        else:
+            edge.provider = self._outside(name, system32)
+            edge.target = self._search(edge, folders)
+            if edge.target:
+                edge.provider = None
+        if edge.is_missing and name in world.hosted:
+            edge.target = self._hosted(name)
+        if edge.is_missing and need.folders is None:
+            beside = [edge.importer.folder, self.process.root.folder]
+            edge.target = self._search(edge, beside[:1] if folders else beside, supply=not folders)
+            edge.unsearched = edge.target is not None
+
+    def _outside(self, name: str, system32: bool) -> str | None:
+        """Who has a library if the bundle does not."""
+        world, catalog = self.world, self.world.modules.catalog
+        known = catalog.known(name)
+        if system32 and world.system.has(name, self.process.machine):
+            return "system"
+        if known and known.library.supplied_by == "python" and self.root.role != "program":
+            return "python"
+        if self.root.role == "extension" and any(
+            library.supplied_by == "python" and matches(name, library.brings)
+            for library in catalog.libraries.values()
+        ):
+            return "python"
+        redistributed = known and known.library.choose == "toolset" and known.provides.fetchable
+        return "vcredist" if world.vcredist and system32 and redistributed else None
+
+    def _search_path(self, edge: Edge, scope: _Scope) -> tuple[tuple[str, ...], bool]:
+        """The bundle's folders that are searched, and whether System32 is."""
+        binary = edge.importer.binary
+        flags = binary.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
+        if edge.need.kind in ("delay", "runtime"):
+            return self.root.later, True
+        if not flags:
+            return scope.folders, True
+        folders = (edge.importer.folder,) if flags & _OWN_FOLDER else ()
+        if flags & (_PROGRAM_FOLDER | _DEFAULTS):
+            folders += self.root.later
+        return folders, bool(flags & (_SYSTEM32 | _DEFAULTS))
+
+    def _moved(self, need: Need) -> tuple[str, ...]:
+        """Where a settings file may have put a library's folder: anywhere, under the same name."""
+        tree, rule = self.world.tree, need.rule
+        if not (rule and rule.moved_by and need.folders):
+            return ()
+        if not any(tree.find(join(folder, rule.moved_by)) for folder in self.root.later):
+            return ()
+        tails = [f"**/{base_name(folder)}/{need.library}" for folder in rule.folders]
+        return (*need.folders, *(folder_of(path) for path in tree.entries if matches(path, tails)))
+
+    def _search(self, edge: Edge, folders: Iterable[str], *, supply: bool = True) -> Module | None:
+        world, folders = self.world, list(folders)
+        paths = [join(folder, edge.need.library.replace("\\", "/")) for folder in folders]
+        path = next(filter(None, map(world.tree.find, paths)), None)
+        elsewhere = (
+            edge.provider not in (None, "system") or edge.need.library.lower() in world.hosted
+        )
+        if path is None and folders and supply and world.supply and not elsewhere:
+            world.supply(edge.importer, edge.need, folders[0], self.process.machine)
+            path = world.tree.find(paths[0])
+        return world.module(path) if path else None
+
+    def _hosted(self, name: str) -> Module:
+        label, entry = self.world.hosted[name]
+        return self.world.modules.at(name, entry, label)
+
+    def _credit_host(self) -> None:
+        """What the host's own libraries import, the host has loaded already."""
+        waiting = [module for module in self.process.via if module.host]
+        names: set[str] = set()
+        while waiting:
+            binary = waiting.pop().binary
+            for item in binary.imports if binary else ():
+                name = file_name(item.library).lower()
+                if not item.delayed and name not in names:
+                    names.add(name)
+                    waiting += [self._hosted(name)] if name in self.world.hosted else []
+        for edge in self.process.edges if names else ():
+            if edge.target is None and edge.is_missing and edge.need.library.lower() in names:
+                edge.provider = "host"
+
+    def _bind(self, edge: Edge, scope: _Scope) -> None:
+        target, need = edge.target, edge.need
+        if not (target and target.binary and self._fits(target.binary)):
+            return
+        key = (edge.importer, need.library, need.kind, target)
+        if key not in self.world.irregular:
+            found = map(target.binary.exports.find, need.symbols, need.hints)
+            self.world.irregular[key] = [
+                symbol
+                for symbol, export in zip(need.symbols, found, strict=True)
+                if export is None or export.forward
+            ]
+        for symbol in self.world.irregular[key]:
+            self._follow(edge, symbol, scope)
+
+    def _follow(self, start: Edge, wanted: str, scope: _Scope) -> None:
+        """Follow a symbol through forwarders to the library that holds it, or lacks it."""
+        edge, symbol = start, wanted
+        seen: set[tuple[Module, str]] = set()
+        while (module := edge.target) and module.binary and self._fits(module.binary):
+            export = module.binary.exports.find(symbol)
+            if export is None:
+                edge.absent[symbol] = None
+            if export is None or export.forward is None or module.host:
+                return
+            if (module, symbol) in seen:
+                start.absent[wanted], start.circular = None, True
+                return
+            seen.add((module, symbol))
+            library, symbol = export.forward
+            key = (module, library.lower())
+            if key not in self._forwards:
+                need = Need(file_name(library), "forward")
+                self._forwards[key] = self._edge(module, need, scope)
+            edge = self._forwards[key]
+            edge.symbols[symbol] = None

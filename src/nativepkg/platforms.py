@@ -1,0 +1,40 @@
+"""The platforms that a bundle can be made for."""
+
+from typing import NamedTuple
+
+from nativepkg.errors import NativepkgError, suggest
+
+
+class Platform(NamedTuple):
+    name: str
+    machine: str
+    wheel_tag: str
+    """A pattern for the platform tag of its wheels."""
+    triple: str
+    """The architecture as GCC, clang and zig spell it."""
+
+
+PLATFORMS = {
+    platform.name: platform
+    for platform in (
+        Platform("win-64", "x64", "win_amd64", "x86_64"),
+        Platform("win-32", "x86", "win32", "i686"),
+        Platform("win-arm64", "arm64", "win_arm64", "aarch64"),
+    )
+}
+DEFAULT = PLATFORMS["win-64"]
+
+
+def named(name: str) -> Platform:
+    try:
+        return PLATFORMS[name.lower()]
+    except KeyError:
+        if name.lower().startswith("linux-"):
+            raise NativepkgError(
+                f"`{name}` is not a supported target", "use one of: " + ", ".join(PLATFORMS)
+            ) from None
+        raise NativepkgError(f"unknown platform `{name}`", suggest(name, PLATFORMS)) from None
+
+
+def of_machine(machine: str) -> Platform | None:
+    return next((p for p in PLATFORMS.values() if p.machine == machine), None)

@@ -1,0 +1,1 @@
+"""TOML to frozen dataclasses: applications, libraries, variants and the lock file."""

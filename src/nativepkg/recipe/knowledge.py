@@ -1,0 +1,222 @@
+"""What a recipe knows about a library's files: the part that `check` uses offline."""
+
+import re
+from dataclasses import dataclass
+
+from nativepkg.binary.facts import Binary
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.table import Table
+from nativepkg.recipe.variant import (
+    CudaRelease,
+    cuda_range,
+    cuda_releases,
+    in_range,
+    version_range,
+)
+from nativepkg.text import dotted, matches
+
+NEEDS = ("required", "wanted", "optional", "never")
+
+
+@dataclass(frozen=True)
+class Provides:
+    """A group of files that belong to a library."""
+
+    files: tuple[str, ...]
+    """Patterns. In one, `{cuda}` stands for a CUDA release without its dot."""
+    versions: str
+    cuda: str
+    family: str | None
+    """How to tell that the files come from one release: by `release` or by `linker`."""
+    fetchable: bool
+    debug: bool
+    restricted: str | None
+    """Why the files may not be shipped."""
+    advice: str | None
+    """The cure when one of them is missing."""
+    kernels: bool
+    assembly: str | None
+    """The side-by-side assembly that is the only way to load them."""
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return tuple(p for f in self.files for p in _without_placeholder(f))
+
+    def cuda_releases(self, name: str) -> frozenset[CudaRelease] | None:
+        """The CUDA releases that have a file of this name, if the name tells."""
+        for pattern in self.files:
+            regex = re.escape(pattern).replace(r"\{cuda\}", r"(1\d|\d)(\d+)")
+            if "{cuda}" in pattern and (found := re.fullmatch(regex, name, re.IGNORECASE)):
+                return frozenset({(int(found[1]), int(found[2]))})
+        return cuda_releases(self.cuda) if self.cuda else None
+
+
+def _without_placeholder(pattern: str) -> tuple[str, ...]:
+    return tuple({pattern.replace("{cuda}", digits) for digits in ("???", "????")})
+
+
+@dataclass(frozen=True)
+class Loads:
+    """Libraries that a file loads by name while it runs."""
+
+    by: tuple[str, ...]
+    names: tuple[str, ...]
+    named: tuple[str, ...]
+    """Patterns: each match among the file's own strings is loaded."""
+    one_of: str | None
+    """A pattern: it picks one of the matching files in its folder."""
+    need: str
+    beside: bool
+    """It loads them by full path from its own folder."""
+    folders: tuple[str, ...]
+    """It loads them by full path from these folders below the program."""
+    moved_by: str | None
+    """A settings file beside the program that can move those folders."""
+    if_named: str | None
+    if_exports: str | None
+    if_version: str
+    purpose: str | None
+
+    def applies(self, binary: Binary) -> bool:
+        if self.if_exports and binary.exports.find(self.if_exports) is None:
+            return False
+        if self.if_named and not any(
+            mention.lower().endswith(self.if_named.lower()) for mention in binary.mentions
+        ):
+            return False
+        release = binary.version.release
+        return not self.if_version or (bool(release) and in_range(dotted(release), self.if_version))
+
+    def libraries(self, binary: Binary) -> list[str]:
+        found = {name.lower(): name for name in self.names}
+        for pattern in self.named:
+            start = pattern.partition("*")[0].lower()
+            for mention in sorted(binary.mentions):
+                # The bytes before a string can look like a part of it.
+                name = mention[max(mention.lower().rfind(start), 0) :]
+                if matches(name, [pattern]) and not re.search("[%*]", name):
+                    found.setdefault(name.lower(), name)
+        return list(found.values())
+
+
+@dataclass(frozen=True)
+class Registers:
+    """A library that works by registering itself with another as it loads."""
+
+    file: str
+    into: str
+    signs: tuple[str, ...]
+    """Files whose presence in a process shows that the build has `file`."""
+    symbols: tuple[str, ...]
+    """Exports, best first, that a link flag can name to keep `file` linked."""
+    effect: str
+
+
+@dataclass(frozen=True)
+class Crash:
+    """A known crash of a module with a runtime that is older than its toolset."""
+
+    file: str
+    older_than: str
+    imports: str
+    without: str | None
+    effect: str
+    advice: str | None
+
+
+@dataclass(frozen=True)
+class Singleton:
+    """A kind of runtime of which a process should hold one."""
+
+    kind: str
+    exports: str
+    aborts: str | None
+    """What happens with two runtimes that both export this, if it is fatal."""
+
+
+def parse_provides(table: Table) -> Provides:
+    table.only(
+        *("files", "versions", "cuda", "family", "fetchable", "debug"),
+        *("restricted", "advice", "kernels", "assembly"),
+    )
+    debug, restricted = table.flag("debug"), table.string("restricted")
+    return Provides(
+        files=_some(table, "files"),
+        versions=table.parsed_one("versions", version_range) or "",
+        cuda=table.parsed_one("cuda", cuda_range) or "",
+        family=table.choice("family", ("release", "linker")),
+        fetchable=table.flag("fetchable", not debug and not restricted),
+        debug=debug,
+        restricted=restricted,
+        advice=table.string("advice"),
+        kernels=table.flag("kernels", True),
+        assembly=table.string("assembly"),
+    )
+
+
+def parse_loads(table: Table) -> Loads:
+    table.only(
+        *("by", "names", "named", "one_of", "need", "beside", "folders", "moved_by"),
+        *("if_named", "if_exports", "if_version", "purpose"),
+    )
+    if not any(key in table for key in ("names", "named", "one_of")):
+        raise table.error(None, "`loads` says nothing that is loaded", 'add names = ["..."]')
+    if any(re.search(r"[/\\*?]", name) for name in table.strings("names")):
+        raise table.error("names", "`names` takes plain file names", "use `folders` or `named`")
+    return Loads(
+        by=_some(table, "by"),
+        names=table.strings("names"),
+        named=table.strings("named"),
+        one_of=table.string("one_of"),
+        need=table.choice("need", NEEDS) or "required",
+        beside=table.flag("beside"),
+        folders=table.parsed("folders", inner_folder),
+        moved_by=table.string("moved_by"),
+        if_named=table.string("if_named"),
+        if_exports=table.string("if_exports"),
+        if_version=table.parsed_one("if_version", version_range) or "",
+        purpose=table.string("purpose"),
+    )
+
+
+def parse_registers(table: Table) -> Registers:
+    table.only("file", "into", "signs", "symbols", "effect")
+    return Registers(
+        table.required("file"),
+        table.required("into"),
+        table.strings("signs"),
+        table.strings("symbols"),
+        table.required("effect"),
+    )
+
+
+def parse_crash(table: Table) -> Crash:
+    table.only("file", "older_than", "imports", "without", "effect", "advice")
+    return Crash(
+        table.required("file"),
+        table.required("older_than"),
+        table.required("imports"),
+        table.string("without"),
+        table.required("effect"),
+        table.string("advice"),
+    )
+
+
+def parse_singleton(table: Table) -> Singleton:
+    table.only("kind", "exports", "aborts")
+    return Singleton(table.required("kind"), table.required("exports"), table.string("aborts"))
+
+
+def inner_folder(text: str) -> str:
+    """A folder of the bundle, as a tree path."""
+    parts = [part for part in text.replace("\\", "/").split("/") if part not in ("", ".")]
+    if text.startswith(("/", "\\")) or ":" in text or ".." in parts:
+        raise NativepkgError(f"`{text}` lies outside the bundle", "name a folder such as `models`")
+    return "/".join(parts)
+
+
+def _some(table: Table, key: str) -> tuple[str, ...]:
+    values = table.strings(key)
+    if not values:
+        raise table.error(key, f"`{key}` is missing", f'add {key} = ["name.dll"]')
+    return values

@@ -1,0 +1,75 @@
+"""A library's recipe."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nativepkg.recipe import knowledge
+from nativepkg.recipe.package import About, parse_about, parse_identity
+from nativepkg.recipe.source import Source, parse_source
+from nativepkg.recipe.table import Table
+from nativepkg.recipe.variant import canonical
+
+SECTIONS = (
+    *("format", "package", "about", "library", "source"),
+    *("provides", "loads", "registers", "crash", "singleton"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    name: str
+    folder: Path
+    about: About
+    choose: str
+    """How a release is picked when nobody names one: `ask`, `newest`, `cuda` or `toolset`."""
+    supplied_by: str | None
+    """`driver` or `python`, for files that the customer's machine brings."""
+    brings: tuple[str, ...]
+    """Files of other libraries that the supplier loads too."""
+    sdk_variables: tuple[str, ...]
+    """Names, in the environment or a CMake cache, of paths into an installed copy."""
+    sdk_folders: tuple[str, ...]
+    """Patterns for the folders of an installed copy that hold its DLLs."""
+    sources: tuple[Source, ...]
+    provides: tuple[knowledge.Provides, ...]
+    loads: tuple[knowledge.Loads, ...]
+    registers: tuple[knowledge.Registers, ...]
+    crashes: tuple[knowledge.Crash, ...]
+    singletons: tuple[knowledge.Singleton, ...]
+
+    def informed_by(self, other: "Library") -> "Library":
+        """A recipe that only says where a known library comes from keeps what is known of it."""
+        if self.provides:
+            return self
+        texts = tuple(str(other.folder / name) for name in other.about.license_text)
+        return replace(
+            other,
+            folder=self.folder,
+            about=self.about if any(self.about) else other.about._replace(license_text=texts),
+            sources=self.sources or other.sources,
+            loads=self.loads + other.loads,
+        )
+
+
+def parse_library(root: Table) -> Library:
+    root.only(*SECTIONS)
+    name, version = parse_identity(root)
+    table = root.table("library").only(
+        "choose", "supplied_by", "brings", "sdk_variables", "sdk_folders"
+    )
+    return Library(
+        name=canonical(name),
+        folder=root.file.parent,
+        about=parse_about(root),
+        choose=table.choice("choose", ("ask", "newest", "cuda", "toolset")) or "ask",
+        supplied_by=table.choice("supplied_by", ("driver", "python")),
+        brings=table.strings("brings"),
+        sdk_variables=table.strings("sdk_variables"),
+        sdk_folders=table.paths("sdk_folders"),
+        sources=tuple(parse_source(source, version) for source in root.tables("source")),
+        provides=tuple(map(knowledge.parse_provides, root.tables("provides"))),
+        loads=tuple(map(knowledge.parse_loads, root.tables("loads"))),
+        registers=tuple(map(knowledge.parse_registers, root.tables("registers"))),
+        crashes=tuple(map(knowledge.parse_crash, root.tables("crash"))),
+        singletons=tuple(map(knowledge.parse_singleton, root.tables("singleton"))),
+    )

@@ -1,0 +1,95 @@
+"""The lock file: the exact files behind each library, for each variant."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nativepkg.errors import NativepkgError
+from nativepkg.files import write_whole
+from nativepkg.recipe.source import parse_sha256
+from nativepkg.recipe.table import Table, read_table
+from nativepkg.recipe.variant import CONFIGS, Variant, parse_cuda
+
+FILE_NAME = "nativepkg.lock"
+_FORMAT = 1
+
+
+class PinnedFile(NamedTuple):
+    name: str
+    sha256: str
+
+
+class Pin(NamedTuple):
+    """One release of a library. It names no host, so it is valid behind any mirror."""
+
+    name: str
+    version: str
+    source: str
+    files: tuple[PinnedFile, ...]
+    """Empty for a local folder."""
+    cuda: str | None = None
+    """The CUDA release that it was chosen for."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self._asdict(), "files": [file._asdict() for file in self.files]}
+
+
+def read_lock(file: Path) -> dict[Variant, tuple[Pin, ...]]:
+    if not file.exists():
+        return {}
+    try:
+        root = read_table(file, _FORMAT).only("format", "variant")
+        return dict(map(_variant, root.tables("variant")))
+    except NativepkgError as error:
+        help = f"{error.help}; or delete the lock file to choose every release anew"
+        raise NativepkgError(error.message, help) from None
+
+
+def _variant(table: Table) -> tuple[Variant, tuple[Pin, ...]]:
+    table.only("platform", "cuda", "config", "package")
+    variant = Variant(
+        table.required("platform").lower(),
+        table.parsed_one("cuda", parse_cuda),
+        table.choice("config", CONFIGS) or "release",
+    )
+    return variant, tuple(map(parse_pin, table.tables("package")))
+
+
+def parse_pin(table: Table) -> Pin:
+    table.only(*Pin._fields)
+    files = []
+    for file in table.tables("files"):
+        file.only(*PinnedFile._fields).required("sha256")
+        files.append(PinnedFile(file.required("name"), file.parsed("sha256", parse_sha256)[0]))
+    return Pin(
+        table.required("name").lower(),
+        table.required("version"),
+        table.required("source"),
+        tuple(files),
+        table.parsed_one("cuda", parse_cuda),
+    )
+
+
+def write_lock(file: Path, variants: dict[Variant, tuple[Pin, ...]]) -> None:
+    lines = ["# Written by nativepkg. Commit it beside the recipe.", f"format = {_FORMAT}"]
+    for variant in sorted(variants, key=str):
+        lines += ["", "[[variant]]", *_assignments(variant._asdict().items())]
+        for pin in sorted(variants[variant], key=lambda pin: pin.name):
+            scalars = ((key, value) for key, value in pin._asdict().items() if key != "files")
+            lines += ["", "[[variant.package]]", *_assignments(scalars), "files = ["]
+            lines += [f"  {{ {', '.join(_assignments(f._asdict().items()))} }}," for f in pin.files]
+            lines.append("]")
+    write_whole(file, "\n".join([*lines, ""]).encode())
+
+
+def _assignments(items: Iterable[tuple[str, str | None]]) -> list[str]:
+    # A JSON string is a TOML string, as long as it holds no surrogate escapes and no DEL.
+    return [
+        f"{key} = " + json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        for key, value in items
+        if value is not None
+    ]

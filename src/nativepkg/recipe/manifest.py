@@ -1,0 +1,114 @@
+"""The manifest that a bundle carries: each file's hash, origin and reason, and the pins."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nativepkg.archive.tree import Tree
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.application import Test
+from nativepkg.recipe.lock import Pin, parse_pin
+from nativepkg.recipe.settings import Settings, settings_from_table
+from nativepkg.recipe.table import Table
+from nativepkg.text import decode
+
+FILE_NAME = "nativepkg-manifest.json"
+_FORMAT = 1
+
+
+class Shipped(NamedTuple):
+    path: str
+    size: int
+    sha256: str
+    origin: str
+    kind: str
+    """`program`, `plugin`, `included`, `data` or `licence`; else how `needed_by` loads it."""
+    needed_by: str | None = None
+    reason: str = ""
+
+
+class Manifest(NamedTuple):
+    name: str
+    version: str
+    settings: Settings
+    """What the bundle was made for. It never holds a waiver: no bundle excuses itself."""
+    files: tuple[Shipped, ...]
+    packages: tuple[Pin, ...] = ()
+    test: Test = Test()
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        return [file.path for file in self.files if file.kind in kinds]
+
+    def to_bytes(self) -> bytes:
+        settings = self.settings
+        document = {
+            "format": _FORMAT,
+            "generator": "nativepkg",
+            "name": self.name,
+            "version": self.version,
+            "platform": settings.platform,
+            "cuda": settings.cuda,
+            "config": settings.config,
+            "gpu": settings.gpus,
+            "os": settings.os,
+            "as": settings.role,
+            "roots": self.of_kind("program", "plugin", "included"),
+            "test": self.test._asdict(),
+            "packages": [pin.to_json() for pin in self.packages],
+            "files": [file._asdict() for file in self.files],
+        }
+        return json.dumps(document, indent=1).encode() + b"\n"
+
+
+def find_manifest(tree: Tree, location: Path) -> Manifest | None:
+    path = tree.find(FILE_NAME)
+    return parse_manifest(tree.entries[path].read(), location / path) if path else None
+
+
+def parse_manifest(data: bytes, file: Path) -> Manifest:
+    help = "make the bundle again"
+    try:
+        document = json.loads(decode(data), object_hook=_without_nulls)
+    except (ValueError, RecursionError) as error:
+        raise NativepkgError(f"`{file}` is damaged: {error}", help) from None
+    if not isinstance(document, dict) or type(document.get("format")) is not int:
+        raise NativepkgError(f"`{file}` is not a manifest of nativepkg", help)
+    if document["format"] > _FORMAT:
+        raise NativepkgError(f"`{file}` has format {document['format']}", "upgrade nativepkg")
+    try:
+        return _manifest(Table(document, file, ""))
+    except NativepkgError as error:
+        raise NativepkgError(error.message, help) from None
+
+
+def _manifest(root: Table) -> Manifest:
+    test = root.table("test")
+    return Manifest(
+        name=root.required("name"),
+        version=root.required("version"),
+        settings=settings_from_table(root)._replace(assume=(), allow=(), against=()),
+        files=tuple(map(_shipped, root.tables("files"))),
+        packages=tuple(map(parse_pin, root.tables("packages"))),
+        test=Test(
+            test.strings("command"),
+            test.string("expect"),
+            test.number("timeout"),
+            test.flag("stays_open"),
+        ),
+    )
+
+
+def _shipped(table: Table) -> Shipped:
+    return Shipped(
+        table.required("path"),
+        int(table.number("size") or 0) if table.data.get("size") else 0,
+        table.required("sha256"),
+        table.required("origin"),
+        table.required("kind"),
+        table.string("needed_by"),
+        table.string("reason") or "",
+    )
+
+
+def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if value is not None}

@@ -1,0 +1,120 @@
+"""The choices that a flag, a recipe key and an API argument can each make."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from nativepkg import platforms
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.recipe.gpus import parse_gpus
+from nativepkg.recipe.table import Table
+from nativepkg.recipe.variant import CONFIGS, parse_cuda
+
+SYSTEMS = ("win10", "win11", "win10-n", "win11-n", "server", "server-core")
+ROLES = ("app", "plugin")
+ASSUMPTIONS = ("vcredist",)
+CODES = (
+    *("missing-library", "missing-symbol", "wrong-machine", "damaged-binary"),
+    *("old-runtime", "debug-runtime", "mixed-runtime", "duplicate-runtime"),
+    *("mixed-family", "unlinked-library", "unsupported-gpu", "bundled-system"),
+    *("not-redistributable", "optional-feature", "bad-path", "large-image"),
+)
+KEYS = ("platform", "cuda", "config", "gpu", "os", "as", "assume", "allow", "against", "strict")
+
+
+class Allow(NamedTuple):
+    code: str
+    file: str | None
+
+
+class Settings(NamedTuple):
+    """None and empty mean "not said", so that one set can be laid over another."""
+
+    platform: str | None = None
+    cuda: str | None = None
+    config: str | None = None
+    gpus: tuple[str, ...] = ()
+    os: str | None = None
+    role: str | None = None
+    assume: tuple[str, ...] = ()
+    allow: tuple[Allow, ...] = ()
+    against: tuple[str, ...] = ()
+    strict: bool = False
+
+    def over(self, other: "Settings") -> "Settings":
+        return Settings(
+            self.platform or other.platform,
+            self.cuda or other.cuda,
+            self.config or other.config,
+            self.gpus or other.gpus,
+            self.os or other.os,
+            self.role or other.role,
+            self.assume + other.assume,
+            self.allow + other.allow,
+            self.against + other.against,
+            self.strict or other.strict,
+        )
+
+
+def settings_from_arguments(
+    *,
+    platform: str | None = None,
+    cuda: str | None = None,
+    config: str | None = None,
+    gpu: Iterable[str] = (),
+    os: str | None = None,
+    role: str | None = None,
+    assume: Iterable[str] = (),
+    allow: Iterable[str] = (),
+    against: Iterable[str] = (),
+    strict: bool = False,
+) -> Settings:
+    return Settings(
+        platform=platform and platforms.named(platform).name,
+        cuda=cuda and parse_cuda(cuda),
+        config=config and one_of(config, CONFIGS, "configuration"),
+        gpus=_in_order(map(parse_gpus, gpu)),
+        os=os and one_of(os, SYSTEMS, "system"),
+        role=role and one_of(role, ROLES, "role"),
+        assume=tuple(map(_assumption, assume)),
+        allow=tuple(map(_allow, allow)),
+        against=tuple(against),
+        strict=strict,
+    )
+
+
+def settings_from_table(table: Table) -> Settings:
+    folder = table.file.parent
+    return Settings(
+        platform=table.parsed_one("platform", lambda name: platforms.named(name).name),
+        cuda=table.parsed_one("cuda", parse_cuda),
+        config=table.choice("config", CONFIGS),
+        gpus=_in_order(table.parsed("gpu", parse_gpus)),
+        os=table.choice("os", SYSTEMS),
+        role=table.choice("as", ROLES),
+        assume=table.parsed("assume", _assumption),
+        allow=table.parsed("allow", _allow),
+        against=tuple(
+            str(folder / item) if "/" in item or (folder / item).exists() else item
+            for item in table.paths("against")
+        ),
+        strict=table.flag("strict"),
+    )
+
+
+def one_of(value: str, choices: Sequence[str], noun: str) -> str:
+    if value.strip().lower() not in choices:
+        raise NativepkgError(f"unknown {noun} `{value}`", suggest(value, choices))
+    return value.strip().lower()
+
+
+def _assumption(text: str) -> str:
+    return one_of(text, ASSUMPTIONS, "assumption")
+
+
+def _allow(text: str) -> Allow:
+    code, _, file = text.partition(":")
+    return Allow(one_of(code, CODES, "finding code"), file.strip().replace("\\", "/") or None)
+
+
+def _in_order(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(sorted({gpu for group in groups for gpu in group}, key=int))

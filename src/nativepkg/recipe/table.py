@@ -1,0 +1,196 @@
+"""Reading TOML with errors that give the file, the line and the fix."""
+
+import re
+import tomllib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.text import decode
+
+T = TypeVar("T")
+KeyPath = tuple[str | int, ...]
+
+_HEADER = re.compile(r"\s*(\[\[?)([^\]]+)\]")
+_BACKSLASH_IN_QUOTES = re.compile(r'"[^"]*\\[^"]*"')
+_PATH_HELP = "a backslash starts an escape inside \"...\": write paths with `/`, or inside '...'"
+
+
+class Table:
+    """One table of a document. Each getter checks the type of what it returns."""
+
+    def __init__(self, data: dict[str, Any], file: Path, text: str, path: KeyPath = ()) -> None:
+        self.data, self.file, self._text, self._path = data, file, text, path
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.data
+
+    def error(self, key: str | None, message: str, help: str | None) -> NativepkgError:
+        return NativepkgError(f"{self.where(key)}: {message}", help)
+
+    def where(self, key: str | None = None) -> str:
+        line = _line_of(self._text, self._path if key is None else (*self._path, key))
+        return f"{self.file}:{line}" if line else str(self.file)
+
+    def _dotted(self, key: str) -> str:
+        return ".".join([*(part for part in self._path if isinstance(part, str)), key])
+
+    def only(self, *keys: str) -> "Table":
+        for key in self.data:
+            if key not in keys:
+                raise self.error(key, f"unknown key `{self._dotted(key)}`", suggest(key, keys))
+        return self
+
+    def _wrong(self, key: str, expected: str, help: str) -> NativepkgError:
+        return self.error(key, f"`{self._dotted(key)}` must be {expected}", help)
+
+    def _text_value(self, key: str, value: object) -> str:
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            why = ": as a number, 12.10 is the same as 12.1" if isinstance(value, float) else ""
+            raise self._wrong(key, "text, not a number", f"put the value in quotes{why}")
+        if not isinstance(value, str):
+            raise self._wrong(key, "text", f'write {key} = "..."')
+        return value
+
+    def string(self, key: str) -> str | None:
+        return self._text_value(key, self.data[key]) if key in self.data else None
+
+    def required(self, key: str) -> str:
+        value = self.string(key)
+        if not value:
+            raise self.error(key, f"`{self._dotted(key)}` is missing", f'add {key} = "..."')
+        return value
+
+    def strings(self, key: str) -> tuple[str, ...]:
+        """A list of text; one text alone counts as a list of one."""
+        value = self.data.get(key, [])
+        items = value if isinstance(value, list) else [value]
+        return tuple(self._text_value(key, item) for item in items)
+
+    def paths(self, key: str) -> tuple[str, ...]:
+        values = self.strings(key)
+        if any(re.search(r"[\x00-\x1f]", value) for value in values):
+            raise self.error(key, f"`{self._dotted(key)}` holds a control character", _PATH_HELP)
+        if not all(value.strip() for value in values):
+            raise self.error(key, f"`{self._dotted(key)}` holds an empty path", "remove it")
+        return tuple(value.replace("\\", "/") for value in values)
+
+    def choice(self, key: str, choices: Sequence[str]) -> str | None:
+        value = self.string(key)
+        if value is not None and value.lower() not in choices:
+            raise self.error(key, f"`{value}` is no value for `{key}`", suggest(value, choices))
+        return value and value.lower()
+
+    def flag(self, key: str, default: bool = False) -> bool:
+        value = self.data.get(key, default)
+        if not isinstance(value, bool):
+            raise self._wrong(key, "true or false", f"write {key} = true, with no quotes")
+        return value
+
+    def number(self, key: str) -> float | None:
+        value = self.data.get(key)
+        if value is None:
+            return None
+        if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e15:
+            raise self._wrong(key, "a number above zero", f"write {key} = 10, with no quotes")
+        return value
+
+    def parsed(self, key: str, parse: Callable[[str], T]) -> tuple[T, ...]:
+        """Each text under `key` through `parse`, whose errors gain the file and line."""
+        values = self.strings(key)
+        try:
+            return tuple(map(parse, values))
+        except NativepkgError as error:
+            raise self.error(key, error.message, error.help) from None
+
+    def parsed_one(self, key: str, parse: Callable[[str], T]) -> T | None:
+        return None if self.string(key) is None else self.parsed(key, parse)[0]
+
+    def table(self, key: str) -> "Table":
+        value = self.data.get(key, {})
+        if not isinstance(value, dict):
+            raise self._wrong(key, "a table", f"write it as [{self._dotted(key)}]")
+        return Table(value, self.file, self._text, (*self._path, key))
+
+    def tables(self, key: str) -> list["Table"]:
+        """A list of tables; one table alone counts as a list of one."""
+        value = self.data.get(key, [])
+        if isinstance(value, dict):
+            return [self.table(key)]
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            raise self._wrong(key, "a list of tables", f"write each as [[{self._dotted(key)}]]")
+        return [
+            Table(item, self.file, self._text, (*self._path, key, index))
+            for index, item in enumerate(value)
+        ]
+
+
+def read_table(file: Path, newest_format: int) -> Table:
+    """Parse a versioned TOML file, however an editor saved it."""
+    try:
+        text = decode(file.read_bytes())
+    except UnicodeError as error:
+        line = file.read_bytes()[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise NativepkgError(f"{file}:{line}: not UTF-8 text", "save the file as UTF-8") from None
+    try:
+        table = Table(tomllib.loads(text), file, text)
+    except tomllib.TOMLDecodeError as error:
+        raise _syntax_error(file, text, str(error)) from None
+    except RecursionError:
+        raise NativepkgError(f"{file}: values are nested too deeply", "flatten them") from None
+    version = table.data.get("format")
+    if type(version) is not int or version < 1:
+        table.only("format", *(key for key in table.data if key.lower() != "format"))
+        raise table.error("format", "the format's version is not given", "start with format = 1")
+    if version > newest_format:
+        raise table.error("format", f"format {version} is too new", "upgrade nativepkg")
+    return table
+
+
+def _syntax_error(file: Path, text: str, message: str) -> NativepkgError:
+    found = re.search(r" \(at line (\d+), column \d+\)", message)
+    lines = text.split("\n")
+    number = int(found[1]) if found else len(text.rstrip().split("\n"))
+    line = lines[min(number, len(lines)) - 1]
+    if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
+        help = 'the line has typographic quotes: use plain " instead'
+    elif re.search("[\u00a0\u200b\u202f\ufeff]", line):
+        help = "the line has a non-breaking or invisible space: type it again"
+    elif _BACKSLASH_IN_QUOTES.search(line):
+        help = _PATH_HELP
+    elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        help = "resolve the merge conflict"
+    elif re.search(r"=\s*[^\s\"'\[{]", line):
+        help = f"text needs quotes in TOML: {line.strip()}"
+    else:
+        help = f"correct the TOML: {line.strip()}"
+    return NativepkgError(f"{file}:{number}: {message.partition(' (at ')[0]}", help)
+
+
+def _line_of(text: str, path: KeyPath) -> int:
+    """The line that defines most of a key's path. `tomllib` keeps no positions."""
+    best, best_depth = 0, 0
+    current: KeyPath = ()
+    lengths: dict[KeyPath, int] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        header = _HEADER.match(line)
+        if header:
+            current = ()
+            names = [name.strip(" \"'") for name in header[2].split(".")]
+            for position, name in enumerate(names, 1):
+                current = (*current, name)
+                if header[1] == "[[" and position == len(names):
+                    lengths[current] = lengths.get(current, 0) + 1
+                if current in lengths:
+                    current = (*current, lengths[current] - 1)
+        if current != path[: len(current)]:
+            continue
+        depth = len(current) if header else 0
+        for position, part in enumerate(path[len(current) :], len(current) + 1):
+            key = rf"(^|[{{,.])\s*[\"']?{re.escape(str(part))}[\"']?\s*[=.]"
+            if not header and re.search(key, line):
+                depth = position
+        if depth > best_depth:
+            best, best_depth = number, depth
+    return best

@@ -1,0 +1,104 @@
+"""Small helpers for text that people wrote or will read."""
+
+import codecs
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Escape what would let a name from a file end a line or steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """Decode UTF-8, or UTF-16 as PowerShell and Notepad save it, with Unix line ends."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif data[1:2] == b"\0" and data[:1] != b"\0":
+        encoding = "utf-16-le"
+    elif data[:1] == b"\0" and data[1:2] not in (b"", b"\0"):
+        encoding = "utf-16-be"
+    else:
+        encoding = "utf-8-sig"
+    return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
+
+
+@cache
+def _wildcards(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    parts = (re.escape(p).replace(r"\*", "[^/]*").replace(r"\?", "[^/]") for p in patterns)
+    joined = "|".join(parts).replace("[^/]*[^/]*/", "(?:.*/)?").replace("[^/]*[^/]*", ".*")
+    return re.compile(joined, re.IGNORECASE)
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """Whether `name` fits a pattern, in any letter case. Only `**` crosses a slash."""
+    return bool(patterns) and _wildcards(tuple(patterns)).fullmatch(name) is not None
+
+
+class Wildcards(Generic[T]):
+    """Values filed under file name patterns. A pattern is only compiled once it might match."""
+
+    def __init__(self, items: Iterable[tuple[Sequence[str], T]]) -> None:
+        self._items = [
+            (tuple(re.split("[*?]", pattern.lower())[0] for pattern in patterns), patterns, value)
+            for patterns, value in items
+        ]
+        self._answers: dict[str, list[T]] = {}
+
+    def matching(self, name: str) -> list[T]:
+        name = name.lower()
+        if name not in self._answers:
+            self._answers[name] = [
+                value
+                for starts, patterns, value in self._items
+                if name.startswith(starts) and matches(name, patterns)
+            ]
+        return self._answers[name]
+
+
+def base_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def quoted(names: Iterable[str], most: int = 4) -> str:
+    """Names in backticks as an English list, cut short after `most`."""
+    items = [f"`{name}`" for name in names]
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.2f} GB"
+
+
+def dotted(version: Iterable[int]) -> str:
+    return ".".join(map(str, version))
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """The leading numbers of a dotted version, for comparing."""
+    found = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, found[0].split("."))) if found else ()
