@@ -1,0 +1,62 @@
+"""Every test starts in its own `tmp_path`, with its own cache and none of the user's settings."""
+
+import os
+
+import pytest
+
+from lab.server import serve
+
+_SETTINGS = (
+    "NATIVEPKG_",
+    "LIBTORCH",
+    "TORCH_DIR",
+    "MXNET_",
+    "CUDA_",
+    "CUDNN_",
+    "VCTOOLS",
+    "VCINSTALLDIR",
+    "VSINSTALLDIR",
+    "CONDA_PREFIX",
+    "GITHUB_",
+    "SOURCE_DATE_EPOCH",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "CLICOLOR",
+    "COLUMNS",
+)
+_REGISTRY_SETTINGS = ("PIP_", "UV_", "CONDA", "MAMBA")
+
+
+@pytest.fixture(scope="session")
+def empty_registry(tmp_path_factory):
+    """The address of a server that has nothing."""
+    with serve(tmp_path_factory.mktemp("registry")) as server:
+        yield server.url
+
+
+@pytest.fixture(autouse=True)
+def _isolated(request, monkeypatch, tmp_path, tmp_path_factory):
+    _unset(monkeypatch, _SETTINGS)
+    monkeypatch.setenv("NATIVEPKG_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.chdir(tmp_path)
+    if not request.node.get_closest_marker("slow"):
+        _cut_off_registries(monkeypatch, request.getfixturevalue("empty_registry"))
+
+
+def _cut_off_registries(monkeypatch, nowhere):
+    _unset(monkeypatch, _REGISTRY_SETTINGS)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    monkeypatch.setenv("PIP_INDEX_URL", f"{nowhere}/simple")
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", nowhere)
+    # As a proxy it also refuses any address that those settings do not govern.
+    for spell in (str.lower, str.upper):
+        for name in ("http_proxy", "https_proxy", "all_proxy"):
+            monkeypatch.setenv(spell(name), nowhere)
+        monkeypatch.setenv(spell("no_proxy"), "127.0.0.1,localhost")
+
+
+def _unset(monkeypatch, prefixes):
+    for name in list(os.environ):
+        if name.upper().startswith(prefixes) and not name.startswith("NATIVEPKG_TEST_"):
+            monkeypatch.delenv(name)

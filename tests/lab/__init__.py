@@ -1,0 +1,14 @@
+"""The test lab: real binaries, a real loader, real servers and real packages to test against.
+
+| Module     | Gives                                                              |
+|------------|--------------------------------------------------------------------|
+| `pe`       | stand-in DLLs and programs from a real linker; CUDA fat binaries   |
+| `wine`     | running a Windows program as on a machine with no MSVC runtime     |
+| `cli`      | running `nativepkg` and reading its findings                       |
+| `server`   | a loopback HTTP server with faults; wheels, indexes and channels   |
+| `upstream` | real upstream packages, downloaded once (slow tests only)          |
+| `graphs`   | seeded random DLL graphs                                           |
+| `tools`    | finding external tools, and the cache that all of the above share  |
+
+The cache is `NATIVEPKG_TEST_CACHE`, or else `~/.cache/nativepkg-tests`. It is safe to delete.
+"""
