@@ -45,9 +45,9 @@ def conda_packages(spec):
     """The conda-forge packages for a spec such as `vc14_runtime 14.44.*`, and for its needs."""
 
     def fill(folder):
-        from rattler import GenericVirtualPackage, PackageName, Version, solve
+        from rattler import BuildString, GenericVirtualPackage, PackageName, Version, solve
 
-        windows = GenericVirtualPackage(PackageName("__win"), Version("10"), "0")
+        windows = GenericVirtualPackage(PackageName("__win"), Version("10"), BuildString("0"))
         with mock.patch.dict(os.environ, HOST_ENVIRONMENT, clear=True):
             solving = solve(["conda-forge"], [spec], None, ["win-64"], virtual_packages=[windows])
             for record in asyncio.run(solving):
