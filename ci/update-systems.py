@@ -22,15 +22,40 @@ SYSTEMS = Path(__file__).resolve().parents[1] / "src/nativepkg/loader/systems"
 MINGW = [Path(f"/usr/{machine}-w64-mingw32/lib") for machine in ("x86_64", "i686")]
 WINE = Path("/usr/lib/x86_64-linux-gnu/wine/x86_64-windows")
 
-# Parts of Windows 10 22H2 that are newer than the discs, or that their lists leave out.
-MORE_LIBRARIES = """
-bcryptprimitives.dll bthprops.cpl coremessaging.dll d3d12core.dll directml.dll dxcore.dll
-hhctrl.ocx icu.dll icuin.dll icuuc.dll irprops.cpl ksproxy.ax riched32.dll winsqlite3.dll
+# On the ARM64 discs, and taken to be on every machine, though mingw-w64 and Wine lack them.
+ALSO_ON_DISCS = """
+bcp47langs.dll bcp47mrm.dll chakra.dll cldapi.dll coremessaging.dll d3d11on12.dll d3d9on12.dll
+dbgcore.dll dbgmodel.dll deviceaccess.dll directml.dll dsparse.dll dxilconv.dll efswrt.dll
+hrtfapo.dll icuin.dll icuuc.dll inkobjcore.dll kernel.appcore.dll keycredmgr.dll
+mdmlocalmanagement.dll mdmregistration.dll mfcaptureengine.dll mftranscode.dll mi.dll msajapi.dll
+msvcp110_win.dll ondemandconnroutehelper.dll rometadata.dll sensorsutilsv2.dll srpapi.dll
+tokenbinding.dll twinapi.appcore.dll twinapi.dll wcmapi.dll windows.ai.machinelearning.dll
+windows.data.pdf.dll windows.media.mediacontrol.dll windows.storage.dll windows.ui.dll
+windows.ui.xaml.dll winml.dll winsqlite3.dll wldp.dll wsclient.dll
 """
-# The section for API sets takes in these libraries, which hold most of them.
-API_SET_HOSTS = "combase.dll kernelbase.dll sechost.dll shcore.dll"
-FIXED_ORDINALS = "comctl32.dll oleaut32.dll ws2_32.dll wsock32.dll"
-WINES_OWN = re.compile(r"(?i)_*wine|.*_wine_")
+# Newer than the discs, or of a kind that their lists leave out.
+NOT_ON_DISCS = """
+bcryptprimitives.dll bthprops.cpl d3d12core.dll dxcore.dll hhctrl.ocx icu.dll irprops.cpl ksproxy.ax
+riched32.dll
+"""
+MORE_API_SETS = """
+api-ms-win-core-debug-minidump-l1-1 api-ms-win-downlevel-advapi32-l3-1 api-ms-win-net-isolation-l1-1
+api-ms-win-wsl-api-l1-1 ext-ms-win-dxcore-l1-1 ext-ms-win-kernel32-package-current-l1-1
+ext-ms-win-ntuser-dialogbox-l1-1 ext-ms-win-ntuser-message-l1-1 ext-ms-win-ntuser-window-l1-1
+ext-ms-win-ntuser-windowstation-l1-1
+"""
+# Programs import from these by ordinal, so Wine numbers their exports as Windows does.
+FIXED_ORDINALS = """
+activeds.dll cabinet.dll comctl32.dll d2d1.dll d3d12.dll dsound.dll msi.dll odbc32.dll oleaut32.dll
+oledlg.dll shell32.dll shlwapi.dll uxtheme.dll winspool.drv wldap32.dll ws2_32.dll wsock32.dll
+xinput1_4.dll
+"""
+# Wine's msvcrt.dll shares its code with the later runtimes, and exports some of their names.
+NOT_IN_MSVCRT = """
+_findfirst32 _findfirst64i32 _findnext32 _findnext64i32 _ftelli64 _lock_file _unlock_file
+_wfindfirst32 _wfindfirst64i32 _wfindnext64i32 fma fmaf
+"""
+WINES_OWN = re.compile(r"(^|_)[Ww]ine")
 
 Names = dict[str, set[str]]
 
@@ -78,10 +103,10 @@ def wine_exports(library: str) -> set[str]:
         return set()
     with (WINE / library).open("rb") as stream:
         exports = read_binary(stream).exports
-    names = {name for name in exports.names() if not WINES_OWN.match(name)}
+    names = {name for name in exports.names() if not WINES_OWN.search(name)}
     if library in FIXED_ORDINALS.split():
         names |= {f"#{number}" for number in exports.ordinals()}
-    return names
+    return names - set(NOT_IN_MSVCRT.split()) if library == "msvcrt.dll" else names
 
 
 def wine_api_sets() -> Iterator[str]:
@@ -94,7 +119,7 @@ def wine_api_sets() -> Iterator[str]:
 
 def api_sets(mingw: Names) -> set[str]:
     """Every contract that a source names, with its earlier minor versions."""
-    found = set()
+    found = set(MORE_API_SETS.split())
     for name in (*wine_api_sets(), *mingw):
         if parts := re.fullmatch(r"(api-ms-.*-l\d+)-(\d+)-\d+(\.dll)?", name):
             found |= {f"{parts[1]}-{minor}" for minor in range(1, int(parts[2]) + 1)}
@@ -103,10 +128,10 @@ def api_sets(mingw: Names) -> set[str]:
 
 def library_lists(mingw: Names) -> Names:
     x86, x64, arm64 = discs.ignore_names_x86, discs.ignore_names_x64, discs.ignore_names_arm64
-    # A name seen only on ARM64 discs may be new in Windows 10, or exist for ARM64 alone.
-    confirmed = arm64 & {*mingw, *(path.name for path in WINE.iterdir())}
+    # The ARM64 list alone is not enough: it has files that exist only there, and `libcrypto.dll`.
+    confirmed = arm64 & {*mingw, *(path.name for path in WINE.iterdir()), *ALSO_ON_DISCS.split()}
     return {
-        "libraries": x86 | x64 | confirmed | set(MORE_LIBRARIES.split()),
+        "libraries": x86 | x64 | confirmed | set(NOT_ON_DISCS.split()),
         "x86": (x64 & arm64) - x86,
         "x64": x86 - x64 - arm64,
         "arm64": (x86 | x64) - arm64,
@@ -115,8 +140,7 @@ def library_lists(mingw: Names) -> Names:
 
 def exports_of(library: str, mingw: Names) -> set[str]:
     if library == "api-sets":
-        named = [name for name in mingw if re.match("api-ms-win-(?!crt-)", name)]
-        return set().union(*(exports_of(n, mingw) for n in (*named, *API_SET_HOSTS.split())))
+        return set().union(*(mingw[n] for n in mingw if re.match("api-ms-win-(?!crt-)", n)))
     return mingw.get(library, set()) | wine_exports(library)
 
 
@@ -135,11 +159,11 @@ def main() -> None:
         text = re.sub(rf"(?ms)^{key} = '''.*?'''", f"{key} = '''\n{wrap(words)}\n'''", text)
     (SYSTEMS / "win10.toml").write_text(text, newline="\n")
 
+    too_new = set(" ".join(newer["exports"].values()).split())
     text = (SYSTEMS / "exports.txt").read_text()
     parts = [text.partition("\n[")[0]]
     for library in sorted(re.findall(r"(?m)^\[(.+)\]$", text)):
-        names = exports_of(library, mingw) - set(newer["exports"].get(library, "").split())
-        parts.append(f"[{library}]\n{wrap(names)}\n")
+        parts.append(f"[{library}]\n{wrap(exports_of(library, mingw) - too_new)}\n")
     (SYSTEMS / "exports.txt").write_text("\n".join(parts), newline="\n")
 
 

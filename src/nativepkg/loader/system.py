@@ -29,6 +29,7 @@ class System:
         }
         """Libraries of its base system that it does not have, with the feature that brings them."""
         self._exports: dict[str, frozenset[str] | None] = {}
+        self._absent: dict[str, set[str]] = {}
 
     def _words(self, *keys: str) -> frozenset[str]:
         words: list[str] = []
@@ -77,8 +78,18 @@ class System:
     def has(self, name: str, machine: str) -> bool:
         """True also for what is in `lacks`: that is a finding of its own."""
         if name in self._libraries:
-            return name not in self._words("absent_on", machine)
+            return name not in self._absent_on(machine)
         return self.is_fixed(name)
+
+    def _absent_on(self, machine: str) -> set[str]:
+        """A system has, on every machine, what it adds to the `libraries` of its base."""
+        if machine not in self._absent:
+            absent = self._absent[machine] = set()
+            for layer in self._layers:
+                if absent:
+                    absent.difference_update((layer.string("libraries") or "").split())
+                absent.update((layer.table("absent_on").string(machine) or "").split())
+        return self._absent[machine]
 
     def is_c_runtime(self, name: str) -> bool:
         return matches(name, self._c_runtime)
@@ -109,6 +120,7 @@ class System:
                 end = listing.find(b"\n[", start + 1)
                 listed = listing[start : end if end >= 0 else None].decode().split()[1:]
                 names = frozenset(listed) | self._words("exports", host)
+                names = names.union(*(self.exports(n) or () for n in self._words("includes", host)))
             self._exports[host] = names
         return self._exports[host]
 
