@@ -99,10 +99,16 @@ class System:
 
     def assembly_for(self, library: str, symbol: str) -> str | None:
         """The assembly that a manifest must name for `library` to have this export."""
-        for rule in self._layers[0].tables("assembly_exports"):
-            if rule.required("library") == library and symbol in rule.required("symbols").split():
-                return rule.required("assembly")
-        return None
+        return self.assembly_exports(library).get(symbol)
+
+    def assembly_exports(self, library: str) -> dict[str, str]:
+        """Exports that `library` has only in an assembly, each with that assembly's name."""
+        return {
+            symbol: rule.required("assembly")
+            for rule in self._layers[0].tables("assembly_exports")
+            if rule.required("library") == library
+            for symbol in rule.required("symbols").split()
+        }
 
     def host_of(self, name: str) -> str:
         """The library whose export list answers for `name`, which may be an API set."""
