@@ -8,6 +8,7 @@
 | `server`   | a loopback HTTP server with faults; wheels, indexes and channels   |
 | `upstream` | real upstream packages, downloaded once (slow tests only)          |
 | `graphs`   | seeded random DLL graphs                                           |
+| `damage`   | seeded mutations of a file's bytes                                 |
 | `tools`    | finding external tools, and the cache that all of the above share  |
 
 The cache is `NATIVEPKG_TEST_CACHE`, or else `~/.cache/nativepkg-tests`. It is safe to delete.

@@ -56,6 +56,7 @@ def binary(
     own_name=None,
     sections=None,
     timestamp=0,
+    eager=False,
     link_flags=(),
 ):
     """Write a binary, making its folder if need be.
@@ -72,6 +73,7 @@ def binary(
     load_flags      DependentLoadFlags
     own_name        the name that it is linked under, if not the file's
     sections        {name: bytes}
+    eager           a library calls its imports as soon as it is loaded
     link_flags      more arguments for lld-link
     """
     path, delay = Path(path), delay or {}
@@ -86,6 +88,7 @@ def binary(
         "CALLS(X)": _each(n for n, (name, _) in enumerate(wanted) if not _SYSTEM.fullmatch(name)),
         "EXPORTS(X)": _each(range(len(exports))),
         "PROGRAM": int(program),
+        "EAGER": int(eager),
         "DELAYS": int(bool(delay)),
         "LOAD_CONFIG": int(bool(load_flags)),
     }
@@ -95,8 +98,9 @@ def binary(
         "data.obj": _data(machine, strings, sections or {}),
         "resources.res": _resources(program, version, description, manifest),
     }
+    entry = "/entry:attach" if eager else "/noentry"
     flags = [
-        *(["/entry:start", "/subsystem:console"] if program else ["/dll", "/noentry"]),
+        *(["/entry:start", "/subsystem:console"] if program else ["/dll", entry]),
         f"/machine:{machine}",
         f"/timestamp:{timestamp}",
         *([f"/dependentloadflag:{load_flags:#x}"] if load_flags else []),

@@ -35,6 +35,13 @@ void start(void) {
 }
 #endif
 
+#if EAGER
+int __stdcall attach(void *module, u32 reason, void *reserved) {
+    call_imports();
+    return 1;
+}
+#endif
+
 #if DELAYS
 extern char __ImageBase[];
 struct delay { u32 attributes, name, handle, slots, names; };

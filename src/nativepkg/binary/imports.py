@@ -9,6 +9,7 @@ from nativepkg.binary.image import Image, name_text
 
 _MOST_LIBRARIES = 1 << 14
 _MOST_NAME_BYTES = 1 << 27
+_USUAL_NAME = 512
 
 
 def read_imports(image: Image) -> tuple[Import, ...]:
@@ -52,13 +53,24 @@ def _descriptors(image: Image) -> Iterator[tuple[int, int, int, bool]]:
 
 
 def _symbols(image: Image, thunks: int, bias: int) -> Iterator[tuple[str, int]]:
-    width = 8 if image.wide else 4
-    for address in count(thunks, width):
-        thunk = int.from_bytes(image.read(address, width), "little")
+    by_ordinal = 1 << (63 if image.wide else 31)
+    for thunk in _thunks(image, thunks):
         if not thunk:
             return
-        if thunk >> (8 * width - 1):
+        if thunk & by_ordinal:
             yield f"#{thunk & 0xFFFF}", 0
         else:
-            hint = int.from_bytes(image.read(thunk - bias, 2), "little")
-            yield name_text(image.string(thunk - bias + 2)), hint
+            entry = image.read_up_to(thunk - bias, _USUAL_NAME)
+            end = entry.find(b"\0", 2)
+            name = entry[2:end] if end >= 0 else image.string(thunk - bias + 2)
+            yield name_text(name), int.from_bytes(entry[:2], "little")
+
+
+def _thunks(image: Image, address: int) -> Iterator[int]:
+    """The words from an address on, read a block at a time."""
+    layout, width = ("<Q", 8) if image.wide else ("<I", 4)
+    while True:
+        block = image.read_up_to(address, 64 * width)
+        block = block[: len(block) - len(block) % width] or image.read(address, width)
+        yield from (thunk for (thunk,) in struct.iter_unpack(layout, block))
+        address += len(block)

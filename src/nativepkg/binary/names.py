@@ -14,7 +14,7 @@ def demangle(symbol: str) -> str:
     """The name as source code spells it; the symbol itself if it is not a C++ name."""
     if not symbol.startswith(("?", "_Z", "__Z")) or not symbol.isascii() or len(symbol) > 4096:
         return symbol
-    import pydemumble
+    import pydemumble  # type: ignore[import-untyped, unused-ignore]
 
     readable: str = pydemumble.demangle(symbol) or symbol
     return _NOISE.sub("", readable).replace("(void)", "()").strip()
