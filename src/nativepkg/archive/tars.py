@@ -1,30 +1,47 @@
 """Tars and conda packages, which can only be read from start to end and so are unpacked."""
 
+import bz2
+import errno
+import gzip
 import lzma
+import os
 import posixpath
 import shutil
 import tarfile
 import zipfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, BinaryIO, Self, cast
 
 import zstandard
 
 from nativepkg.archive.tree import safe_path
+from nativepkg.archive.zips import is_damage
 from nativepkg.errors import NativepkgError
 from nativepkg.files import CHUNK
 
-_DAMAGE = (
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zstandard.ZstdError,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    LookupError,
-)
+_AGAIN = "download or make the archive again"
+# `tarfile` can decompress too, but it ignores the checksum at the end of the stream.
+_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstandard.open,
+}
+_BAD_NAME = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL)
+
+
+class _Member(tarfile.TarInfo):
+    """`tarfile` takes a missing or corrupt header for the end of the archive. This does not."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(str(error)) from None
 
 
 def unpack(archive: Path, name: str, folder: Path) -> None:
@@ -38,18 +55,31 @@ def unpack(archive: Path, name: str, folder: Path) -> None:
             elif member.islnk():
                 links[path] = member.linkname
             elif member.isfile() and (source := tar.extractfile(member)):
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / path).open("wb") as target:
-                    shutil.copyfileobj(source, target, CHUNK)
-    except _DAMAGE as error:
-        raise NativepkgError(
-            f"`{name}` is not a whole archive: {error}", "download or make the archive again"
-        ) from None
+                _write(source, folder, path, name)
+    except Exception as error:
+        if not (is_damage(error) or isinstance(error, tarfile.TarError | zstandard.ZstdError)):
+            raise
+        raise NativepkgError(f"`{name}` is not a whole archive: {error}", _AGAIN) from None
     for path in links:
-        original = _follow(path, links, archive)
-        if (folder / original).is_file() and not (folder / path).exists():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(folder / original, folder / path)
+        original = folder / _follow(path, links, archive)
+        if os.path.isfile(original) and not os.path.exists(folder / path):
+            with original.open("rb") as source:
+                _write(source, folder, path, name)
+
+
+def _write(source: IO[bytes], folder: Path, path: str, name: str) -> None:
+    try:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        target = (folder / path).open("wb")
+    except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno not in _BAD_NAME:
+            raise
+        raise NativepkgError(
+            f"`{name}` cannot be unpacked: `{path}` is no valid file name, or is also a folder",
+            _AGAIN,
+        ) from None
+    with target:
+        shutil.copyfileobj(source, target, CHUNK)
 
 
 def _follow(path: str, links: dict[str, str], archive: Path) -> str:
@@ -61,18 +91,25 @@ def _follow(path: str, links: dict[str, str], archive: Path) -> str:
 
 
 def _members(archive: Path, name: str) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    if name.lower().endswith(".conda"):
-        with zipfile.ZipFile(archive) as outer:
-            for part in outer.namelist():
-                if part.endswith(".tar.zst"):
-                    yield from _stream(zstandard.open(outer.open(part)))
-    elif name.lower().endswith((".tar.zst", ".tzst")):
-        yield from _stream(zstandard.open(archive))
-    else:
-        yield from _stream(archive.open("rb"))
+    if not name.lower().endswith(".conda"):
+        with archive.open("rb") as packed:
+            head = packed.peek(8)
+            openers = (how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic))
+            decompress = next(openers, None)
+            yield from _stream(decompress(packed) if decompress else packed)
+        return
+    with zipfile.ZipFile(archive) as outer:
+        parts = [part for part in outer.namelist() if part.endswith(".tar.zst")]
+        if not any(part.startswith("pkg-") for part in parts):
+            raise tarfile.ReadError("it holds no `pkg-*.tar.zst`")
+        for part in parts:
+            with outer.open(part) as inner:
+                yield from _stream(zstandard.open(cast(BinaryIO, inner)))
 
 
 def _stream(source: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    with source, tarfile.open(fileobj=source, mode="r|*") as tar:
+    with source, tarfile.open(fileobj=source, mode="r|", tarinfo=_Member) as tar:
         for member in tar:
             yield tar, member
+        while source.read(CHUNK):  # On to the checksum.
+            pass

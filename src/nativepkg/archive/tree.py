@@ -98,9 +98,15 @@ def _walk(
 def safe_path(name: str, archive: Path) -> str:
     """A member's name as a tree path. One that would land outside its folder is refused."""
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
-    if name.startswith(("/", "\\")) or name[1:2] == ":" or ".." in parts:
+    path = "/".join(parts)
+    # Windows drops the spaces at the end of a name.
+    if (
+        name.startswith(("/", "\\"))
+        or path[1:2] == ":"
+        or any(p.rstrip(" ") == ".." for p in parts)
+    ):
         raise NativepkgError(
             f"`{archive}` has a member that would land outside its folder: `{name}`",
             "do not unpack it; get the archive again from a source that you trust",
         )
-    return "/".join(parts)
+    return path

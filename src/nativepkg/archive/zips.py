@@ -1,6 +1,8 @@
 """Zips and wheels. `zipfile` reads the listing; members are inflated here, which is faster."""
 
+import errno
 import io
+import lzma
 import struct
 import tempfile
 import zipfile
@@ -8,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from zlib_ng import zlib_ng
 
@@ -19,6 +21,26 @@ from nativepkg.files import CHUNK, chunks
 
 _IN_MEMORY = 1 << 23
 _AGAIN = "download or make the archive again"
+# What `zipfile` and the decompressors raise on bad bytes. They have no common base.
+_DAMAGE: tuple[Any, ...] = (
+    zipfile.BadZipFile,
+    zlib.error,
+    zlib_ng.error,
+    lzma.LZMAError,
+    struct.error,
+    EOFError,
+    LookupError,
+    OverflowError,
+    RuntimeError,
+    ValueError,
+)
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether an error from reading an archive is the fault of its bytes and not of the disk."""
+    if isinstance(error, OSError):
+        return error.errno in (None, errno.EINVAL)
+    return isinstance(error, _DAMAGE)
 
 
 class ZipEntry(Entry):
@@ -34,7 +56,8 @@ class ZipEntry(Entry):
     def data_offset(self) -> int:
         """Where the member's compressed bytes start in the archive."""
         with self.archive.open("rb") as stream:
-            stream.seek(max(self.info.header_offset, 0))
+            end = stream.seek(0, io.SEEK_END)
+            stream.seek(self.info.header_offset if 0 <= self.info.header_offset < end else end)
             header = stream.read(30)
         if len(header) < 30 or header[:4] != b"PK\3\4":
             raise self._damaged("its header is gone")
@@ -55,7 +78,9 @@ class ZipEntry(Entry):
                     break
                 checksum = zlib_ng.crc32(data, checksum)
                 yield data
-        except (zlib_ng.error, zlib.error, zipfile.BadZipFile, EOFError) as error:
+        except Exception as error:
+            if not is_damage(error):
+                raise
             raise self._damaged(str(error)) from None
         if (size, checksum) != (self.size, self.info.CRC):
             raise self._damaged("its checksum is wrong")
@@ -103,7 +128,9 @@ def zip_entries(archive: Path) -> dict[str, ZipEntry]:
     try:
         with zipfile.ZipFile(archive) as opened:
             members = opened.infolist()
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, struct.error) as error:
+    except Exception as error:
+        if not is_damage(error):
+            raise
         raise NativepkgError(f"`{archive}` is not a whole zip: {error}", _AGAIN) from None
     entries: dict[str, ZipEntry] = {}
     for info in members:
