@@ -105,6 +105,8 @@ def binary(
         f"/timestamp:{timestamp}",
         *([f"/dependentloadflag:{load_flags:#x}"] if load_flags else []),
         *(f"/delayload:{library}" for library in delay),
+        # lld labels a delay thunk with the symbol's name, which two libraries may share.
+        *(["/force:multiple"] if len(delay) > 1 else []),
         *_export_flags(exports, forwards, ordinals or {}),
         *link_flags,
     ]
