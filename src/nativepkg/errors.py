@@ -1,4 +1,4 @@
-"""The one exception that users see."""
+"""The exceptions that users see."""
 
 from collections.abc import Iterable
 
@@ -10,6 +10,10 @@ class NativepkgError(Exception):
         super().__init__(message)
         self.message = message
         self.help = help
+
+
+class UnavailableError(NativepkgError):
+    """No release of a library fits, or none can be had offline."""
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -1,7 +1,7 @@
 """Writing files so that they appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -32,4 +32,11 @@ def chunks(stream: BinaryIO, length: int | None = None, size: int = CHUNK) -> It
     while data := stream.read(size if length is None else min(size, length)):
         if length is not None:
             length -= len(data)
+        yield data
+
+
+def written(pieces: Iterable[bytes], stream: BinaryIO) -> Iterator[bytes]:
+    """Pass pieces on after writing them, so that a copy is summed without a second read."""
+    for data in pieces:
+        stream.write(data)
         yield data

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 class Progress:
     """Ignores everything. The command line passes a subclass that writes to stderr."""
 
+    cancelled = False
+    """Set on Ctrl-C, which only the main thread sees, to stop the downloads in the others."""
+
     def say(self, message: str) -> None:
         """A step, or a choice made for the user."""
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nativepkg.archive.opening import BINARY_SUFFIXES
+from nativepkg.archive.tree import Tree
 from nativepkg.loader.graph import Graph, Need
 from nativepkg.loader.windows import Root, Walk, World
 from nativepkg.text import base_name, folder_of
@@ -21,10 +22,10 @@ class Declared(NamedTuple):
     """Run-time loads as (importer, library), for recipes that the checker may not have."""
 
 
-def binaries_in(world: World) -> list[str]:
+def binaries_in(tree: Tree) -> list[str]:
     return [
         path
-        for path in world.tree.entries
+        for path in tree.entries
         if path.lower().endswith(BINARY_SUFFIXES) and not base_name(path).startswith("._")
     ]
 

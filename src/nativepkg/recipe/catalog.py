@@ -13,7 +13,7 @@ from nativepkg.recipe.package import FILE_NAME, FORMAT
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.table import Table, read_table
 from nativepkg.recipe.variant import canonical
-from nativepkg.text import Wildcards
+from nativepkg.text import Wildcards, matches
 
 
 class Known(NamedTuple):
@@ -38,6 +38,10 @@ class Catalog:
 
     def loads(self, file_name: str) -> list[Loads]:
         return self._loads.matching(file_name)
+
+    def loaded_by_name(self, file_name: str) -> bool:
+        rules = (rule for library in self.libraries.values() for rule in library.loads)
+        return any(matches(file_name, rule.names + rule.named) for rule in rules)
 
     def named(self, name: str) -> tuple[Library, tuple[Source, ...]]:
         """A recipe by its own name, or by an upstream package's, which narrows its sources."""

@@ -29,11 +29,14 @@ class Provides:
     family: str | None
     """How to tell that the files come from one release: by `release` or by `linker`."""
     fetchable: bool
+    c_runtime: bool
     debug: bool
     restricted: str | None
     """Why the files may not be shipped."""
     advice: str | None
     """The cure when one of them is missing."""
+    note: str | None
+    """What else to know then."""
     kernels: bool
     assembly: str | None
     """The side-by-side assembly that is the only way to load them."""
@@ -72,7 +75,7 @@ class Loads:
     """It loads them by full path from these folders below the program."""
     moved_by: str | None
     """A settings file beside the program that can move those folders."""
-    if_named: str | None
+    if_named: tuple[str, ...]
     if_exports: str | None
     if_version: str
     purpose: str | None
@@ -80,9 +83,8 @@ class Loads:
     def applies(self, binary: Binary) -> bool:
         if self.if_exports and binary.exports.find(self.if_exports) is None:
             return False
-        if self.if_named and not any(
-            mention.lower().endswith(self.if_named.lower()) for mention in binary.mentions
-        ):
+        endings = tuple(name.lower() for name in self.if_named)
+        if endings and not any(mention.lower().endswith(endings) for mention in binary.mentions):
             return False
         release = binary.version.release
         return not self.if_version or (bool(release) and in_range(dotted(release), self.if_version))
@@ -105,6 +107,8 @@ class Registers:
 
     file: str
     into: str
+    unless: str | None
+    """A file that stands in for it in some builds."""
     signs: tuple[str, ...]
     """Files whose presence in a process shows that the build has `file`."""
     symbols: tuple[str, ...]
@@ -121,7 +125,6 @@ class Crash:
     imports: str
     without: str | None
     effect: str
-    advice: str | None
 
 
 @dataclass(frozen=True)
@@ -136,8 +139,8 @@ class Singleton:
 
 def parse_provides(table: Table) -> Provides:
     table.only(
-        *("files", "versions", "cuda", "family", "fetchable", "debug"),
-        *("restricted", "advice", "kernels", "assembly"),
+        *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug"),
+        *("restricted", "advice", "note", "kernels", "assembly"),
     )
     debug, restricted = table.flag("debug"), table.string("restricted")
     return Provides(
@@ -146,9 +149,11 @@ def parse_provides(table: Table) -> Provides:
         cuda=table.parsed_one("cuda", cuda_range) or "",
         family=table.choice("family", ("release", "linker")),
         fetchable=table.flag("fetchable", not debug and not restricted),
+        c_runtime=table.flag("c_runtime"),
         debug=debug,
         restricted=restricted,
         advice=table.string("advice"),
+        note=table.string("note"),
         kernels=table.flag("kernels", True),
         assembly=table.string("assembly"),
     )
@@ -172,7 +177,7 @@ def parse_loads(table: Table) -> Loads:
         beside=table.flag("beside"),
         folders=table.parsed("folders", inner_folder),
         moved_by=table.string("moved_by"),
-        if_named=table.string("if_named"),
+        if_named=table.strings("if_named"),
         if_exports=table.string("if_exports"),
         if_version=table.parsed_one("if_version", version_range) or "",
         purpose=table.string("purpose"),
@@ -180,10 +185,11 @@ def parse_loads(table: Table) -> Loads:
 
 
 def parse_registers(table: Table) -> Registers:
-    table.only("file", "into", "signs", "symbols", "effect")
+    table.only("file", "into", "unless", "signs", "symbols", "effect")
     return Registers(
         table.required("file"),
         table.required("into"),
+        table.string("unless"),
         table.strings("signs"),
         table.strings("symbols"),
         table.required("effect"),
@@ -191,14 +197,13 @@ def parse_registers(table: Table) -> Registers:
 
 
 def parse_crash(table: Table) -> Crash:
-    table.only("file", "older_than", "imports", "without", "effect", "advice")
+    table.only("file", "older_than", "imports", "without", "effect")
     return Crash(
         table.required("file"),
         table.required("older_than"),
         table.required("imports"),
         table.string("without"),
         table.required("effect"),
-        table.string("advice"),
     )
 
 

@@ -1,0 +1,38 @@
+"""`nativepkg check`"""
+
+import argparse
+from pathlib import Path
+
+from nativepkg.cli import options
+from nativepkg.cli.report import print_report
+from nativepkg.cli.terminal import print_json
+from nativepkg.rules.judge import judge
+
+EXAMPLES = """\
+  nativepkg check dist/myapp-1.0.0-win-64.zip
+  nativepkg check build/Release/app.exe --assume vcredist
+  nativepkg check dist/myapp-1.0.0-win-64 --gpu Turing,Ampere --html report.html
+  nativepkg check _C.pyd --against libtorch==2.9.1"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", type=Path, help="a program, library, folder or zip")
+    parser.add_argument(
+        "--html", metavar="FILE", type=Path, help="also write the report as one web page"
+    )
+    options.add_target(parser)
+    options.add_verdict(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with options.opened_case(arguments, arguments.path) as case:
+        report = judge(case)
+        if arguments.html:
+            from nativepkg.output.html import write_page
+
+            write_page(arguments.html, arguments.path.absolute().name, case, report)
+    if arguments.json:
+        print_json(report.to_json())
+    else:
+        print_report(report, arguments.report)
+    return 0 if report.ok else 1

@@ -1,0 +1,100 @@
+"""The command line's entry: picks the command, and turns known errors into messages."""
+
+import argparse
+import errno
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from nativepkg import __version__
+from nativepkg.cli.terminal import complain, prepare_streams, print_json
+from nativepkg.errors import NativepkgError, suggest
+
+COMMANDS = {
+    "bundle": "make a folder and a zip that start on a clean machine",
+    "check": "say whether a program, folder or zip starts on a clean machine",
+    "test": "run a bundle on a clean system and watch what it loads",
+    "tree": "show who loads what",
+    "why": "show why a library is loaded",
+    "diff": "compare two libraries or two bundles",
+    "explain": "give the cause and cure of an error message or a finding code",
+}
+"""Each is a module here with `EXAMPLES`, `add_arguments(parser)` and `run(arguments) -> int`."""
+
+_OS_HELP = {
+    errno.ENOSPC: "free some space there, or move the output with `-o` and the cache with NATIVEPKG_CACHE",
+    errno.EACCES: "check its permissions, and that no running program holds it open",
+    errno.EROFS: "choose a folder that can be written, with `-o` or NATIVEPKG_CACHE",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    prepare_streams()
+    try:
+        status = _dispatch(words)
+        sys.stdout.flush()
+    except SystemExit as stop:  # argparse has printed its help or its complaint
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        complain(NativepkgError("interrupted"))
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    except (NativepkgError, OSError) as error:
+        failure = error if isinstance(error, NativepkgError) else _from_system(error)
+        complain(failure)
+        if "--json" in words[: words.index("--") if "--" in words else None]:
+            print_json({"schema": 1, "ok": False, "error": failure.message, "help": failure.help})
+        return 2
+    return status
+
+
+def _from_system(error: OSError) -> NativepkgError:
+    file = error.filename2 or error.filename
+    cause = error.strerror or str(error)
+    help = _OS_HELP.get(error.errno or 0, "check the path, then run the command again")
+    return NativepkgError(f"`{file}`: {cause}" if file else cause, help)
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        parser = _overview()
+        parser.parse_args(words)
+        parser.print_help(sys.stderr)
+        return 2
+    name = words[0]
+    if name not in COMMANDS:
+        raise NativepkgError(f"unknown command `{name}`", suggest(name, COMMANDS))
+    # Only the chosen command is imported: `check` has to start in a blink.
+    command = importlib.import_module(f"nativepkg.cli.{name}")
+    parser = _parser(f"nativepkg {name}", COMMANDS[name], f"examples:\n{command.EXAMPLES}")
+    command.add_arguments(parser)
+    status: int = command.run(parser.parse_args(words[1:]))
+    return status
+
+
+def _parser(program: str, summary: str, epilog: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        prog=program,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # An abbreviation would break as soon as a flag is added.
+    )
+
+
+def _overview() -> argparse.ArgumentParser:
+    listing = "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items())
+    parser = _parser(
+        "nativepkg",
+        "bundle programs built on libtorch, MXNet and CUDA, and check that they start",
+        f"commands:\n{listing}\n"
+        "exit status: 0 no error found, 1 errors found, 2 could not do the job\n"
+        "`nativepkg COMMAND --help` shows a command's options, with examples.",
+    )
+    parser.usage = "nativepkg COMMAND [options]"
+    parser.add_argument("--version", action="version", version=f"nativepkg {__version__}")
+    return parser

@@ -1,0 +1,96 @@
+"""The flags that several commands share."""
+
+import argparse
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from nativepkg import platforms
+from nativepkg.cli.terminal import TerminalProgress
+from nativepkg.recipe.settings import SYSTEMS, settings_from_arguments
+from nativepkg.rules.case import Case
+from nativepkg.rules.inspect import open_case
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    """The flags that change who loads what."""
+    group = parser.add_argument_group("target")
+    add = group.add_argument
+    add(
+        "--platform",
+        metavar="NAME",
+        help=f"{', '.join(platforms.PLATFORMS)} (default: the program's)",
+    )
+    add("--os", metavar="SYSTEM", help=f"{', '.join(SYSTEMS)} (default: win10)")
+    add("--cuda", metavar="X.Y", help="the CUDA release to fetch libraries for")
+    add(
+        "--gpu",
+        action="append",
+        default=[],
+        help="GPUs that must be served: sm_75,sm_86 or 8.6 or Pascal",
+    )
+    add("--config", metavar="NAME", help="release (default) or debug")
+    add(
+        "--as",
+        dest="role",
+        metavar="ROLE",
+        help="app (default), or plugin: a DLL whose folder is not searched",
+    )
+    add(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="vcredist",
+        help="the customer has the Visual C++ Redistributable",
+    )
+    add(
+        "--against",
+        action="append",
+        default=[],
+        metavar="PATH|SPEC",
+        help="libraries that the host process supplies",
+    )
+    add("--offline", action="store_true", help="use only the cache")
+
+
+def target(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, and the verdict's, as keyword arguments of the API."""
+    names = (
+        "platform",
+        "os",
+        "cuda",
+        "gpu",
+        "config",
+        "role",
+        "assume",
+        "against",
+        "allow",
+        "strict",
+    )
+    return {name: getattr(arguments, name) for name in names if name in arguments}
+
+
+def opened_case(arguments: argparse.Namespace, path: Path) -> AbstractContextManager[Case]:
+    """The load graph of a path under those flags."""
+    settings = settings_from_arguments(**target(arguments))
+    return open_case(path, settings, TerminalProgress(), offline=arguments.offline)
+
+
+def add_verdict(parser: argparse.ArgumentParser) -> None:
+    """The flags that change what fails, and how it is reported."""
+    add = parser.add_argument_group("verdict").add_argument
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="CODE[:FILE]",
+        help="turn these findings into notes",
+    )
+    add("--strict", action="store_true", help="fail on warnings too")
+    add(
+        "--report",
+        choices=("text", "github"),
+        default="text",
+        help="github: annotations for GitHub Actions",
+    )
+    add("--json", action="store_true", help="print one JSON object")

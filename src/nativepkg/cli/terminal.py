@@ -1,0 +1,107 @@
+"""Writing to the terminal: colour, escaping, JSON and progress."""
+
+import io
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO
+
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+from nativepkg.text import byte_size, printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_STYLES = {
+    "error": "1;31",
+    "warning": "1;33",
+    "note": "1;36",
+    "ok": "1;32",
+    "bold": "1",
+    "dim": "2",
+}
+
+
+def prepare_streams() -> None:
+    """A name that the console's encoding lacks is escaped, never fatal."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def has_colour(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not stream.isatty():
+        return False
+    # The old Windows console shows escape codes as text unless it is told otherwise.
+    return os.name != "nt" or any(
+        name in os.environ for name in ("WT_SESSION", "TERM", "TERM_PROGRAM")
+    )
+
+
+def styled(text: str, style: str, stream: TextIO | None = None) -> str:
+    """Text made printable, and coloured if the stream is a terminal."""
+    text = printable(text)
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if has_colour(stream or sys.stdout) else text
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value, indent=2))
+
+
+def complain(error: NativepkgError) -> None:
+    first, *rest = error.message.split("\n")
+    lines = [f"{styled('error', 'error', sys.stderr)}: {printable(first)}"]
+    lines += [f"    {printable(line)}" for line in rest]
+    if error.help:
+        lines.append(f"  {styled('help', 'bold', sys.stderr)}: {printable(error.help)}")
+    print("\n".join(lines), file=sys.stderr)
+
+
+class TerminalProgress(Progress):
+    """Bars on a terminal, and a line for each download in a log."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._bars: rich.progress.Progress | None = None
+
+    def say(self, message: str) -> None:
+        with self._lock:
+            print(printable(message), file=sys.stderr, flush=True)
+
+    @contextmanager
+    def transfer(self, name: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        self.say(f"downloading {name}" + (f" ({byte_size(total)})" if total else ""))
+        if not sys.stderr.isatty():
+            yield lambda done: None
+            return
+        with self._lock:
+            bars = self._bars = self._bars or _started_bars()
+            task = bars.add_task(printable(name), total=total)
+        try:
+            yield lambda done: bars.update(task, completed=done)
+        finally:
+            with self._lock:
+                bars.remove_task(task)
+                if not bars.tasks:
+                    bars.stop()
+                    self._bars = None
+
+
+def _started_bars() -> "rich.progress.Progress":
+    from rich import console, progress
+
+    bars = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+    )
+    bars.start()
+    return bars

@@ -1,0 +1,141 @@
+"""Everything that a rule may look at, and the parts of a finding that all rules share."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+from nativepkg.archive.entry import Entry
+from nativepkg.binary.facts import Binary
+from nativepkg.loader.graph import Edge, Graph, Module, Process
+from nativepkg.loader.windows import World
+from nativepkg.recipe.catalog import Catalog, Known
+from nativepkg.recipe.manifest import Manifest
+from nativepkg.recipe.settings import Settings
+from nativepkg.rules.report import SEVERITIES, Finding
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Hint(NamedTuple):
+    """Why `bundle` did not vendor a library, and what would make it."""
+
+    note: str | None = None
+    help: str | None = None
+
+
+@dataclass
+class Case:
+    world: World
+    graph: Graph
+    settings: Settings
+    platform: str
+    whole: bool = True
+    """All of the tree ships; otherwise only what is reached, as around a single binary."""
+    manifest: Manifest | None = None
+    origins: Mapping[str, str] = field(default_factory=dict)
+    hints: Mapping[str, Hint] = field(default_factory=dict)
+    """By lower-case library name."""
+    excluded: Sequence[str] = ()
+    """Patterns for the libraries that the recipe leaves to the customer."""
+    beside_origin: Callable[[Module, str], Entry | None] = lambda module, name: None
+    """A file in the package or folder that a module was taken from."""
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.world.modules.catalog
+
+    def known(self, edge: Edge) -> Known | None:
+        return self.catalog.known(edge.need.library)
+
+    def shipped(self) -> list[str]:
+        paths = self.world.tree.entries if self.whole else (m.path for m in self.graph.modules)
+        return sorted(paths)
+
+    def uses(self) -> Iterator["Use"]:
+        return (Use(process, edge) for process, edge in self.graph.edges())
+
+    def loaded(self) -> Iterator[tuple[Process, Module, Binary]]:
+        """Each loadable module once, in the process where it matters most."""
+        best: dict[Module, tuple[Process, Module, Binary]] = {}
+        for optional in (False, True):
+            for process in self.graph.processes:
+                for module, binary in process.binaries():
+                    if process.is_optional(module) == optional:
+                        best.setdefault(module, (process, module, binary))
+        return iter(best.values())
+
+    def origin_notes(self, *modules: Module | None) -> tuple[str, ...]:
+        origins = {m.name: m.host or self.origins.get(m.path) for m in modules if m}
+        return tuple(f"`{name}` comes from {origin}" for name, origin in origins.items() if origin)
+
+
+class Use(NamedTuple):
+    """An edge within its process."""
+
+    process: Process
+    edge: Edge
+
+    @property
+    def severity(self) -> str:
+        """The most that trouble on this edge can be."""
+        if self.edge.optional:
+            return "note"
+        return "warning" if self.process.role == "stray" else "error"
+
+
+def grouped(uses: Iterable[Use], key: Callable[[Use], K]) -> dict[K, list[Use]]:
+    """One group per cause. Each keeps only its most severe uses, the nearest to a root first."""
+    groups: dict[K, list[Use]] = {}
+    for use in uses:
+        groups.setdefault(key(use), []).append(use)
+    for name, group in groups.items():
+        worst = min(SEVERITIES.index(use.severity) for use in group)
+        groups[name] = [use for use in group if use.severity == SEVERITIES[worst]]
+    return groups
+
+
+def by_library(use: Use) -> str:
+    return use.edge.need.library.lower()
+
+
+def library_name(edge: Edge) -> str:
+    """The file's own spelling; for one that is absent, the importer's unless that shouts."""
+    if edge.target:
+        return edge.target.name
+    stem = edge.need.library.rpartition(".")[0]
+    return (
+        edge.need.library.lower()
+        if stem.isupper() and not edge.need.assembly
+        else edge.need.library
+    )
+
+
+def on_edges(uses: Sequence[Use], finding: Finding) -> Finding:
+    """Fill in who is harmed, and lower the severity if they do not matter that much."""
+    process, edge = uses[0]
+    return replace(
+        _lowered(finding, uses[0].severity, process),
+        module=edge.importer.path,
+        kind=edge.need.kind,
+        importers=tuple(sorted({use.edge.importer.path for use in uses})),
+        chain=tuple(process.chain(edge.importer)),
+    )
+
+
+def on_module(process: Process, module: Module, finding: Finding) -> Finding:
+    """The same for a fault in a module itself, which harms those that load it."""
+    first = process.via.get(module)
+    if first is None:
+        ceiling = "warning" if process.role == "stray" else "error"
+        return replace(_lowered(finding, ceiling, process), chain=(module.path,))
+    others = (edge for edge in process.edges if edge.target is module and edge is not first)
+    return on_edges([Use(process, edge) for edge in (first, *others)], finding)
+
+
+def _lowered(finding: Finding, ceiling: str, process: Process) -> Finding:
+    if SEVERITIES.index(finding.severity) >= SEVERITIES.index(ceiling):
+        return finding
+    why = "only an optional part needs it"
+    if ceiling == "warning":
+        why = f"no program loads `{process.root.path}`"
+    return replace(finding, severity=ceiling, notes=(*finding.notes, why))

@@ -1,0 +1,100 @@
+"""bundled-system, not-redistributable, bad-path: files that should not ship as they are."""
+
+import re
+from collections.abc import Iterator
+
+from nativepkg.rules.case import Case
+from nativepkg.rules.report import Finding
+from nativepkg.text import base_name
+
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
+)
+_FORBIDDEN = re.compile('[<>:"|?*\\\\\x00-\x1f\ud800-\udfff]')
+_MAX_PATH = 259
+_INSTALL_FOLDER = 60
+"""Room for the folder that a customer unpacks into, such as one below Downloads."""
+
+
+def unwanted_files(case: Case) -> Iterator[Finding]:
+    system = case.world.system
+    for path in case.shipped():
+        name = base_name(path)
+        if not name.lower().endswith((".dll", ".drv")):
+            continue
+        known = case.catalog.known(name)
+        if known and known.library.supplied_by == "driver":
+            yield Finding(
+                code="bundled-system",
+                severity="error",
+                library=name,
+                message=f"`{path}` belongs to the graphics driver",
+                notes=("it hides the customer's copy, and works with one driver version only",),
+                help="remove it: the customer's driver brings its own",
+            )
+        elif known and known.provides.restricted:
+            yield Finding(
+                code="not-redistributable",
+                severity="warning",
+                library=name,
+                message=f"`{path}` may not be shipped",
+                notes=(known.provides.restricted,),
+                help="leave it out of what you give to others, or get its owner's permission",
+            )
+        elif _is_of_windows(case, name.lower()):
+            fixed = system.is_fixed(name.lower())
+            yield Finding(
+                code="bundled-system",
+                severity="warning",
+                library=name,
+                message=f"`{path}` has the name of a part of Windows",
+                notes=("Windows ignores this copy" if fixed else "it hides the customer's copy",),
+                help="remove it; if it is a library of your own, rename it",
+            )
+
+
+def _is_of_windows(case: Case, name: str) -> bool:
+    system = case.world.system
+    return name not in system.redistributable and system.has(name, case.world.machine)
+
+
+def bad_paths(case: Case) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    paths = case.shipped()
+    files = {path.lower() for path in paths}
+    for path in paths:
+        other = seen.setdefault(path.lower(), path)
+        parts = path.split("/")
+        above = ("/".join(parts[:end]) for end in range(1, len(parts)))
+        folder = next((one for one in above if one.lower() in files), None)
+        if other != path:
+            yield _bad(
+                path, f"and `{other}` differ only in letter case", "keep one of them, or rename it"
+            )
+        elif folder:
+            yield _bad(
+                path, f"needs a folder `{folder}`, and a file has that name", "rename one of them"
+            )
+        elif problem := next(filter(None, map(_name_problem, parts)), None):
+            yield _bad(path, problem, "rename it")
+        elif (length := len(path.encode("utf-16-le")) // 2) + _INSTALL_FOLDER > _MAX_PATH:
+            problem = (
+                f"is {length} characters long, which leaves {max(_MAX_PATH - length, 0)} "
+                "of MAX_PATH for the folder that it is installed in"
+            )
+            yield _bad(path, problem, "shorten its folders or its name", "warning")
+
+
+def _name_problem(name: str) -> str | None:
+    if _RESERVED.fullmatch(name):
+        return f"uses `{name}`, a name that Windows reserves for a device"
+    if found := _FORBIDDEN.search(name):
+        return f"holds {found[0]!a}, which Windows does not allow in a name"
+    return "has a name that ends in a dot or a space" if name.endswith((".", " ")) else None
+
+
+def _bad(path: str, problem: str, help: str, severity: str = "error") -> Finding:
+    message = f"`{path}` {problem}"
+    return Finding(
+        code="bad-path", severity=severity, library=base_name(path), message=message, help=help
+    )

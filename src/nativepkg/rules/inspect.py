@@ -1,0 +1,102 @@
+"""From files that exist to a case that can be judged."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from nativepkg import platforms
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.opening import BINARY_SUFFIXES, open_path
+from nativepkg.archive.tree import Tree
+from nativepkg.errors import NativepkgError
+from nativepkg.loader.modules import Hosted, Modules
+from nativepkg.loader.roots import Declared, binaries_in, load_graph
+from nativepkg.loader.system import system
+from nativepkg.loader.windows import World
+from nativepkg.platforms import Platform
+from nativepkg.progress import Progress
+from nativepkg.recipe.catalog import load_catalog
+from nativepkg.recipe.manifest import Manifest, find_manifest
+from nativepkg.recipe.settings import Settings
+from nativepkg.recipe.variant import Variant
+from nativepkg.rules.case import Case
+from nativepkg.store.hosts import hosted_libraries
+from nativepkg.text import base_name
+
+
+def new_world(
+    tree: Tree, modules: Modules, settings: Settings, platform: Platform, hosted: Hosted
+) -> World:
+    target = system(settings.os or "win10")
+    return World(tree, modules, target, platform.machine, hosted, "vcredist" in settings.assume)
+
+
+def platform_of(
+    modules: Modules, settings: Settings, files: Iterable[tuple[str, Entry]]
+) -> Platform:
+    """What was asked for, else the machine of most programs, else of most libraries."""
+    if settings.platform:
+        return platforms.named(settings.platform)
+    files = list(files)
+    for suffixes in ((".exe",), (".pyd",), ("",)):
+        chosen = ((path, entry) for path, entry in files if path.lower().endswith(suffixes))
+        binaries = filter(None, (modules.facts(base_name(p), entry)[0] for p, entry in chosen))
+        machines = Counter("arm64" if binary.hybrid else binary.machine for binary in binaries)
+        found = [p for p in platforms.PLATFORMS.values() if machines[p.machine]]
+        if found:
+            # A 32-bit installer or helper beside a 64-bit program does not make the bundle 32-bit.
+            wide = [p for p in found if p.machine != "x86" or suffixes == ("",)] or found
+            return max(wide, key=lambda platform: machines[platform.machine])
+    return platforms.DEFAULT
+
+
+def declared_in(manifest: Manifest | None) -> Declared:
+    if manifest is None:
+        return Declared()
+    return Declared(
+        manifest.of_kind("program"),
+        manifest.of_kind("plugin"),
+        manifest.of_kind("included"),
+        [(f.needed_by, f.path) for f in manifest.files if f.kind == "runtime" and f.needed_by],
+    )
+
+
+@contextmanager
+def open_case(
+    path: Path, settings: Settings, progress: Progress, *, offline: bool
+) -> Iterator[Case]:
+    """The load graph of a binary, folder or archive. Its files can be read inside the block."""
+    with ExitStack() as stack:
+        _, tree, only = stack.enter_context(open_path(path))
+        manifest = find_manifest(tree, path.parent if only else path)
+        if manifest and only and only not in manifest.of_kind("program"):
+            manifest = None
+        if manifest:
+            # A debug bundle is still no bundle for customers, unless the caller says so.
+            settings = settings.over(manifest.settings._replace(config=None, cuda=None))
+        candidates = [only] if only else binaries_in(tree)
+        if not candidates and not manifest:
+            raise NativepkgError(
+                f"`{path}` holds no Windows program or library",
+                "name an .exe, a .dll, or a folder or zip that holds one",
+            )
+        modules = Modules(load_catalog())
+        if only and not only.lower().endswith(BINARY_SUFFIXES):
+            binary, damage = modules.facts(only, tree.entries[only])
+            if binary is None:
+                raise NativepkgError(
+                    f"`{path}` {damage}", "name a Windows program or library, a folder or a zip"
+                )
+        platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
+        variant = Variant(platform.name, settings.cuda, settings.config or "release")
+        hosted = hosted_libraries(
+            settings.against, modules.catalog, variant, stack, progress, offline=offline
+        )
+        world = new_world(tree, modules, settings, platform, hosted)
+        declared = (
+            declared_in(manifest)._replace(programs=[only]) if only else declared_in(manifest)
+        )
+        graph = load_graph(world, candidates, declared, as_plugin=settings.role == "plugin")
+        origins = {file.path: file.origin for file in manifest.files} if manifest else {}
+        yield Case(world, graph, settings, platform.name, not only, manifest, origins)

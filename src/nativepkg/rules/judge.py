@@ -1,0 +1,95 @@
+"""Running every rule, and drawing up the report."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from nativepkg.loader.graph import Module
+from nativepkg.recipe.settings import CODES, Allow
+from nativepkg.rules import (
+    contents,
+    duplicates,
+    families,
+    gpu,
+    images,
+    libraries,
+    runtimes,
+    symbols,
+)
+from nativepkg.rules.case import Case
+from nativepkg.rules.report import SEVERITIES, Finding, GpuTargets, ModuleInfo, Report
+from nativepkg.rules.requirements import requirements
+from nativepkg.rules.unchecked import named_libraries, unchecked
+from nativepkg.text import base_name, matches
+
+RULES = (
+    libraries.missing_libraries,
+    libraries.optional_features,
+    symbols.missing_symbols,
+    symbols.missing_system_symbols,
+    images.damaged_binaries,
+    images.wrong_machines,
+    images.large_images,
+    runtimes.old_runtimes,
+    runtimes.debug_runtimes,
+    runtimes.mixed_runtimes,
+    duplicates.duplicate_runtimes,
+    families.mixed_families,
+    families.unlinked_libraries,
+    gpu.unsupported_gpus,
+    contents.unwanted_files,
+    contents.bad_paths,
+    named_libraries,
+)
+
+
+def judge(case: Case) -> Report:
+    found = (finding for rule in RULES for finding in rule(case))
+    findings = [_waived(finding, case.settings.allow) for finding in _once_each(found)]
+    findings.sort(
+        key=lambda f: (SEVERITIES.index(f.severity), CODES.index(f.code), f.library.lower())
+    )
+    failing = ("error", "warning") if case.settings.strict else ("error",)
+    needs = requirements(case)
+    return Report(
+        ok=not any(finding.severity in failing for finding in findings),
+        platform=case.platform,
+        modules=tuple(_described(case, module) for module in case.graph.modules),
+        findings=tuple(findings),
+        requirements=needs,
+        unchecked=tuple(dict.fromkeys(unchecked(case, needs))),
+    )
+
+
+def _once_each(findings: Iterable[Finding]) -> Iterable[Finding]:
+    """Several processes may run into one fault. The most severe account of it stays."""
+    kept: dict[tuple[str, str, str | None], Finding] = {}
+    for finding in sorted(findings, key=lambda f: SEVERITIES.index(f.severity)):
+        importer = finding.module if finding.code == "missing-symbol" else None
+        kept.setdefault((finding.code, finding.message, importer), finding)
+    return kept.values()
+
+
+def _waived(finding: Finding, allowed: Iterable[Allow]) -> Finding:
+    """A waiver names the file at fault, or covers every importer that is harmed."""
+    harmed = finding.importers or tuple(filter(None, [finding.module]))
+    waivers = [allow.file for allow in allowed if allow.code == finding.code]
+    files = [file for file in waivers if file]
+
+    def named(path: str) -> bool:
+        return matches(path, files) or matches(base_name(path), files)
+
+    at_fault = matches(finding.library, [base_name(file) for file in files])
+    if None in waivers or at_fault or (harmed and all(map(named, harmed))):
+        return replace(finding, severity="note", allowed=True)
+    return finding
+
+
+def _described(case: Case, module: Module) -> ModuleInfo:
+    binary = module.binary
+    return ModuleInfo(
+        path=module.path,
+        machine=binary.machine if binary else None,
+        size=module.entry.size,
+        gpu=GpuTargets(binary.gpu.sass, binary.gpu.ptx) if binary and binary.gpu else None,
+        origin=case.origins.get(module.path),
+    )

@@ -1,0 +1,88 @@
+"""What a check returns. These classes are public through `nativepkg.api`."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+SEVERITIES = ("error", "warning", "note")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    code: str
+    severity: str
+    """`error`, `warning` or `note`."""
+    module: str | None = None
+    """The path of the nearest importer that it harms."""
+    library: str
+    """The name of the file at fault."""
+    kind: str | None = None
+    """How that file is loaded: `import`, `delay`, `forward` or `runtime`."""
+    symbols: tuple[str, ...] = ()
+    importers: tuple[str, ...] = ()
+    chain: tuple[str, ...] = ()
+    """The paths from a root to `module`."""
+    message: str
+    details: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    help: str
+    allowed: bool = False
+
+
+@dataclass(frozen=True)
+class GpuTargets:
+    sass: tuple[str, ...]
+    ptx: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModuleInfo:
+    path: str
+    machine: str | None
+    """None for a damaged file."""
+    size: int
+    gpu: GpuTargets | None
+    """None where it cannot be read."""
+    origin: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirements:
+    """What the customer's machine must have."""
+
+    os: str
+    vcredist: str | None
+    """The oldest Visual C++ Redistributable that serves; None if none is needed."""
+    driver: str | None
+    """The oldest NVIDIA driver that serves; None if none is needed or the floor is unknown."""
+    uses_driver: bool
+    starts_without_driver: bool
+    gpus: tuple[str, ...] | None
+    """The GPUs that every module with GPU code serves; None if some code cannot be read."""
+    gpus_through_ptx: tuple[str, ...]
+    """Those of them whose driver has to compile PTX first."""
+    ptx_driver: str | None
+    """The oldest driver that can do so."""
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    module: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    ok: bool
+    platform: str
+    modules: tuple[ModuleInfo, ...]
+    findings: tuple[Finding, ...]
+    requirements: Requirements
+    unchecked: tuple[Unchecked, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {"schema": 1, **asdict(self, dict_factory=_with_lists)}
+
+
+def _with_lists(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in items}

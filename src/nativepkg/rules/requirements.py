@@ -1,0 +1,73 @@
+"""What the customer's machine must have."""
+
+from collections.abc import Iterable, Iterator
+
+from nativepkg.loader.graph import Edge
+from nativepkg.recipe import gpus
+from nativepkg.rules.case import Case
+from nativepkg.rules.gpu import Kernels, kernels_of
+from nativepkg.rules.report import Requirements
+from nativepkg.rules.runtimes import is_toolset_edge, toolset_of
+from nativepkg.text import dotted, numbers
+
+
+def requirements(case: Case) -> Requirements:
+    edges = [edge for process in case.graph.rooted for edge in process.edges if not edge.optional]
+    kernels = [
+        one for one in kernels_of(case) if one.process.role != "stray" and not _is_dispensable(one)
+    ]
+    codes = [one.code for one in kernels if one.code]
+    candidates = sorted({*gpus.every_gpu(), *case.settings.gpus}, key=int)
+    served = [gpu for gpu in candidates if codes and all(gpus.served_by(c, gpu) for c in codes)]
+    compiled = {
+        gpu: [code for code in codes if gpus.served_by(code, gpu) == "ptx"] for gpu in served
+    }
+
+    def ptx_drivers(wanted: Iterable[str]) -> list[str]:
+        isas = {code.ptx_isa for gpu in wanted for code in compiled.get(gpu, ())}
+        return [origin[1] for origin in map(gpus.ptx_origin, isas) if origin]
+
+    floors = [*_cuda_floors(case, edges, kernels), *ptx_drivers(case.settings.gpus)]
+    from_driver = [edge for edge in edges if edge.provider == "driver"]
+    readable = len(codes) == len(kernels)
+    return Requirements(
+        os=case.world.system.name,
+        vcredist=_vcredist(case, edges),
+        driver=max(floors, key=numbers, default=None),
+        uses_driver=bool(floors or kernels or from_driver),
+        starts_without_driver=not any(edge.at_start for edge in from_driver),
+        gpus=tuple(served) if readable else None,
+        gpus_through_ptx=tuple(gpu for gpu in served if compiled[gpu] and readable),
+        ptx_driver=max(ptx_drivers(served if readable else ()), key=numbers, default=None),
+    )
+
+
+def _is_dispensable(kernels: Kernels) -> bool:
+    edge = kernels.process.via[kernels.modules[0]]
+    picked = edge is not None and edge.need.rule is not None and edge.need.rule.one_of is not None
+    return kernels.process.is_optional(kernels.modules[0]) and not picked
+
+
+def _vcredist(case: Case, edges: list[Edge]) -> str | None:
+    """The newest toolset among the importers that rely on an installed runtime."""
+    toolsets = [
+        toolset_of(edge.importer.binary) or (14, 0)
+        for edge in edges
+        if is_toolset_edge(case, edge)
+        and (edge.is_missing or edge.provider in ("vcredist", "host"))
+        if (known := case.known(edge)) and not known.provides.debug
+    ]
+    return dotted(max(toolsets)) if toolsets else None
+
+
+def _cuda_floors(case: Case, edges: list[Edge], kernels: list[Kernels]) -> Iterator[str]:
+    roots = (process.root.name for process in case.graph.rooted)
+    releases: set[tuple[int, ...]] = set()
+    for name in {*roots, *(edge.need.library for edge in edges)}:
+        known = case.catalog.known(name)
+        if known and (possible := known.provides.cuda_releases(name)):
+            releases.add(min(possible))
+    for one in kernels:
+        if one.code and one.code.ptx_isa and (origin := gpus.ptx_origin(one.code.ptx_isa)):
+            releases.add(origin[0])
+    return filter(None, map(gpus.driver_for_cuda, releases))

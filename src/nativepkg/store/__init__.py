@@ -1,0 +1,1 @@
+"""A library's source to verified files: indexes, downloads and the cache."""

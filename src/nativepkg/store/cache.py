@@ -1,0 +1,124 @@
+"""The cache folder: its layout, its locks, and the checksums that it remembers."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng
+
+from nativepkg.errors import NativepkgError
+from nativepkg.files import chunks, write_whole
+
+LARGE = 1 << 20
+"""Below this size, reading a file again is cheaper than remembering anything about it."""
+_LAYOUT = "v1"
+
+
+class StaleError(NativepkgError):
+    """A file was not what the cache remembered. It is forgotten now, so a second try may work."""
+
+
+class Content(NamedTuple):
+    size: int
+    crc32: int
+    sha256: str
+
+
+def measure(pieces: Iterable[bytes]) -> Content:
+    size, crc32, sha256 = 0, 0, hashlib.sha256()
+    for data in pieces:
+        size += len(data)
+        crc32 = zlib_ng.crc32(data, crc32)
+        sha256.update(data)
+    return Content(size, crc32, sha256.hexdigest())
+
+
+def key_of(*parts: object) -> str:
+    """A short file name for anything with a stable `repr`."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def cache_folder() -> Path:
+    if moved := os.environ.get("NATIVEPKG_CACHE"):
+        return Path(moved).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("nativepkg", appauthor=False)
+
+
+class Cache:
+    """Every file in it is written under another name and renamed, so readers need no lock."""
+
+    def __init__(self) -> None:
+        self.root = cache_folder() / _LAYOUT
+
+    def path(self, area: str, *names: str) -> Path:
+        return self.root.joinpath(area, *names)
+
+    @contextmanager
+    def lock(self, *what: object) -> Iterator[None]:
+        """Keeps two runs from doing one job twice, or from writing one file at once."""
+        from filelock import FileLock
+
+        path = self.path("locks", key_of(*what))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            held = FileLock(path).acquire()
+        except OSError as error:
+            raise NativepkgError(
+                f"the cache at `{self.root.parent}` cannot be written: {error.strerror}",
+                "set NATIVEPKG_CACHE to a folder that can",
+            ) from None
+        with held:
+            yield
+
+    def recall(self, area: str, *names: str) -> Any:
+        """A record, or None if it is absent or damaged."""
+        try:
+            text = self.path(area, *names).read_bytes()
+            checksum, _, record = text.partition(b"\n")
+            return json.loads(record) if int(checksum) == zlib_ng.crc32(record) else None
+        except (OSError, ValueError):
+            return None
+
+    def record(self, value: object, area: str, *names: str) -> None:
+        """Records only save work, so failing to write one is no error."""
+        text = json.dumps(value).encode()
+        with suppress(OSError):
+            write_whole(self.path(area, *names), b"%d\n%s" % (zlib_ng.crc32(text), text))
+
+    def content(self, file: Path) -> Content:
+        """A file's checksums. A large one is only read again once it has been touched."""
+        stamp = _stamp(file)
+        if stamp[0] >= LARGE:
+            known = self.recall("checksums", _file_key(file))
+            if known and known[0] == stamp:
+                return Content(*known[1])
+        with file.open("rb") as stream:
+            content = measure(chunks(stream))
+        if stamp[0] >= LARGE:
+            self.record([stamp, content], "checksums", _file_key(file))
+        return content
+
+    def remember(self, file: Path, content: Content) -> None:
+        if content.size >= LARGE:
+            self.record([_stamp(file), content], "checksums", _file_key(file))
+
+    def stale(self, file: Path) -> StaleError:
+        """Forget a file that turned out to differ from its checksum."""
+        with suppress(OSError):
+            self.path("checksums", _file_key(file)).unlink()
+        return StaleError(f"`{file}` changed while it was being read", "run the command again")
+
+
+def _file_key(file: Path) -> str:
+    return key_of(os.path.abspath(file))
+
+
+def _stamp(file: Path) -> list[int]:
+    status = file.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]

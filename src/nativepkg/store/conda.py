@@ -1,0 +1,187 @@
+"""conda packages for the target platform, from where the user's conda would get them."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+from nativepkg.store.cache import Cache
+from nativepkg.store.http import Http, Network, NotFoundError, local_path, shown
+from nativepkg.store.index import Index, Listed, valid_hash
+from nativepkg.text import decode
+
+
+def conda_settings() -> dict[str, Any]:
+    """The keys of every `.condarc` and of the environment, the strongest winning."""
+    settings: dict[str, Any] = {}
+    for file in _configuration_files():
+        for key, value in _parsed(file).items():
+            older = settings.get(key)
+            if isinstance(value, list) and isinstance(older, list):
+                value = value + older
+            elif isinstance(value, dict) and isinstance(older, dict):
+                value = older | value
+            settings[key] = value
+    for prefix in ("CONDA_", "MAMBA_"):
+        for key in ("channel_alias", "ssl_verify"):
+            settings[key] = os.environ.get(prefix + key.upper()) or settings.get(key)
+        if channels := os.environ.get(prefix + "CHANNELS"):
+            settings["channels"] = [*channels.split(","), *_list(settings.get("channels"))]
+    return settings
+
+
+def _configuration_files() -> list[Path]:
+    home, env = os.path.expanduser("~"), os.environ
+    folders = [
+        "C:/ProgramData/conda" if os.name == "nt" else "/etc/conda",
+        env.get("CONDA_ROOT") or env.get("MAMBA_ROOT_PREFIX"),
+        os.path.join(env.get("XDG_CONFIG_HOME") or f"{home}/.config", "conda"),
+        f"{home}/.conda",
+        home,
+        env.get("CONDA_PREFIX"),
+    ]
+    names = (".condarc", "condarc", ".mambarc")
+    files = [os.path.join(folder, name) for folder in folders if folder for name in names]
+    files += filter(None, (env.get("CONDARC"), env.get("MAMBARC")))
+    return [Path(file) for file in files if os.path.isfile(file)]
+
+
+def _parsed(file: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        values = yaml.safe_load(decode(file.read_bytes(), "replace"))
+    except yaml.YAMLError:
+        raise NativepkgError(
+            f"conda's settings in `{file}` are not valid YAML", "correct the file"
+        ) from None
+    return values if isinstance(values, dict) else {}
+
+
+def _list(value: object) -> list[str]:
+    return (
+        [os.path.expandvars(str(item)).strip() for item in value] if isinstance(value, list) else []
+    )
+
+
+def _map(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def channel_addresses(channel: str, settings: dict[str, Any]) -> list[str]:
+    """Where to look, in order. The empty string stands for the channel's usual address."""
+    if "://" in channel:
+        return [channel]
+    listed = [one for one in _list(settings.get("channels")) if "://" in one or os.path.isabs(one)]
+    mirrors = _list(_map(settings.get("mirrored_channels")).get(channel))
+    mirrors += _list(_map(settings.get("custom_multichannels")).get(channel))
+    base = _map(settings.get("custom_channels")).get(channel) or settings.get("channel_alias")
+    if base:
+        mirrors.append(f"{os.path.expandvars(str(base)).rstrip('/')}/{channel}")
+    replaced = any(one.rstrip("/").endswith(f"/{channel}") for one in listed)
+    return listed + (mirrors or ([] if replaced else [""]))
+
+
+def _network(settings: dict[str, Any]) -> Network:
+    verify = str(settings.get("ssl_verify"))
+    return Network(
+        verify=verify
+        if os.path.exists(verify)
+        else verify.lower() not in ("false", "no", "0", "<false>"),
+        client_certificate=settings.get("client_ssl_cert"),
+        proxies=tuple((str(k), str(v)) for k, v in _map(settings.get("proxy_servers")).items()),
+    )
+
+
+class Conda(Index):
+    kind = "conda"
+
+    def __init__(self, channel: str, cache: Cache, progress: Progress, *, offline: bool) -> None:
+        settings = conda_settings()
+        self._channel, self._addresses = channel, channel_addresses(channel, settings)
+        super().__init__(cache, (channel, self._addresses), offline=offline)
+        self.http = Http(_network(settings), progress)
+        self._repodata: dict[str, tuple[str, bytes] | None] = {}
+
+    def _ask(self, package: str, platform: str) -> list[Listed]:
+        """From the first channel that has the package, as with conda's strict priority."""
+        from rattler import Channel
+
+        failures = []
+        for address in self._addresses:
+            path = local_path(address) if address else None
+            base = path.absolute().as_uri() if path else address or Channel(self._channel).base_url
+            try:
+                if files := self._records(f"{base.rstrip('/')}/{platform}", package, platform):
+                    return files
+            except NativepkgError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        return []
+
+    def _records(self, folder: str, package: str, platform: str) -> list[Listed]:
+        import zstandard
+        from rattler import Channel, SparseRepoData
+
+        if folder not in self._repodata:
+            self._repodata[folder] = self._fetch(folder)
+        fetched = self._repodata[folder]
+        if fetched is None:
+            return []
+        try:
+            with (
+                _as_file(*fetched) as file,
+                SparseRepoData(Channel("any"), platform, file) as repodata,
+            ):
+                records = repodata.load_records(package)
+        except (OSError, zstandard.ZstdError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise NativepkgError(
+                f"`{shown(folder)}` is not a conda channel: its index cannot be read",
+                "check the channels in your `.condarc`",
+            ) from None
+        records.sort(key=lambda record: (record.build_number, record.file_name), reverse=True)
+        return [
+            Listed(
+                record.file_name,
+                str(record.version),
+                valid_hash(record.sha256.hex() if record.sha256 else None),
+                f"{folder}/{record.file_name}",
+                depends=tuple(record.depends),
+            )
+            for record in records
+        ]
+
+    def _fetch(self, folder: str) -> tuple[str, bytes] | None:
+        for name in ("repodata.json.zst", "repodata.json"):
+            if path := local_path(f"{folder}/{name}"):
+                if path.is_file():
+                    return name, path.read_bytes()
+                continue
+            try:
+                return name, self.http.get(f"{folder}/{name}").content
+            except NotFoundError:
+                continue
+        return None
+
+
+@contextmanager
+def _as_file(name: str, data: bytes) -> Iterator[Path]:
+    """A channel's index runs to hundreds of megabytes, and rattler reads it from a mapped file."""
+    import zstandard
+
+    with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+        path = Path(scratch, "repodata.json")
+        with path.open("wb") as stream:
+            if name.endswith(".zst"):
+                zstandard.ZstdDecompressor().copy_stream(io.BytesIO(data), stream)
+            else:
+                stream.write(data)
+        yield path

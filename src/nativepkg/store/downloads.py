@@ -1,0 +1,139 @@
+"""Getting a listed file into the cache, verified and filed under its hash."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from nativepkg.errors import NativepkgError, UnavailableError
+from nativepkg.files import chunks
+from nativepkg.progress import Progress
+from nativepkg.recipe.source import Source
+from nativepkg.store.cache import Cache, Content, key_of, measure
+from nativepkg.store.conda import Conda
+from nativepkg.store.http import Http, Network, local_path, shown
+from nativepkg.store.index import Index, Listed
+from nativepkg.store.pypi import PyPI
+
+
+class Downloads:
+    def __init__(
+        self, cache: Cache, progress: Progress, *, offline: bool, refresh: bool = False
+    ) -> None:
+        self.cache, self.progress, self.offline = cache, progress, offline
+        self.refresh = refresh
+        """Ask the indexes even where a recent answer is at hand."""
+        self._indexes: dict[tuple[str, str], Index] = {}
+        self._http = Http(Network(), progress)
+
+    def index(self, source: Source) -> Index:
+        key = (source.kind, source.channel)
+        if key not in self._indexes:
+            self._indexes[key] = (
+                Conda(source.channel, self.cache, self.progress, offline=self.offline)
+                if source.kind == "conda"
+                else PyPI(self.cache, self.progress, offline=self.offline)
+            )
+        return self._indexes[key]
+
+    def at_hand(self, file: Listed) -> bool:
+        sha256 = self._expected(file)
+        return bool(file.url and local_path(file.url)) or bool(
+            sha256 and self._stored(sha256).is_file()
+        )
+
+    def _expected(self, file: Listed) -> str | None:
+        """Upstream's or the lock's hash, else that of the first download."""
+        if file.sha256 or (file.url and local_path(file.url)):
+            return file.sha256
+        trusted: str | None = self.cache.recall("trusted", _identity(file))
+        return trusted
+
+    def _stored(self, sha256: str) -> Path:
+        return self.cache.path("archives", sha256)
+
+    def _cached(self, sha256: str | None) -> Path | None:
+        path = self._stored(sha256) if sha256 else None
+        return (
+            path if path and path.is_file() and self.cache.content(path).sha256 == sha256 else None
+        )
+
+    def fetch(self, source: Source, file: Listed, locate: Callable[[], str]) -> tuple[Path, str]:
+        """The verified file and its hash. `locate` gives its address if that is not listed."""
+        local = local_path(file.url) if file.url else None
+        expected = self._expected(file)
+        if local and source.kind == "path":
+            return local, _verified(file, self.cache.content(local), expected, local).sha256
+        if local and local.is_file() and not expected:
+            expected = self.cache.content(local).sha256
+        if not self._cached(expected):
+            with self.cache.lock("archive", expected or _identity(file)):
+                expected = expected or self._expected(file)
+                if not self._cached(expected):
+                    expected = self._download(source, file, file.url or locate(), expected)
+        assert expected
+        return self._stored(expected), expected
+
+    def _download(self, source: Source, file: Listed, url: str, expected: str | None) -> str:
+        part = self.cache.path("partial", expected or _identity(file))
+        part.parent.mkdir(parents=True, exist_ok=True)
+        resumed = bool(expected) and part.exists()
+        if not resumed:  # With no hash, nothing would show that upstream changed in between.
+            part.unlink(missing_ok=True)
+        if local := local_path(url):
+            shutil.copyfile(local, part)
+        elif self.offline:
+            raise not_cached(file.name)
+        else:
+            http = self.index(source).http if source.kind in ("pypi", "conda") else self._http
+            http.download(url, part, file.name)
+        with part.open("rb") as stream:
+            content = measure(chunks(stream))
+        try:
+            _verified(file, content, expected, part, url)
+        except NativepkgError:
+            part.unlink()
+            if resumed:
+                return self._download(source, file, url, expected)
+            raise
+        stored = self._stored(content.sha256)
+        stored.parent.mkdir(parents=True, exist_ok=True)
+        part.replace(stored)
+        self.cache.remember(stored, content)
+        if not expected:
+            self.cache.record(content.sha256, "trusted", _identity(file))
+            self.progress.say(
+                f"upstream publishes no hash for {file.name}: "
+                f"trusting this download and pinning sha256 {content.sha256}"
+            )
+        return content.sha256
+
+
+def not_cached(name: str) -> UnavailableError:
+    return UnavailableError(f"`{name}` is not in the cache", "run once without `--offline`")
+
+
+def _identity(file: Listed) -> str:
+    """A package's file name is unique. Any other download is known by its address."""
+    return key_of(file.name if file.name.endswith((".whl", ".conda", ".tar.bz2")) else file.url)
+
+
+def _verified(
+    file: Listed, content: Content, expected: str | None, path: Path, url: str | None = None
+) -> Content:
+    where = shown(url) if url else path
+    if content.sha256 == expected:
+        return content
+    with path.open("rb") as stream:
+        head = stream.read(256).lstrip().lower()
+    if not head or head.startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
+        raise NativepkgError(
+            f"`{where}` gave {'a web page' if head else 'nothing'} instead of {file.name}",
+            "a proxy or a login page may be in the way: open the address in a browser",
+        )
+    if expected:
+        raise NativepkgError(
+            f"`{where}` has sha256 {content.sha256}, but {expected} is expected for {file.name}",
+            "the file was damaged or replaced. If you trust the new one, put its hash in the "
+            "recipe, or delete its entry from the lock file",
+        )
+    return content

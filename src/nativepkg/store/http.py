@@ -1,0 +1,209 @@
+"""Requests that retry, downloads that resume, and addresses that are safe to show."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote, urlsplit
+
+from nativepkg import __version__
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+
+if TYPE_CHECKING:
+    import requests
+
+T = TypeVar("T")
+_TRIES = 5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 120.0
+_PASSING = (408, 425, 429, 500, 502, 503, 504)
+
+
+class NotFoundError(NativepkgError):
+    """The server says that it has no such file."""
+
+
+class _TryAgainError(Exception):
+    def __init__(self, cause: str, pause: float | None = None) -> None:
+        self.cause, self.pause = cause, pause
+
+
+def shown(url: str) -> str:
+    """An address without its password, its conda token and its signed query."""
+    url = re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0].partition("#")[0])
+    return re.sub(r"/t/[^/]+/", "/t/.../", url)
+
+
+def local_path(url: str) -> Path | None:
+    """The path behind a `file:` address or a plain path."""
+    if url.lower().startswith("file:"):
+        from urllib.request import url2pathname
+
+        parts = urlsplit(url)
+        host = "" if parts.netloc in ("", "localhost") else f"//{parts.netloc}"
+        return Path(url2pathname(host + parts.path))
+    return None if "://" in url else Path(url).expanduser()
+
+
+@dataclass(frozen=True)
+class Network:
+    """How the user's package manager reaches its servers."""
+
+    verify: str | bool = True
+    client_certificate: str | None = None
+    proxies: tuple[tuple[str, str], ...] = ()
+    trusted_hosts: tuple[str, ...] = ()
+    logins: tuple[str, ...] = ()
+    """Addresses whose user name and password also serve the rest of their host."""
+    timeout: float = 60
+
+
+class Http:
+    """Proxies from the environment and `.netrc` come with `requests`."""
+
+    def __init__(self, network: Network, progress: Progress) -> None:
+        self._network, self._progress = network, progress
+
+    @cached_property
+    def _session(self) -> "requests.Session":
+        import requests
+
+        session = requests.Session()
+        session.headers["User-Agent"] = f"nativepkg/{__version__}"
+        session.cert = self._network.client_certificate
+        return session
+
+    def get(self, url: str, headers: Mapping[str, str] | None = None) -> "requests.Response":
+        """A whole, successful response."""
+        return self._retrying(url, lambda: self._request(url, headers or {}, stream=False))
+
+    def download(self, url: str, part: Path, name: str) -> None:
+        """Fetch into `part`, going on from what it holds already."""
+        part.parent.mkdir(parents=True, exist_ok=True)
+        part.touch()
+        self._retrying(url, lambda: self._resume(url, part, name), lambda: part.stat().st_size)
+
+    def _resume(self, url: str, part: Path, name: str) -> None:
+        start = part.stat().st_size
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+        with self._request(url, headers, stream=True) as response:
+            resumed = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+            if response.status_code in (206, 416) and not resumed:
+                part.write_bytes(b"")
+                raise _TryAgainError("the server refused to resume", 0)
+            done = start if response.status_code == 206 else 0
+            length = response.headers.get("Content-Length", "")
+            total = done + int(length) if length.isdecimal() else None
+            with part.open("r+b") as stream, self._progress.transfer(name, total) as advance:
+                stream.truncate(stream.seek(done))
+                # Not decoded: servers label a .tar.gz as gzip-encoded, and its hash is of the file.
+                while data := response.raw.read1(1 << 20, decode_content=False):
+                    done += stream.write(data)
+                    advance(done)
+                    if self._progress.cancelled:
+                        raise KeyboardInterrupt
+            if total is not None and done < total:
+                raise _TryAgainError("the connection was dropped")
+
+    def _request(
+        self, url: str, headers: Mapping[str, str], *, stream: bool
+    ) -> "requests.Response":
+        network, parts = self._network, urlsplit(url)
+        trusted = {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(network.trusted_hosts)
+        response = self._session.get(
+            url,
+            headers=dict(headers),
+            stream=stream,
+            auth=self._login(url),
+            verify=False if trusted else network.verify,
+            proxies=dict(network.proxies),
+            timeout=network.timeout,
+        )
+        status = response.status_code
+        if response.ok or (status == 416 and "Range" in headers):
+            return response
+        response.close()
+        answer = f"`{shown(url)}` answered with HTTP {status}"
+        if status in _PASSING:
+            raise _TryAgainError(f"HTTP {status}", _pause(response.headers.get("Retry-After")))
+        if status in (404, 410):
+            raise NotFoundError(answer, "check the address and the release that it names")
+        if status in (401, 403, 407):
+            raise NativepkgError(
+                answer, "check the address, and the credentials in your settings or `.netrc`"
+            )
+        raise NativepkgError(answer, "check the address, or try again later")
+
+    def _login(self, url: str) -> tuple[str, str] | None:
+        wanted = urlsplit(url)
+        for known in map(urlsplit, (url, *self._network.logins)):
+            same = (known.scheme, known.hostname, known.port) == (
+                wanted.scheme,
+                wanted.hostname,
+                wanted.port,
+            )
+            if same and known.username:
+                return unquote(known.username), unquote(known.password or "")
+        return None
+
+    def _retrying(
+        self, url: str, attempt: Callable[[], T], reached: Callable[[], int] = lambda: 0
+    ) -> T:
+        """Tries that get further than any before are not counted."""
+        import requests
+        import urllib3
+
+        failures, furthest = 0, reached()
+        while True:
+            # The text of these exceptions holds the address, and with it credentials.
+            try:
+                return attempt()
+            except requests.exceptions.SSLError:
+                raise NativepkgError(
+                    f"the certificate of `{shown(url)}` cannot be verified",
+                    "name your CA bundle in pip's `cert`, conda's `ssl_verify` or REQUESTS_CA_BUNDLE",
+                ) from None
+            except ValueError:
+                raise NativepkgError(
+                    f"`{shown(url)}` is not a valid address", "correct it"
+                ) from None
+            except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+                failure = _TryAgainError(_cause(error))
+            except _TryAgainError as error:
+                failure = error
+            failures = 1 if reached() > furthest else failures + 1
+            furthest = max(furthest, reached())
+            if failures == _TRIES:
+                raise NativepkgError(
+                    f"`{shown(url)}` could not be fetched in {_TRIES} tries: {failure.cause}",
+                    "check the network and your proxy settings; `--offline` uses only the cache",
+                )
+            backoff = _FIRST_PAUSE * 2 ** (failures - 1)
+            time.sleep(backoff if failure.pause is None else failure.pause)
+
+
+def _cause(error: Exception) -> str:
+    kind = type(error).__name__
+    if "Timeout" in kind:
+        return "it timed out"
+    if "Proxy" in kind:
+        return "the proxy cannot be reached"
+    return "no connection" if kind == "ConnectionError" else "the connection was dropped"
+
+
+def _pause(retry_after: str | None) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    if not retry_after:
+        return None
+    try:
+        if retry_after.strip().isdecimal():
+            seconds = float(retry_after)
+        else:
+            seconds = parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except ValueError:
+        return None
+    return min(max(seconds, 0), _LONGEST_PAUSE)

@@ -1,0 +1,123 @@
+"""Turning what is wanted into files, through the lock file where there is one."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.tree import Tree, folder_entries
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.lock import Pin, PinnedFile
+from nativepkg.recipe.variant import in_range
+from nativepkg.store.downloads import Downloads, not_cached
+from nativepkg.store.index import Listed
+from nativepkg.store.members import entries_of
+from nativepkg.store.releases import Release, Wanted, addressed, choose
+from nativepkg.text import folder_of, matches
+
+_AT_ONCE = 4
+
+
+@dataclass(eq=False)
+class Package:
+    release: Release
+    pin: Pin
+    tree: Tree
+    file_of: dict[str, str]
+    """The name of the archive that each path comes from."""
+
+    def library_folders(self) -> list[str]:
+        """The folders that hold its DLLs, in the recipe's order or else the shallowest first."""
+        found = {folder_of(path) for path in self.tree.entries if path.lower().endswith(".dll")}
+        ordered = sorted(found, key=lambda folder: (folder.count("/"), folder))
+        patterns = ["" if one == "." else one for one in self.release.source.libraries]
+        named = [folder for one in patterns for folder in ordered if matches(folder, [one])]
+        return named if patterns else ordered
+
+
+class Packages:
+    def __init__(
+        self, downloads: Downloads, pins: Sequence[Pin] = (), locked_by: Path | None = None
+    ) -> None:
+        """With `locked_by`, a release that this lock file does not pin is an error."""
+        self.downloads, self.pins, self._locked_by = downloads, pins, locked_by
+
+    def pinned(self, wanted: Wanted) -> Release | None:
+        """The release in the lock, if it still satisfies what is wanted."""
+        for pin in (pin for pin in self.pins if pin.name == wanted.library.name):
+            if wanted.versions and not in_range(pin.version, wanted.versions):
+                continue
+            for source in (one for one in wanted.fitting_sources() if one.label == pin.source):
+                variant = wanted.variant._replace(cuda=pin.cuda or wanted.variant.cuda)
+                files = tuple(Listed(file.name, pin.version, file.sha256) for file in pin.files)
+                if source.kind in ("pypi", "conda") and files:
+                    return Release(wanted.library, source, pin.version, variant, files)
+                exact = wanted._replace(versions=f"==={pin.version}")
+                release = addressed(exact, source) if source.kind in ("url", "path") else None
+                if release and len(release.files) == len(files):
+                    pairs = list(zip(release.files, files, strict=True))
+                    if all(
+                        now.name == old.name and now.sha256 in (None, old.sha256)
+                        for now, old in pairs
+                    ):
+                        return release._replace(
+                            files=tuple(old._replace(url=now.url) for now, old in pairs)
+                        )
+        return None
+
+    def release(self, wanted: Wanted) -> Release:
+        if release := self.pinned(wanted):
+            return release
+        self.require_unlocked(f"{wanted.spec} for {wanted.variant}")
+        return choose(self.downloads, wanted)
+
+    def require_unlocked(self, what: str) -> None:
+        if self._locked_by:
+            raise NativepkgError(
+                f"`{self._locked_by}` does not pin {what}",
+                "run once without `--locked`, and commit the lock file",
+            )
+
+    def open(self, releases: Sequence[Release]) -> list[Package]:
+        """Download side by side, then list."""
+        jobs = [(release, file) for release in releases for file in release.files]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            try:
+                fetched = iter(list(pool.map(lambda job: self.fetch(*job), jobs)))
+            except KeyboardInterrupt:
+                self.downloads.progress.cancelled = True
+                raise
+        return [
+            self._package(release, [next(fetched) for _ in release.files]) for release in releases
+        ]
+
+    def fetch(self, release: Release, file: Listed) -> tuple[Path, str]:
+        return self.downloads.fetch(release.source, file, lambda: self._locate(release, file))
+
+    def _locate(self, release: Release, file: Listed) -> str:
+        source = release.source
+        package = file.name.rsplit("-", 2)[0] if source.kind == "conda" else source.target
+        platform = "any" if file.name.endswith("-any.whl") else release.variant.platform
+        for candidate in self.downloads.index(source).live(package, platform):
+            if candidate.name == file.name and candidate.url:
+                return candidate.url
+        if self.downloads.offline:
+            raise not_cached(file.name)
+        raise NativepkgError(
+            f"your package indexes do not list `{file.name}`",
+            "check pip's and conda's settings; if upstream withdrew it, delete its entry from the lock file",
+        )
+
+    def _package(self, release: Release, fetched: list[tuple[Path, str]]) -> Package:
+        entries: dict[str, Entry] = {} if release.files else folder_entries(release.location)
+        file_of: dict[str, str] = {}
+        pinned = []
+        for file, (path, sha256) in zip(release.files, fetched, strict=True):
+            members = entries_of(self.downloads.cache, path, file.name, sha256)
+            entries = members | entries
+            file_of = dict.fromkeys(members, file.name) | file_of
+            pinned.append(PinnedFile(file.name, sha256))
+        cuda = release.variant.cuda if release.source.when.cuda else None
+        pin = Pin(release.library.name, release.version, release.source.label, tuple(pinned), cuda)
+        return Package(release, pin, Tree(entries), file_of)

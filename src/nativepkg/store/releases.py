@@ -1,0 +1,204 @@
+"""Choosing the release of a library that fits a version range and a variant."""
+
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from packaging.version import InvalidVersion, Version
+
+from nativepkg.errors import NativepkgError, UnavailableError
+from nativepkg.recipe.library import Library
+from nativepkg.recipe.source import Source
+from nativepkg.recipe.variant import Spec, Variant, describe_cuda, in_range, specifiers
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.index import Index, Listed
+
+_UNVERSIONED = "0"
+
+
+class Wanted(NamedTuple):
+    library: Library
+    sources: tuple[Source, ...]
+    versions: str
+    variant: Variant
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.library.name, self.versions)
+
+    def fitting_sources(self) -> list[Source]:
+        """A source that was asked for by its package's name says for itself whether it is CUDA."""
+        named = len(self.sources) == 1 and self.sources != self.library.sources
+        return [
+            source
+            for source in self.sources
+            if source.when.holds(self.variant)
+            or (
+                named
+                and source.when.holds_but_for_cuda(self.variant)
+                and not (source.when.cuda and self.variant.cuda)
+            )
+        ]
+
+
+class Release(NamedTuple):
+    library: Library
+    source: Source
+    version: str
+    variant: Variant
+    files: tuple[Listed, ...]
+    """Empty for a local folder."""
+
+    @property
+    def location(self) -> Path:
+        """Of a `path` source."""
+        return (
+            self.source.folder / Path(self.source.expanded(self.version, self.variant)).expanduser()
+        )
+
+
+def choose(downloads: Downloads, wanted: Wanted) -> Release:
+    """The newest release of the first source that has one."""
+    for source in wanted.fitting_sources():
+        if release := newest(downloads, wanted, source):
+            return release
+    raise _nothing_fits(downloads, wanted)
+
+
+def newest(downloads: Downloads, wanted: Wanted, source: Source) -> Release | None:
+    if source.kind in ("url", "path"):
+        return addressed(wanted, source)
+    index, platform = downloads.index(source), wanted.variant.platform
+    files = listed(
+        downloads, index, source.target, platform, _both(wanted.versions, source.versions)
+    )
+    for file in files:
+        companions = [
+            _companion(downloads, index, platform, file, name) for name in source.companions
+        ]
+        if None not in companions:
+            rest = (one for found in companions for one in found or ())
+            return Release(wanted.library, source, file.version, wanted.variant, (file, *rest))
+    return None
+
+
+def _both(*ranges: str) -> str:
+    return ",".join(filter(None, ranges))
+
+
+def listed(
+    downloads: Downloads, index: Index, package: str, platform: str, versions: str
+) -> list[Listed]:
+    """The files in a range, the newest first. The network is only asked when memory will not do."""
+    exact = any(Spec("", clause).exact for clause in versions.split(","))
+
+    def fitting(files: list[Listed]) -> list[Listed]:
+        known = {file.version: version for file in files if (version := _parsed(file.version))}
+        allowed = set(specifiers(versions).filter(known))
+        files = [f for f in files if f.version in allowed and (exact or not f.yanked)]
+        files = [f for f in files if not downloads.offline or downloads.at_hand(f)]
+        return sorted(files, key=lambda file: known[file.version], reverse=True)
+
+    remembered = fitting(index.remembered(package, platform, any_age=exact or downloads.offline))
+    if remembered and not downloads.refresh:
+        return remembered
+    return remembered if downloads.offline else fitting(index.live(package, platform))
+
+
+def _parsed(version: str) -> Version | None:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
+
+
+def _companion(
+    downloads: Downloads, index: Index, platform: str, file: Listed, name: str
+) -> list[Listed] | None:
+    """The build of `name` that a conda package depends on: empty if it does not, None if gone."""
+    words = next((d.split() for d in file.depends if d.split()[0] == name), None)
+    if words is None:
+        return []
+    builds = listed(downloads, index, name, platform, f"=={file.version}")
+    same = [build for build in builds if len(words) > 2 and f"-{words[2]}." in build.name]
+    return (same or builds)[:1] or None
+
+
+def addressed(wanted: Wanted, source: Source) -> Release | None:
+    """An address or a path cannot be listed: it holds the release that the recipe or user names."""
+    known = (
+        [source.version] if source.version else [version for version in source.sha256 if version]
+    )
+    if not source.version and (wanted.spec.exact or "{version}" not in source.target):
+        known.append(wanted.spec.exact or _UNVERSIONED)
+    parsed = {version: one for version in known if (one := _parsed(version))}
+    fitting = [v for v in parsed if in_range(v, _both(wanted.versions, source.versions))]
+    if not fitting and (wanted.versions or not source.version):
+        return None
+    version = max(fitting, key=parsed.__getitem__, default=source.version or _UNVERSIONED)
+    release = Release(wanted.library, source, version, wanted.variant, ())
+    sha256 = source.sha256.get(version) or source.sha256.get("")
+    if source.kind == "url":
+        url = source.expanded(version, wanted.variant)
+        name = unquote(urlsplit(url).path.rpartition("/")[2]).replace("\\", "_").replace("/", "_")
+        return release._replace(files=(Listed(name or wanted.library.name, version, sha256, url),))
+    path = release.location
+    if not path.exists():
+        raise NativepkgError(
+            f"`{path}`, the source of {wanted.library.name}, does not exist",
+            f"correct `path` in the recipe in `{source.folder}`",
+        )
+    file = Listed(path.name, version, sha256, path.absolute().as_uri())
+    return release if path.is_dir() else release._replace(files=(file,))
+
+
+def _nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
+    name, variant, fitting = wanted.library.name, wanted.variant, wanted.fitting_sources()
+    if not fitting:
+        offered = "; ".join(dict.fromkeys(map(_describe, wanted.sources))) or "none"
+        return UnavailableError(
+            f"the recipe of {name} has no source for {variant}",
+            f"pass `--search` with a folder that holds it. Its sources serve: {offered}",
+        )
+    if downloads.offline:
+        return UnavailableError(
+            f"{wanted.spec} for {variant} is not in the cache", "run once without `--offline`"
+        )
+    versions = [v for source in fitting for v in _versions(downloads, wanted, source)]
+    help = f"pass `--search` with a folder that holds it, or name one release: `{name}==VERSION`"
+    if versions:
+        help = "there are: " + ", ".join(_around(versions, wanted.spec))
+    elif any(source.kind in ("pypi", "conda") for source in fitting):
+        help = "your package indexes list none at all: check pip's and conda's settings, or pass `--search DIR`"
+    for other in wanted.sources:
+        if other not in fitting and other.when.holds_but_for_cuda(variant) and wanted.spec.exact:
+            if wanted.spec.exact in _versions(downloads, wanted, other):
+                help += f". {wanted.spec.exact} exists for {_describe(other)}: see `--cuda`"
+    return UnavailableError(f"no release of {wanted.spec} exists for {variant}", help)
+
+
+def _versions(downloads: Downloads, wanted: Wanted, source: Source) -> list[str]:
+    if source.kind in ("url", "path"):
+        return list(filter(None, [source.version, *source.sha256]))
+    index = downloads.index(source)
+    files = listed(downloads, index, source.target, wanted.variant.platform, source.versions)
+    return [file.version for file in files]
+
+
+def _around(versions: list[str], spec: Spec, most: int = 12) -> list[str]:
+    """The versions nearest to the one that was asked for, else the newest."""
+    ordered = sorted({v for v in versions if _parsed(v)}, key=Version)
+    asked = _parsed(spec.versions.split(",")[0].lstrip("=<>~!").removesuffix(".*"))
+    below = sum(asked is None or Version(version) < asked for version in ordered)
+    start = max(min(below - most // 2, len(ordered) - most), 0)
+    return ordered[start : start + most]
+
+
+def _describe(source: Source) -> str:
+    when = source.when
+    cuda = {None: None, False: "no CUDA", True: "CUDA"}.get(when.cuda)
+    if isinstance(when.cuda, str):
+        cuda = f"CUDA {describe_cuda(when.cuda_releases)}"
+    return (
+        ", ".join(filter(None, [" or ".join(when.platforms), cuda, when.config])) or "any variant"
+    )
