@@ -66,8 +66,8 @@ class Graph:
         for node in self.libraries:
             if node.state != "absent":
                 _write_library(Path(folder, node.path), node)
-        program = self.program
-        return pe.exe(Path(folder, program.path), imports=program.imports, delay=program.delay)
+        tables = {"imports": self.program.imports, "delay": self.program.delay}
+        return pe.exe(Path(folder, self.program.path), eager=True, **tables)
 
     def _any_case(self, name):
         return self._rng.choice([name, name, name.upper(), name.title()])
@@ -141,7 +141,7 @@ FAULTS = {
 
 def _write_library(path, node):
     tables = {"imports": node.imports, "delay": node.delay, "forwards": node.forwards}
-    # Wine only fails on an absent symbol when it is called, so all are called on loading.
+    # Wine only fails on an absent symbol when it is called, so every loaded module calls all.
     pe.dll(path, exports=node.exports, machine=node.machine, eager=True, **tables)
     if node.state == "truncated":
         path.write_bytes(path.read_bytes()[:1100])

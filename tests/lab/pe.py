@@ -73,7 +73,7 @@ def binary(
     load_flags      DependentLoadFlags
     own_name        the name that it is linked under, if not the file's
     sections        {name: bytes}
-    eager           a library calls its imports as soon as it is loaded
+    eager           under an eager program, an eager library calls its imports once loaded
     link_flags      more arguments for lld-link
     """
     path, delay = Path(path), delay or {}
@@ -94,7 +94,7 @@ def binary(
     }
     inputs = {
         "code.obj": _compile(machine, macros),
-        "imports.lib": _import_library(machine, wanted, program, bool(delay)),
+        "imports.lib": _import_library(machine, wanted, program, bool(delay), eager),
         "data.obj": _data(machine, strings, sections or {}),
         "resources.res": _resources(program, version, description, manifest),
     }
@@ -133,9 +133,10 @@ def _compile(machine, macros):
     return (cached(f"objects/{digest(machine, source)}", fill) / "code.obj").read_bytes()
 
 
-def _import_library(machine, wanted, program, delays):
+def _import_library(machine, wanted, program, delays, eager):
     kernel32 = {"ExitProcess", "GetStdHandle", "WriteFile"} if program else set()
     kernel32 |= {"ExitProcess", "LoadLibraryA", "GetProcAddress"} if delays else set()
+    kernel32 |= {"SleepEx" if program else "QueueUserAPC"} if eager else set()
     prefix = "_" if machine == "x86" else ""
     members = [(f"{prefix}import{number}", *item) for number, item in enumerate(wanted)]
     members += [(f"k_{name}", "KERNEL32.dll", name) for name in sorted(kernel32)]

@@ -25,19 +25,28 @@ KERNEL32(void *, GetStdHandle, int);
 KERNEL32(int, WriteFile, void *, const char *, u32, u32 *, void *);
 KERNEL32(void *, LoadLibraryA, const char *);
 KERNEL32(void *, GetProcAddress, void *, const char *);
+KERNEL32(u32, QueueUserAPC, void(__stdcall *)(word), void *, word);
+KERNEL32(u32, SleepEx, u32, int);
 
 #if PROGRAM
 void start(void) {
     u32 written;
     call_imports();
+#if EAGER
+    while (SleepEx(0, 1)) {}
+#endif
     WriteFile(GetStdHandle(-11), "ok\n", 3, &written, 0);
     ExitProcess(0);
 }
 #endif
 
-#if EAGER
+#if EAGER && !PROGRAM
+/* A delay load is not safe inside the loader, so the calls wait until the program sleeps. */
+static void __stdcall queued(word unused) { call_imports(); }
+
 int __stdcall attach(void *module, u32 reason, void *reserved) {
-    call_imports();
+    void *this_thread = (void *)-2;
+    if (reason == 1) QueueUserAPC(queued, this_thread, 0);
     return 1;
 }
 #endif
