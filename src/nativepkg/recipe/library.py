@@ -11,7 +11,7 @@ from nativepkg.recipe.variant import canonical
 
 SECTIONS = (
     *("format", "package", "about", "library", "source"),
-    *("provides", "loads", "registers", "crash", "singleton"),
+    *("provides", "loads", "registers", "crash", "singleton", "symbols"),
 )
 
 
@@ -22,6 +22,8 @@ class Library:
     about: About
     choose: str
     """How a release is picked when nobody names one: `ask`, `newest`, `cuda` or `toolset`."""
+    main: tuple[str, ...]
+    """Patterns for the roots of a bundle of the library itself; none for all that it provides."""
     supplied_by: str | None
     """`driver` or `python`, for files that the customer's machine brings."""
     brings: tuple[str, ...]
@@ -36,6 +38,7 @@ class Library:
     registers: tuple[knowledge.Registers, ...]
     crashes: tuple[knowledge.Crash, ...]
     singletons: tuple[knowledge.Singleton, ...]
+    symbols: tuple[knowledge.Symbols, ...]
 
     def informed_by(self, other: "Library") -> "Library":
         """A recipe that only says where a known library comes from keeps what is known of it."""
@@ -55,13 +58,14 @@ def parse_library(root: Table) -> Library:
     root.only(*SECTIONS)
     name, version = parse_identity(root)
     table = root.table("library").only(
-        "choose", "supplied_by", "brings", "sdk_variables", "sdk_folders"
+        "choose", "main", "supplied_by", "brings", "sdk_variables", "sdk_folders"
     )
     return Library(
         name=canonical(name),
         folder=root.file.parent,
         about=parse_about(root),
         choose=table.choice("choose", ("ask", "newest", "cuda", "toolset")) or "ask",
+        main=table.strings("main"),
         supplied_by=table.choice("supplied_by", ("driver", "python")),
         brings=table.strings("brings"),
         sdk_variables=table.strings("sdk_variables"),
@@ -72,4 +76,5 @@ def parse_library(root: Table) -> Library:
         registers=tuple(map(knowledge.parse_registers, root.tables("registers"))),
         crashes=tuple(map(knowledge.parse_crash, root.tables("crash"))),
         singletons=tuple(map(knowledge.parse_singleton, root.tables("singleton"))),
+        symbols=tuple(map(knowledge.parse_symbols, root.tables("symbols"))),
     )
