@@ -1,0 +1,209 @@
+"""How two libraries, or two bundles, differ."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nativepkg import platforms
+from nativepkg.archive.entry import Entry, same_content
+from nativepkg.archive.opening import BINARY_SUFFIXES, open_path
+from nativepkg.archive.tree import Tree
+from nativepkg.binary.facts import Binary, DamagedError
+from nativepkg.binary.pe import read_binary
+from nativepkg.errors import NativepkgError
+from nativepkg.loader.graph import Graph
+from nativepkg.loader.modules import Modules, file_name
+from nativepkg.output.exports import ExportChanges, compare_exports
+from nativepkg.recipe.catalog import load_catalog
+from nativepkg.recipe.settings import Settings
+from nativepkg.rules.case import Case
+from nativepkg.rules.inspect import new_world
+from nativepkg.rules.runtimes import runtime_of
+from nativepkg.text import dotted
+
+Facts = dict[str, str | None]
+
+
+class File(NamedTuple):
+    path: str
+    entry: Entry
+
+    def to_json(self) -> dict[str, Any]:
+        return {"path": self.path, "size": self.entry.size}
+
+
+class ImportChange(NamedTuple):
+    library: str
+    a: str | None
+    """`import` or `delay`; None where it is not imported."""
+    b: str | None
+    removed: list[str]
+    added: list[str]
+
+
+class Change(NamedTuple):
+    a: File
+    b: File
+    facts: dict[str, tuple[str | None, str | None]]
+    """Those that differ, of `damage`, `machine`, `version`, `toolset`, `crt`, `signed`,
+    `cubins` and `ptx`."""
+    imports: list[ImportChange]
+    exports: ExportChanges | None
+    """None unless both are binaries."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "a": self.a.to_json(),
+            "b": self.b.to_json(),
+            "facts": {name: {"a": a, "b": b} for name, (a, b) in self.facts.items()},
+            "imports": [change._asdict() for change in self.imports],
+            "exports": self.exports.to_json() if self.exports else None,
+        }
+
+
+class Difference(NamedTuple):
+    sizes: tuple[int, int]
+    removed: list[File]
+    added: list[File]
+    changed: list[Change]
+    unchanged: int
+
+    @property
+    def same(self) -> bool:
+        return not (self.removed or self.added or self.changed)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "same": self.same,
+            "size": {"a": self.sizes[0], "b": self.sizes[1]},
+            "removed": [file.to_json() for file in self.removed],
+            "added": [file.to_json() for file in self.added],
+            "changed": [change.to_json() for change in self.changed],
+            "unchanged": self.unchanged,
+        }
+
+
+def compare(a: Path, b: Path) -> Difference:
+    with open_path(a) as old, open_path(b) as new:
+        if old.only and new.only:
+            one = File(old.only, old.tree.entries[old.only])
+            other = File(new.only, new.tree.entries[new.only])
+            for path, file in ((a, one), (b, other)):
+                if isinstance(damage := _read(file), str):
+                    help = "name two Windows programs or libraries, or two folders or zips"
+                    raise NativepkgError(f"`{path}` {damage}", help)
+            return _difference([], [], [(one, other)], binaries=True)
+        if old.only or new.only:
+            single, bundle = (a, b) if old.only else (b, a)
+            raise NativepkgError(
+                f"`{single}` is one file and `{bundle}` holds many",
+                "name two libraries, or two folders or zips",
+            )
+        return _difference(*_matched(*_aligned(old.tree.entries, new.tree.entries)), binaries=False)
+
+
+def _aligned(a: Mapping[str, Entry], b: Mapping[str, Entry]) -> tuple[Mapping[str, Entry], ...]:
+    """Both sides without their top folders, as far as that makes more paths agree."""
+
+    def shared(sides: tuple[Mapping[str, Entry], ...]) -> int:
+        return len(set(map(str.lower, sides[0])) & set(map(str.lower, sides[1])))
+
+    return max(product(_descents(a), _descents(b)), key=shared)
+
+
+def _descents(entries: Mapping[str, Entry], most: int = 4) -> Iterator[Mapping[str, Entry]]:
+    yield entries
+    tops = {path.partition("/")[:2] for path in entries}
+    if most and len(tops) == 1 and tops.pop()[1]:
+        yield from _descents({p.partition("/")[2]: entry for p, entry in entries.items()}, most - 1)
+
+
+def _matched(
+    a: Mapping[str, Entry], b: Mapping[str, Entry]
+) -> tuple[list[File], list[File], list[tuple[File, File]]]:
+    """What only `a` has, what only `b` has, and the pairs. Letter case is no difference."""
+    respelled = {path.lower(): path for path in b if path not in a}
+    unpaired = dict(b)
+    removed, pairs = [], []
+    for path, entry in a.items():
+        twin = path if path in b else respelled.pop(path.lower(), None)
+        if twin is None:
+            removed.append(File(path, entry))
+        else:
+            pairs.append((File(path, entry), File(twin, unpaired.pop(twin))))
+    return removed, [File(*item) for item in unpaired.items()], pairs
+
+
+def _difference(
+    removed: list[File], added: list[File], pairs: list[tuple[File, File]], *, binaries: bool
+) -> Difference:
+    case = _empty_case()
+    changed = [
+        _change(case, a, b)
+        if binaries or a.path.lower().endswith(BINARY_SUFFIXES)
+        else Change(a, b, {}, [], None)
+        for a, b in pairs
+        if not same_content(a.entry, b.entry)
+    ]
+    sizes = (
+        sum(file.entry.size for file in (*removed, *(a for a, _ in pairs))),
+        sum(file.entry.size for file in (*added, *(b for _, b in pairs))),
+    )
+    return Difference(sizes, removed, added, changed, len(pairs) - len(changed))
+
+
+def _empty_case() -> Case:
+    """Telling C runtimes apart takes the recipes and a system, and no load graph."""
+    world = new_world(Tree(), Modules(load_catalog()), Settings(), platforms.DEFAULT, {})
+    return Case(world, Graph([]), Settings(), platforms.DEFAULT.name)
+
+
+def _read(file: File) -> Binary | str:
+    """The binary, or else what is wrong with it."""
+    try:
+        with file.entry.open() as stream:
+            return read_binary(stream)
+    except DamagedError as error:
+        return str(error)
+
+
+def _change(case: Case, a: File, b: File) -> Change:
+    old, new = _read(a), _read(b)
+    if isinstance(old, str) or isinstance(new, str):
+        before, after = (one if isinstance(one, str) else None for one in (old, new))
+        return Change(a, b, {"damage": (before, after)}, [], None)
+    earlier, later = _facts(case, old), _facts(case, new)
+    facts = {name: (earlier[name], later[name]) for name in later if earlier[name] != later[name]}
+    exports = compare_exports(old.exports, new.exports)
+    return Change(a, b, facts, list(_import_changes(old, new)), exports)
+
+
+def _facts(case: Case, binary: Binary) -> Facts:
+    gpu = binary.gpu
+    return {
+        "machine": binary.machine,
+        "version": dotted(binary.version.release) or None,
+        "toolset": dotted(binary.linker),
+        "crt": runtime_of(case, binary),
+        "signed": "yes" if binary.signed else "no",
+        "cubins": "unknown" if gpu is None else " ".join(gpu.sass) or None,
+        "ptx": "unknown" if gpu is None else " ".join(gpu.ptx) or None,
+    }
+
+
+def _import_changes(a: Binary, b: Binary) -> Iterator[ImportChange]:
+    old, new = _imports(a), _imports(b)
+    for library in sorted({*old, *new}):
+        before, used = old.get(library, (None, set()))
+        after, uses = new.get(library, (None, set()))
+        if (before, used) != (after, uses):
+            yield ImportChange(library, before, after, sorted(used - uses), sorted(uses - used))
+
+
+def _imports(binary: Binary) -> dict[str, tuple[str, set[str]]]:
+    found: dict[str, tuple[str, set[str]]] = {}
+    for item in sorted(binary.imports, key=lambda item: item.delayed):
+        kind = "delay" if item.delayed else "import"
+        found.setdefault(file_name(item.library).lower(), (kind, set()))[1].update(item.symbols)
+    return found
