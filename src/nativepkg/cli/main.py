@@ -23,7 +23,9 @@ COMMANDS = {
 """Each is a module here with `EXAMPLES`, `add_arguments(parser)` and `run(arguments) -> int`."""
 
 _OS_HELP = {
-    errno.ENOSPC: "free some space there, or move the output with `-o` and the cache with NATIVEPKG_CACHE",
+    errno.ENOSPC: (
+        "free some space there, or move the output with `-o` and the cache with NATIVEPKG_CACHE"
+    ),
     errno.EACCES: "check its permissions, and that no running program holds it open",
     errno.EROFS: "choose a folder that can be written, with `-o` or NATIVEPKG_CACHE",
 }

@@ -135,15 +135,16 @@ class Walk:
         """Apply a module's side-by-side manifest to its imports."""
         declared = assemblies.declared_by(module, binary, self.world.tree)
         redirected = assemblies.redirections(declared, module.folder)
-        for name in declared.dependencies:
+        for wanted in declared.dependencies:
+            name = wanted.name
             self.process.assemblies.add(name.lower())
             if self.world.system.has_assembly(name):
                 continue
             need = Need(name, "import", assembly=True)
-            files = assemblies.private_assembly(name, module.folder, self.world.tree)
+            files = assemblies.private_assembly(wanted, module.folder, self.world.tree)
             if files is None and self.world.supply:
                 self.world.supply(module, need, module.folder, self.process.machine)
-                files = assemblies.private_assembly(name, module.folder, self.world.tree)
+                files = assemblies.private_assembly(wanted, module.folder, self.world.tree)
             if files is None:
                 self.process.edges.append(Edge(module, need, scope.at_start, scope.optional))
             redirected |= files or {}
@@ -209,8 +210,9 @@ class Walk:
         known = catalog.known(name)
         if system32 and world.system.has(name, self.process.machine):
             return "system"
+        own_python = self.root.role == "extension" and bool(self.root.later)
         if known and known.library.supplied_by == "python" and self.root.role != "program":
-            return "python"
+            return None if own_python else "python"
         if self.root.role == "extension" and any(
             library.supplied_by == "python" and matches(name, library.brings)
             for library in catalog.libraries.values()
@@ -227,7 +229,7 @@ class Walk:
             return self.root.later, True
         if not flags:
             return scope.folders, True
-        folders = (edge.importer.folder,) if flags & _OWN_FOLDER else ()
+        folders: tuple[str, ...] = (edge.importer.folder,) if flags & _OWN_FOLDER else ()
         if flags & (_PROGRAM_FOLDER | _DEFAULTS):
             folders += self.root.later
         return folders, bool(flags & (_SYSTEM32 | _DEFAULTS))

@@ -65,7 +65,7 @@ class Catalog:
 def load_catalog(*folders: Path) -> Catalog:
     """The built-in libraries, behind those in the given `recipes` folders and in `./recipes`."""
     libraries: dict[str, Library] = {}
-    own = [f for f in dict.fromkeys(f.resolve() for f in (*folders, Path("recipes")))]
+    own = dict.fromkeys(folder.resolve() for folder in (*folders, Path("recipes")))
     built_in = {library.name: library for library in _built_in()}
     for folder in own:
         for library in _libraries(folder) if folder != _built_in_folder() else ():

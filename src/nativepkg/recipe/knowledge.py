@@ -137,6 +137,18 @@ class Singleton:
     """What happens with two runtimes that both export this, if it is fatal."""
 
 
+@dataclass(frozen=True)
+class Symbols:
+    """How to tell from its name that a symbol is one of a file's exports."""
+
+    file: str
+    """A name or a pattern."""
+    namespaces: tuple[str, ...]
+    """C++ namespaces or classes, such as `at::cuda`."""
+    prefixes: tuple[str, ...]
+    """How its C functions start."""
+
+
 def parse_provides(table: Table) -> Provides:
     table.only(
         *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug"),
@@ -210,6 +222,13 @@ def parse_crash(table: Table) -> Crash:
 def parse_singleton(table: Table) -> Singleton:
     table.only("kind", "exports", "aborts")
     return Singleton(table.required("kind"), table.required("exports"), table.string("aborts"))
+
+
+def parse_symbols(table: Table) -> Symbols:
+    table.only("file", "namespaces", "prefixes")
+    if "namespaces" not in table and "prefixes" not in table:
+        raise table.error(None, "`symbols` describes no symbol", 'add namespaces = ["..."]')
+    return Symbols(table.required("file"), table.strings("namespaces"), table.strings("prefixes"))
 
 
 def inner_folder(text: str) -> str:

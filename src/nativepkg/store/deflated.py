@@ -35,8 +35,7 @@ class Deflated(NamedTuple):
 
 def deflate(data: bytes, before: bytes = b"", *, last: bool = True) -> bytes:
     """One block of a stream. It may refer to the data before it, and ends on a byte."""
-    primed = {"zdict": before} if before else {}
-    deflater = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -15, **primed)
+    deflater = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -15, zdict=before)
     return deflater.compress(data) + deflater.flush(
         zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
     )

@@ -164,7 +164,8 @@ class Http:
             except requests.exceptions.SSLError:
                 raise NativepkgError(
                     f"the certificate of `{shown(url)}` cannot be verified",
-                    "name your CA bundle in pip's `cert`, conda's `ssl_verify` or REQUESTS_CA_BUNDLE",
+                    "name your CA bundle in pip's `cert`, conda's `ssl_verify` or "
+                    "REQUESTS_CA_BUNDLE",
                 ) from None
             except ValueError:
                 raise NativepkgError(

@@ -106,7 +106,8 @@ class Packages:
             raise not_cached(file.name)
         raise NativepkgError(
             f"your package indexes do not list `{file.name}`",
-            "check pip's and conda's settings; if upstream withdrew it, delete its entry from the lock file",
+            "check pip's and conda's settings; if upstream withdrew it, delete its entry "
+            "from the lock file",
         )
 
     def _package(self, release: Release, fetched: list[tuple[Path, str]]) -> Package:

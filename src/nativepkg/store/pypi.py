@@ -16,7 +16,10 @@ from nativepkg.store.http import Http, Network, NotFoundError, local_path, shown
 from nativepkg.store.index import Index, Listed, valid_hash
 from nativepkg.text import decode, matches
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_ACCEPT = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
+    "text/html;q=0.1"
+)
 _USUAL_PYTHON = 11
 """Which of a release's wheels is taken must not depend on the Python that runs nativepkg."""
 

@@ -169,7 +169,10 @@ def _nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     if versions:
         help = "there are: " + ", ".join(_around(versions, wanted.spec))
     elif any(source.kind in ("pypi", "conda") for source in fitting):
-        help = "your package indexes list none at all: check pip's and conda's settings, or pass `--search DIR`"
+        help = (
+            "your package indexes list none at all: check pip's and conda's settings, or "
+            "pass `--search DIR`"
+        )
     for other in wanted.sources:
         if other not in fitting and other.when.holds_but_for_cuda(variant) and wanted.spec.exact:
             if wanted.spec.exact in _versions(downloads, wanted, other):

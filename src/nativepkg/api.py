@@ -1,0 +1,104 @@
+"""The public Python interface. It neither prints nor exits.
+
+A bundle that would not start is a result whose `ok` is false. A job that cannot be done raises
+`NativepkgError`, or `OSError` for trouble with the file system. Arguments mean what the flags of
+the same name do, with `libraries` for `--with` and `role` for `--as`.
+"""
+
+from collections.abc import Iterable
+from os import PathLike, fspath
+from pathlib import Path
+
+from nativepkg.errors import NativepkgError
+from nativepkg.output.result import Bundle, BundledFile
+from nativepkg.progress import Progress
+from nativepkg.recipe.settings import settings_from_arguments
+from nativepkg.recipe.variant import parse_spec
+from nativepkg.rules.inspect import open_case
+from nativepkg.rules.judge import judge
+from nativepkg.rules.report import Finding, GpuTargets, ModuleInfo, Report, Requirements, Unchecked
+
+__all__ = [
+    "Bundle",
+    "BundledFile",
+    "Finding",
+    "GpuTargets",
+    "ModuleInfo",
+    "NativepkgError",
+    "Progress",
+    "Report",
+    "Requirements",
+    "Unchecked",
+    "bundle",
+    "check",
+]
+
+_Text = str | PathLike[str]
+_Texts = _Text | Iterable[_Text]
+
+
+def check(
+    path: _Text,
+    *,
+    platform: str | None = None,
+    os: str | None = None,
+    cuda: str | None = None,
+    gpu: _Texts = (),
+    config: str | None = None,
+    role: str | None = None,
+    assume: _Texts = (),
+    against: _Texts = (),
+    allow: _Texts = (),
+    strict: bool = False,
+    offline: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    """Say whether a program, library, folder or zip starts on a clean machine."""
+    settings = settings_from_arguments(
+        platform=platform, os=os, cuda=cuda, gpu=_listed(gpu), config=config, role=role,
+        assume=_listed(assume), against=_listed(against), allow=_listed(allow), strict=strict,
+    )  # fmt: skip
+    with open_case(Path(path), settings, progress or Progress(), offline=offline) as case:
+        return judge(case)
+
+
+def bundle(
+    app: _Text,
+    *,
+    libraries: _Texts = (),
+    search: _Texts = (),
+    name: str | None = None,
+    version: str | None = None,
+    formats: _Texts = ("dir", "zip"),
+    output: _Text = "dist",
+    locked: bool = False,
+    platform: str | None = None,
+    os: str | None = None,
+    cuda: str | None = None,
+    gpu: _Texts = (),
+    config: str | None = None,
+    role: str | None = None,
+    assume: _Texts = (),
+    against: _Texts = (),
+    allow: _Texts = (),
+    strict: bool = False,
+    offline: bool = False,
+    progress: Progress | None = None,
+) -> Bundle:
+    """Vendor what a program or a recipe needs, check it, and write it if it is complete."""
+    from nativepkg.bundle.plan import Request
+    from nativepkg.output.job import Job, run_job
+
+    settings = settings_from_arguments(
+        platform=platform, os=os, cuda=cuda, gpu=_listed(gpu), config=config, role=role,
+        assume=_listed(assume), against=_listed(against), allow=_listed(allow), strict=strict,
+    )  # fmt: skip
+    specs = [parse_spec(text) for text in _listed(libraries)]
+    request = Request(specs, [Path(folder) for folder in _listed(search)], Path(output))
+    kinds = [kind for text in _listed(formats) for kind in text.split(",")]
+    job = Job(fspath(app), settings, request, name, version, kinds, offline, locked)
+    return run_job(job, progress or Progress())
+
+
+def _listed(value: _Texts) -> list[str]:
+    return [fspath(one) for one in ([value] if isinstance(value, str | PathLike) else value)]

@@ -1,0 +1,112 @@
+"""Compiling a recipe's small C program with whichever compiler this machine has."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg import platforms
+from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.errors import NativepkgError
+from nativepkg.files import write_whole
+from nativepkg.progress import Progress
+from nativepkg.recipe.application import Application
+from nativepkg.recipe.variant import Variant
+from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.members import content_of
+from nativepkg.text import decode
+
+
+class Compiler(NamedTuple):
+    name: str
+    command: list[str]
+    output_flag: str = "-o"
+
+
+def compile_program(
+    app: Application,
+    links: Mapping[str, Entry | None],
+    variant: Variant,
+    cache: Cache,
+    progress: Progress,
+) -> None:
+    """Write `[build] program`, unless the same inputs made the file that is there."""
+    assert app.compile
+    program = app.folder / app.compile.program
+    sources = [(app.folder / source).absolute() for source in app.compile.sources]
+    for source in sources:
+        if not source.is_file():
+            raise NativepkgError(
+                f"{app.file}: the source `{source}` does not exist", "correct `sources`"
+            )
+    libraries = {name: entry for name, entry in links.items() if entry}
+    for name in links.keys() - libraries.keys():
+        raise NativepkgError(
+            f"{app.file}: no requirement holds `{name}.lib`",
+            "correct `link`, or add its library to `run`",
+        )
+    headers = sorted({header for source in sources for header in source.parent.glob("*.h")})
+    inputs = [*map(DiskEntry, sources + headers), *libraries.values()]
+    key = key_of(variant, app.compile, [content_of(cache, entry).sha256 for entry in inputs])
+    if program.is_file() and cache.recall("compiled", key) == cache.content(program).sha256:
+        return
+    with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+        arguments = [*map(str, sources), *app.compile.flags]
+        for name, entry in libraries.items():
+            with entry.open() as stream:
+                arguments.append(name + (".dll" if stream.read(2) == b"MZ" else ".lib"))
+            with Path(scratch, arguments[-1]).open("wb") as stream:
+                stream.writelines(entry.chunks())
+        compiler = _working_compiler(variant, Path(scratch))
+        progress.say(f"compiling {program.name} with {compiler.name}")
+        if (failure := _run(compiler, arguments, program.name, Path(scratch))) is not None:
+            lines = [f"{compiler.name} could not build `{program}`", *failure.splitlines()[-20:]]
+            raise NativepkgError("\n".join(lines), "correct the source, or `[build]` in the recipe")
+        write_whole(program, Path(scratch, program.name).read_bytes())
+    cache.record(cache.content(program).sha256, "compiled", key)
+
+
+def _working_compiler(variant: Variant, scratch: Path) -> Compiler:
+    """A clang with no Windows headers or libraries is on many machines, so each is tried first."""
+    (scratch / "probe.c").write_text('#include <stdio.h>\nint main(void) { return puts(""); }\n')
+    for compiler in _compilers(variant):
+        if _run(compiler, ["probe.c"], "probe.exe", scratch) is None:
+            return compiler
+    raise NativepkgError(
+        f"no C compiler for {variant.platform} was found",
+        "install MSVC, clang or MinGW, or nativepkg's `zig` extra: `pip install ziglang`",
+    )
+
+
+def _compilers(variant: Variant) -> Iterator[Compiler]:
+    platform, debug = platforms.named(variant.platform), variant.config == "debug"
+    gnu = ["-g"] if debug else ["-O2", "-s"]
+    undated = "-Wl,--no-insert-timestamp"
+    if shutil.which("cl") and os.environ.get("VSCMD_ARG_TGT_ARCH", "x64") == platform.machine:
+        yield Compiler(
+            "MSVC", ["cl", "/nologo", "/Brepro", *(["/MDd"] if debug else ["/O2", "/MD"])], "/Fe"
+        )
+    if shutil.which("clang") and os.name == "nt":
+        yield Compiler(
+            "clang", ["clang", f"--target={platform.triple}-pc-windows-msvc", "-Wl,/Brepro"]
+        )
+    for name in (f"{platform.triple}-w64-mingw32-gcc", f"{platform.triple}-w64-mingw32-gcc-posix"):
+        if shutil.which(name):
+            yield Compiler("MinGW", [name, *gnu, undated])
+    if shutil.which("clang"):
+        yield Compiler("clang", ["clang", f"--target={platform.triple}-w64-mingw32", *gnu, undated])
+    if importlib.util.find_spec("ziglang"):
+        target = f"{platform.triple.replace('i686', 'x86')}-windows-gnu"
+        yield Compiler("zig", [sys.executable, "-m", "ziglang", "cc", "-target", target, *gnu])
+
+
+def _run(compiler: Compiler, arguments: list[str], output: str, folder: Path) -> str | None:
+    """What the compiler said, if it failed."""
+    command = [*compiler.command, *arguments, compiler.output_flag + output]
+    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return decode(done.stdout, "replace") if done.returncode else None

@@ -1,0 +1,137 @@
+"""Settling on one CUDA release, and on components that match it and each other."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from nativepkg.bundle.sdk import Sdks
+from nativepkg.errors import UnavailableError
+from nativepkg.recipe.variant import (
+    CudaRelease,
+    Variant,
+    canonical,
+    cuda_releases,
+    describe_cuda,
+    in_range,
+)
+from nativepkg.store.packages import Packages
+from nativepkg.store.releases import Wanted, newest
+from nativepkg.store.toolkit import Toolkit, toolkits
+from nativepkg.text import dotted, quoted
+
+Releases = frozenset[CudaRelease]
+
+
+class CudaSet:
+    def __init__(self, packages: Packages, variant: Variant, sdks: Sdks) -> None:
+        self._packages, self._variant, self._sdks = packages, variant, sdks
+        self.releases: Releases = variant.cuda_releases
+        self._label = variant.cuda
+        self._fixed: Sequence[Wanted] = ()
+        self._toolkit: Toolkit | None = None
+
+    def settle(self, names: Mapping[str, Releases], fixed: Sequence[Wanted]) -> None:
+        """Narrow the release down by the closure's names and the components already `fixed`."""
+        self._fixed = fixed
+        if self._label:
+            return
+        releases = cuda_releases("").intersection(*names.values())
+        if not releases:
+            ranges = "; ".join(f"`{name}`: {describe_cuda(one)}" for name, one in names.items())
+            raise UnavailableError(
+                f"no CUDA release has all that is needed ({ranges})",
+                "build the program and all its libraries for one release of CUDA",
+            )
+        if locked := self._locked(releases):
+            self._label, self.releases = locked, cuda_releases(f"=={locked}.*")
+            return
+        reason = f"the names {quoted(names, 3)}" if len(names) > 1 else f"the name {quoted(names)}"
+        for wanted in fixed:
+            if len(_majors(releases)) > 1 and (narrowed := releases & self._built_for(wanted)):
+                releases, reason = narrowed, str(wanted.spec)
+        pinned_down = any(w.versions and any(s.pinned_by for s in w.sources) for w in fixed)
+        sdk = None if pinned_down and len(_majors(releases)) == 1 else self._sdks.cuda()
+        if sdk and (narrowed := releases & cuda_releases(f"=={sdk[0]}.*")):
+            releases, reason = narrowed, sdk[1]
+        if len(_majors(releases)) > 1:
+            raise UnavailableError(
+                "nothing says which CUDA release it is for, and its name is the same in several",
+                "pass the release that you built with, as in `--cuda 12.6`",
+            )
+        self.releases = releases
+        self._label = dotted(min(releases)) if len(releases) == 1 else str(min(releases)[0])
+        self._packages.downloads.progress.say(
+            f"using CUDA {describe_cuda(releases)}, going by {reason}"
+        )
+
+    def _locked(self, releases: Releases) -> str | None:
+        """The lock's release, unless the closure or the requirements have moved on from it."""
+        pins = {pin.name: pin for pin in self._packages.pins if pin.cuda}
+        label = max((pin.cuda or "" for pin in pins.values()), key=len, default=None)
+        holds = all(
+            in_range(pins[wanted.library.name].version, wanted.versions)
+            for wanted in self._fixed
+            if wanted.library.name in pins
+        )
+        if label and holds and releases & cuda_releases(f"=={label}.*"):
+            return label
+        self._packages.pins = [pin for pin in self._packages.pins if not pin.cuda]
+        return None
+
+    def _built_for(self, wanted: Wanted) -> Releases:
+        self._packages.require_unlocked(str(wanted.spec))
+        downloads = self._packages.downloads
+        sources = (source for source in wanted.sources if newest(downloads, wanted, source))
+        return frozenset(release for source in sources for release in source.when.cuda_releases)
+
+    def matching(self, wanted: Wanted) -> Wanted:
+        """What is wanted, for this CUDA release and in the version that belongs to it."""
+        wanted = wanted._replace(variant=self._variant._replace(cuda=self._label))
+        source = next((one for one in wanted.fitting_sources() if one.pinned_by), None)
+        if source is None or wanted.spec.exact or self._packages.pinned(wanted):
+            return wanted
+        self._packages.require_unlocked(f"{wanted.spec} for {wanted.variant}")
+        toolkit = self._toolkit = self._toolkit or self._choose_toolkit(wanted)
+        pin = toolkit.pins.get(canonical(source.target))
+        if pin is None or not in_range(pin, wanted.versions):
+            return wanted
+        return Wanted(
+            wanted.library,
+            wanted.sources,
+            f"=={pin}",
+            wanted.variant._replace(cuda=toolkit.version),
+        )
+
+    def _choose_toolkit(self, wanted: Wanted) -> Toolkit:
+        """The newest set that agrees with what is fixed, else the newest."""
+        label = self._label or ""
+        fallback = None
+        for toolkit in toolkits(self._packages, wanted, self.releases):
+            if label.count(".") == 2 and toolkit.version != label:
+                continue
+            fallback = fallback or toolkit
+            if all(_agrees(toolkit, one) for one in self._fixed):
+                fallback = toolkit
+                break
+        if fallback is None:
+            offline = self._packages.downloads.offline
+            raise UnavailableError(
+                f"no set of CUDA {label} packages "
+                + ("is in the cache" if offline else "is listed"),
+                ("run once without `--offline`" if offline else "check the release")
+                + (
+                    f", name the version with `--with {wanted.library.name}==VERSION`, or "
+                    "pass `--search DIR`"
+                ),
+            )
+        self._packages.downloads.progress.say(
+            f"taking CUDA libraries from the set of CUDA {fallback.version}"
+        )
+        return fallback
+
+
+def _agrees(toolkit: Toolkit, wanted: Wanted) -> bool:
+    pins = (toolkit.pins.get(canonical(source.target)) for source in wanted.sources)
+    return all(in_range(pin, wanted.versions) for pin in pins if pin)
+
+
+def _majors(releases: Iterable[CudaRelease]) -> set[int]:
+    return {major for major, _ in releases}

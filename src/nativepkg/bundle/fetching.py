@@ -1,0 +1,235 @@
+"""Fetching what was asked for, and what is still missing where the choice is safe."""
+
+from collections.abc import Iterable, Sequence
+
+from nativepkg import platforms
+from nativepkg.bundle.cuda import CudaSet, Releases
+from nativepkg.bundle.places import Place, package_place
+from nativepkg.bundle.sdk import Sdks
+from nativepkg.bundle.supplier import Supplier
+from nativepkg.errors import NativepkgError, UnavailableError
+from nativepkg.loader.graph import Graph
+from nativepkg.recipe.catalog import Catalog, Known
+from nativepkg.recipe.library import Library
+from nativepkg.recipe.variant import Spec, Variant, describe_cuda
+from nativepkg.rules.case import Hint
+from nativepkg.rules.runtimes import toolset_of
+from nativepkg.store.packages import Package, Packages
+from nativepkg.store.releases import Release, Wanted
+from nativepkg.text import dotted, quoted
+
+_Missing = dict[str, Known]
+"""By the name that is asked for."""
+
+
+class Fetcher:
+    def __init__(
+        self, supplier: Supplier, packages: Packages, catalog: Catalog, variant: Variant, sdks: Sdks
+    ) -> None:
+        self._supplier, self._packages, self._catalog, self._variant = (
+            supplier,
+            packages,
+            catalog,
+            variant,
+        )
+        self._say = packages.downloads.progress.say
+        self._cuda = CudaSet(packages, variant, sdks)
+        self._asked: dict[str, Wanted] = {}
+        self._tried: set[str] = set()
+        self.opened: list[Package] = []
+        self.hints: dict[str, Hint] = {}
+
+    def ask(self, specs: Iterable[Spec]) -> None:
+        """Of two specs for one library, the later wins. Some wait until the closure is known."""
+        for spec in specs:
+            library, sources = self._catalog.named(spec.name)
+            self._asked[library.name] = Wanted(library, sources, spec.versions, self._variant)
+        waiting = {
+            n
+            for n, w in self._asked.items()
+            if w.library.choose in ("cuda", "toolset") and w.library.provides
+        }
+        self._supplier.awaited = waiting
+        self._open([self._packages.release(w) for n, w in self._asked.items() if n not in waiting])
+
+    def now(self, spec: Spec) -> Place:
+        """A library that was asked for, without waiting for a closure."""
+        library, _ = self._catalog.named(spec.name)
+        if library.name in self._supplier.awaited:
+            wanted = self._asked[library.name]
+            if library.choose == "cuda":
+                self._cuda.settle({}, [wanted])
+                wanted = self._cuda.matching(wanted)
+            self._open([self._packages.release(wanted)])
+        return next(
+            p for p in self._supplier.named if p.package and p.package.release.library is library
+        )
+
+    def unused(self, used: set[Place | None]) -> list[Spec]:
+        taken = {place.package.pin.name for place in used if place and place.package}
+        return [wanted.spec for name, wanted in self._asked.items() if name not in taken]
+
+    def _open(self, releases: Sequence[Release]) -> list[Place]:
+        places = []
+        for package in self._packages.open(releases):
+            name = package.pin.name
+            self.opened.append(package)
+            self._supplier.awaited.discard(name)
+            places.append(package_place(package))
+            (self._supplier.named if name in self._asked else self._supplier.chosen).append(
+                places[-1]
+            )
+        return places
+
+    def widen(self, graph: Graph) -> bool:
+        """Bring more places in reach for what the graph misses. False once there are no more."""
+        missing: dict[str, _Missing] = {}
+        for process in graph.processes:
+            for edge in process.edges:
+                known = self._catalog.known(edge.need.library)
+                if known and edge.is_missing and self._supplier.wants(edge.need):
+                    key = (
+                        process.machine if known.library.choose == "toolset" else known.library.name
+                    )
+                    usable = (
+                        known.provides.fetchable or known.library.name in self._supplier.awaited
+                    )
+                    if usable and known.library.choose != "ask" and key not in self._tried:
+                        missing.setdefault(key, {})[edge.need.library] = known
+        runtimes = {
+            key: names for key, names in missing.items() if _library(names).choose == "toolset"
+        }
+        # The runtime comes last, when every toolset in the closure is known.
+        others = {key: names for key, names in missing.items() if key not in runtimes}
+        self._tried.update(others or runtimes)
+        if others:
+            self._open(
+                list(filter(None, (self._release(graph, names) for names in others.values())))
+            )
+        for machine, names in ({} if others else runtimes).items():
+            if place := self._runtime(graph, machine, names):
+                self._supplier.runtimes[machine] = place
+        return bool(missing)
+
+    def _release(self, graph: Graph, names: _Missing) -> Release | None:
+        library = _library(names)
+        asked = self._asked.get(library.name)
+        present = self._present(graph)
+        ranges = ",".join(
+            dict.fromkeys(filter(None, (k.provides.versions for k in names.values())))
+        )
+        wanted = asked or Wanted(library, library.sources, ranges, self._variant)
+        if not asked and library.name in present and next(iter(names.values())).provides.family:
+            wanted = present[library.name]
+        try:
+            if library.choose == "cuda":
+                fixed = [w for w in self._asked.values() if w.library.choose == "cuda"]
+                self._cuda.settle(self._cuda_names(graph), [*fixed, *present.values()])
+                self._refuse_other_cuda(names)
+                wanted = self._cuda.matching(wanted)
+            release = self._packages.release(wanted)
+        except UnavailableError as error:
+            if asked:
+                raise NativepkgError(f"{asked.spec}: {error.message}", error.help) from None
+            self._hint(names, error)
+            return None
+        if not asked:
+            self._say(f"chose {library.name} {release.version} for {quoted(names)}")
+        absent = Hint(
+            f"{library.name} {release.version} has no such file",
+            f"name another release: `--with {library.name}==VERSION`",
+        )
+        self.hints |= dict.fromkeys(map(str.lower, names), absent)
+        return release
+
+    def _hint(self, names: Iterable[str], error: NativepkgError) -> None:
+        self.hints |= dict.fromkeys(map(str.lower, names), Hint(error.message, error.help))
+
+    def _present(self, graph: Graph) -> dict[str, Wanted]:
+        """The releases of the CUDA components that were found in folders."""
+        fetched = {package.pin.name for package in self.opened}
+        found = {}
+        for module in graph.modules:
+            if module.known and module.binary and (release := module.binary.version.release):
+                library = module.known.library
+                if (
+                    library.choose == "cuda"
+                    and library.name not in fetched
+                    and module.known.provides.fetchable
+                ):
+                    versions = f"=={dotted(release)}" + (".*" if len(release) < 4 else "")
+                    found[library.name] = Wanted(library, library.sources, versions, self._variant)
+        return found
+
+    def _cuda_names(self, graph: Graph) -> dict[str, Releases]:
+        needs = (edge.need.library for _, edge in graph.edges() if self._supplier.wants(edge.need))
+        known = ((name, self._catalog.known(name)) for name in needs)
+        ranges = {name: one.provides.cuda_releases(name) for name, one in known if one}
+        return {name: releases for name, releases in ranges.items() if releases}
+
+    def _refuse_other_cuda(self, names: _Missing) -> None:
+        for name, known in names.items():
+            releases = known.provides.cuda_releases(name)
+            if releases and not releases & self._cuda.releases:
+                raise UnavailableError(
+                    f"`{name}` is from CUDA {describe_cuda(releases)}, "
+                    f"and the bundle is for CUDA {describe_cuda(self._cuda.releases)}",
+                    "pass the `--cuda` that the program and its libraries were built for",
+                )
+
+    def _runtime(self, graph: Graph, machine: str, names: _Missing) -> Place | None:
+        """One place with all of the runtime, at least as new as the newest toolset that uses it."""
+        library = _library(names)
+        importers = (e.importer for _, e in graph.edges() if e.need.library in names)
+        floor = max((toolset_of(importer.binary) for importer in importers), default=())
+        platform = platforms.of_machine(machine)
+        variant = self._variant._replace(platform=platform.name if platform else machine)
+        for place in self._supplier.named:
+            if place.package and place.package.release.library is library:
+                return place
+        if asked := self._asked.get(library.name):
+            return self._open([self._packages.release(asked._replace(variant=variant))])[0]
+        older = None
+        # Copies inside other libraries' packages come without the runtime's licence.
+        for place in (one for one in self._supplier.places() if not one.package):
+            release = self._runtime_release(place, machine, names)
+            if release == () or (release and release[:2] >= floor):
+                return place
+            if release:
+                older = older or place
+                self._say(
+                    f"passed over the runtime {dotted(release[:3])} in {place.origin}: "
+                    f"toolset {dotted(floor)} needs a newer one"
+                )
+        for versions in (f">={dotted(floor)}" if floor else "", *([] if older else [""])):
+            try:
+                chosen = self._packages.release(Wanted(library, library.sources, versions, variant))
+            except UnavailableError as error:
+                self._hint(names, error)
+                continue
+            why = f"toolset {dotted(floor)}" if floor else quoted(names)
+            self._say(f"chose {library.name} {chosen.version} for {why}")
+            return self._open([chosen])[0]
+        return older
+
+    def _runtime_release(
+        self, place: Place, machine: str, names: Iterable[str]
+    ) -> tuple[int, ...] | None:
+        """The oldest version among these files and what they import; None if one is not there."""
+        waiting, releases = [name.lower() for name in names], {}
+        while waiting:
+            name = waiting.pop()
+            binaries = map(self._supplier.binary, place.find(name))
+            binary = next((one for one in binaries if one and one.machine == machine), None)
+            if binary is None:
+                return None
+            releases[name] = binary.version.file
+            for item in binary.imports:
+                known = self._catalog.known(item.library)
+                if known and known.library.choose == "toolset" and not item.delayed:
+                    waiting += [] if item.library.lower() in releases else [item.library.lower()]
+        return min(filter(None, releases.values()), default=())
+
+
+def _library(names: _Missing) -> Library:
+    return next(iter(names.values())).library

@@ -1,0 +1,97 @@
+"""The licence text of every library that is shipped."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from nativepkg.archive.entry import DiskEntry, MemoryEntry
+from nativepkg.bundle.places import Found, Place
+from nativepkg.bundle.shipment import Item, Shipment
+from nativepkg.progress import Progress
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.recipe.library import Library
+from nativepkg.text import base_name, folder_of, matches
+
+FOLDER = "licenses"
+_NAMES = ("licen?e*", "copying*", "notice*", "eula*", "thirdpartynotices*")
+_IN_PACKAGES = (
+    *(f"{folder}{name}" for folder in ("", "*/") for name in _NAMES),
+    "*.dist-info/licenses/**",
+    "info/licenses/**",
+)
+_INNER_FOLDERS = ("bin", "lib", "x64", "x86", "arm64", "x86_64")
+
+
+def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> None:
+    owners: dict[str, tuple[Library | None, Place]] = {}
+    for item in list(shipment.items.values()):
+        known, place = catalog.known(base_name(item.path)), item.place
+        if place is None or item.kind == "data":
+            continue
+        if place.package:
+            owners.setdefault(place.package.pin.name, (place.package.release.library, place))
+        if known:
+            owners.setdefault(known.library.name, (known.library, place))
+        elif (
+            not place.package
+            and not place.is_own
+            and all(place is not p for _, p in owners.values())
+        ):
+            owners[PurePosixPath(item.path).stem] = (None, place)
+    for name, (library, place) in owners.items():
+        texts = list(_texts(name, library, place))
+        if library and not texts:
+            texts = [_pointer(library)]
+            progress.say(f"found no licence text for {name}: add it to `data` before you ship")
+        for item in texts:
+            if shipment.tree.find(item.path) is None:
+                item.kind, item.reason = "licence", f"the licence of {name}"
+                shipment.add(item)
+
+
+def _texts(name: str, library: Library | None, place: Place) -> Iterator[Item]:
+    package = place.package
+    if (
+        package
+        and library
+        and library is not package.release.library
+        and library.about.license_text
+    ):
+        paths = []
+    elif package:
+        patterns = package.release.library.about.license_file or _IN_PACKAGES
+        paths = [
+            path
+            for path in package.tree.entries
+            if matches(path, patterns) and not path.endswith(".py")
+        ]
+    else:
+        paths = [] if place.is_own else _beside(place)
+    for found in (Found(place, path) for path in paths):
+        inner = found.path.partition("/licenses/")[2] or base_name(found.path)
+        yield Item(f"{FOLDER}/{name}/{inner}", found.entry, found.origin, found.source)
+    for text in library.about.license_text if library and not paths else ():
+        assert library
+        origin = f"the recipe of {name}"
+        file = library.folder / text
+        yield Item(f"{FOLDER}/{name}/{file.name}", DiskEntry(file), origin, origin)
+
+
+def _beside(place: Place) -> list[str]:
+    """In the folder of the DLLs, or at the top of the SDK whose `bin` that is."""
+    folders = [place.folders[0]]
+    if base_name(folders[0]).lower() in _INNER_FOLDERS:
+        folders.append(folder_of(folders[0]))
+    paths = (path for folder in folders for path in place.tree.files_in(folder))
+    return [path for path in paths if matches(base_name(path), _NAMES)]
+
+
+def _pointer(library: Library) -> Item:
+    about = library.about
+    lines = [
+        f"This bundle holds files of {library.name}.",
+        f"Their licence is {about.license or 'not stated in its recipe'}. Its text did "
+        "not come with them.",
+        *filter(None, [about.home]),
+    ]
+    text = MemoryEntry("".join(f"{line}\n" for line in lines).encode())
+    return Item(f"{FOLDER}/{library.name}/NOTICE.txt", text, "nativepkg", "nativepkg")

@@ -1,0 +1,68 @@
+"""The folders and packages that libraries are taken from."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.tree import Neighbourhood, Tree
+from nativepkg.store.packages import Package
+from nativepkg.text import base_name, join, matches
+
+_USUAL_FOLDERS = ("", "bin", "lib", "bin/x64")
+
+
+@dataclass(eq=False)
+class Place:
+    tree: Tree
+    folders: Sequence[str]
+    origin: str
+    """For the manifest, so without a path of this machine."""
+    root: Path | None = None
+    package: Package | None = None
+    is_own: bool = False
+    """It holds the user's own build."""
+
+    def find(self, name: str, below: Sequence[str] = ("",)) -> Iterator["Found"]:
+        """`below` names subfolders, which may also hang off the folder above, as from `bin/..`."""
+        for folder in self.folders:
+            for sub in below:
+                for start in (folder, posixpath.dirname(folder)) if sub else (folder,):
+                    if path := self.tree.find(join(join(start, sub), name)):
+                        yield Found(self, path)
+
+    def names(self, pattern: str) -> list[str]:
+        names = (base_name(path) for folder in self.folders for path in self.tree.files_in(folder))
+        return [name for name in dict.fromkeys(names) if matches(name, [pattern])]
+
+
+class Found(NamedTuple):
+    place: Place
+    path: str
+
+    @property
+    def entry(self) -> Entry:
+        return self.place.tree.entries[self.path]
+
+    @property
+    def origin(self) -> str:
+        archive = self.place.package.file_of.get(self.path) if self.place.package else None
+        return f"{self.place.origin} ({archive})" if archive else self.place.origin
+
+    @property
+    def source(self) -> str:
+        """The origin in full, for the person who runs the command."""
+        return f"{self.origin} ({self.place.root / self.path})" if self.place.root else self.origin
+
+
+def folder_place(folder: Path, origin: str, *, is_own: bool = False, deep: bool = False) -> Place:
+    """With `deep`, the folder may be the top of an SDK whose DLLs lie in `bin` or `lib`."""
+    folder = folder.resolve()
+    folders = [join(folder.name, sub) for sub in (_USUAL_FOLDERS if deep else ("",))]
+    return Place(Neighbourhood(folder.parent), folders, origin, folder.parent, is_own=is_own)
+
+
+def package_place(package: Package) -> Place:
+    return Place(package.tree, package.library_folders(), str(package.pin), package=package)

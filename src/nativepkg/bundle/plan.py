@@ -1,0 +1,229 @@
+"""Planning a bundle: gather its roots, close them over what they load, and judge the result."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.bundle import licences
+from nativepkg.bundle.fetching import Fetcher
+from nativepkg.bundle.places import Found, Place, folder_place
+from nativepkg.bundle.roots import Roots
+from nativepkg.bundle.sdk import Sdks
+from nativepkg.bundle.shipment import Item, Shipment
+from nativepkg.bundle.subject import Subject
+from nativepkg.bundle.supplier import Supplier
+from nativepkg.errors import NativepkgError
+from nativepkg.loader.graph import Graph
+from nativepkg.loader.modules import Modules
+from nativepkg.loader.roots import Declared, binaries_in, load_graph
+from nativepkg.loader.system import system
+from nativepkg.platforms import named
+from nativepkg.recipe.application import Pattern
+from nativepkg.recipe.lock import Pin
+from nativepkg.recipe.settings import Settings
+from nativepkg.recipe.variant import Spec, Variant
+from nativepkg.rules.case import Case
+from nativepkg.rules.inspect import new_world
+from nativepkg.rules.judge import judge
+from nativepkg.rules.report import Report
+from nativepkg.store.hosts import hosted_libraries
+from nativepkg.store.packages import Packages
+from nativepkg.text import base_name, dotted, folder_of
+
+_REASONS = {
+    "import": "imported by {}",
+    "delay": "delay-loaded by {}",
+    "forward": "the target of forwarders in {}",
+    "runtime": "loaded by name by {}",
+}
+
+
+class Request(NamedTuple):
+    """What the caller adds to the recipe."""
+
+    specs: Sequence[Spec]
+    search: Sequence[Path]
+    output: Path
+
+
+@dataclass
+class Plan:
+    items: list[Item]
+    report: Report
+    pins: tuple[Pin, ...]
+    version: str | None
+    """Of the library, or from the first program's version resource."""
+
+
+class Planner:
+    def __init__(
+        self,
+        subject: Subject,
+        modules: Modules,
+        settings: Settings,
+        variant: Variant,
+        request: Request,
+        packages: Packages,
+    ) -> None:
+        self._subject, self._app = subject, subject.application
+        self._modules, self._settings, self._variant, self._request = (
+            modules,
+            settings,
+            variant,
+            request,
+        )
+        self._packages, self._progress = packages, packages.downloads.progress
+        self._shipment = Shipment()
+        self._roots = Roots(self._app, self._shipment, request.output)
+
+    def plan(self, stack: ExitStack) -> Plan:
+        app, catalog, shipment = self._app, self._subject.catalog, self._shipment
+        if not app.programs and not app.compile and not self._subject.library:
+            raise NativepkgError(
+                f"{app.file}: the recipe names no program",
+                'add [bundle] with programs = ["build/app.exe"]',
+            )
+        programs = app.programs or (
+            (Pattern(app.compile.program, "", str(app.file)),) if app.compile else ()
+        )
+        if not app.compile:
+            self._roots.add_own_files(programs)
+        first = app.folder / folder_of(programs[0].glob) if programs else app.folder
+        sdks = Sdks(next(iter(self._roots.folders), first), catalog)
+        supplier = Supplier(
+            shipment, self._modules, system(self._settings.os or "win10"), sdks, app.exclude
+        )
+        supplier.local = [_search_place(folder) for folder in (*self._request.search, *app.search)]
+        fetcher = Fetcher(supplier, self._packages, catalog, self._variant, sdks)
+        fetcher.ask([*app.requirements, *self._request.specs])
+        if app.compile:
+            self._compile(supplier, fetcher)
+            self._roots.add_own_files(programs)
+        if self._subject.library:
+            self._roots.add_library(fetcher.now(self._subject.library))
+        homes = (shipment.items[path].place for path in shipment.of_kind("program"))
+        supplier.local += [place for place in dict.fromkeys(homes) if place and place.is_own]
+        self._roots.add_included(supplier)
+
+        offline = self._packages.downloads.offline
+        hosted = hosted_libraries(
+            self._settings.against, catalog, self._variant, stack, self._progress, offline=offline
+        )
+        self._world = new_world(
+            shipment.tree, self._modules, self._settings, named(self._variant.platform), hosted
+        )
+        self._world.supply = supplier
+        roots = binaries_in(shipment.tree)
+        while fetcher.widen(self._graph(roots)):
+            pass
+        self._world.supply = None  # From here on, only the planned files count.
+        graph = self._graph(binaries_in(shipment.tree))
+        self._explain(graph)
+        licences.add_licences(shipment, catalog, self._progress)
+        report = self._judge(graph, supplier, fetcher)
+        if report.ok and app.sign:
+            self._sign(graph, stack)
+            report = self._judge(self._graph(binaries_in(shipment.tree)), supplier, fetcher)
+        for spec in fetcher.unused({item.place for item in shipment.items.values()}):
+            self._progress.say(
+                f"nothing needs {spec}: if the program loads it by name, list its DLL "
+                "under `include`"
+            )
+        pins = tuple(sorted((package.pin for package in fetcher.opened), key=str))
+        items = sorted(shipment.items.values(), key=lambda item: item.path)
+        return Plan(items, report, pins, self._version(pins))
+
+    def _compile(self, supplier: Supplier, fetcher: Fetcher) -> None:
+        from nativepkg.build.compile import compile_program
+
+        app = self._app
+        assert app.compile
+        for spec in app.requirements:
+            fetcher.now(spec)
+
+        def import_library(name: str) -> Found | None:
+            candidates = (
+                f
+                for p in supplier.places()
+                for suffix in (".lib", ".dll")
+                for f in p.find(name + suffix)
+            )
+            return next(candidates, None)
+
+        links = {
+            name: found and found.entry
+            for name in app.compile.link
+            for found in [import_library(name)]
+        }
+        compile_program(app, links, self._variant, self._packages.downloads.cache, self._progress)
+
+    def _graph(self, candidates: Sequence[str]) -> Graph:
+        declared = Declared(
+            self._shipment.of_kind("program"),
+            self._shipment.of_kind("plugin"),
+            self._roots.included,
+        )
+        return load_graph(
+            self._world, candidates, declared, as_plugin=self._settings.role == "plugin"
+        )
+
+    def _explain(self, graph: Graph) -> None:
+        """Record why each library is there."""
+        included = {path.lower() for path in self._roots.included}
+        for process in graph.processes:
+            for module, edge in process.via.items():
+                item = None if module.host else self._shipment.items[module.path]
+                if item and not item.kind and item.path.lower() in included:
+                    item.kind, item.reason = "included", "included by the recipe"
+                elif item and edge and not item.kind:
+                    item.kind, item.needed_by = edge.need.kind, edge.importer.path
+                    item.reason = _REASONS[item.kind].format(edge.importer.name)
+        for item in self._shipment.items.values():
+            item.kind = item.kind or "data"
+
+    def _judge(self, graph: Graph, supplier: Supplier, fetcher: Fetcher) -> Report:
+        items = self._shipment.items
+        origins = {
+            path: item.source
+            for path, item in items.items()
+            if item.kind != "program" or (item.place and item.place.package)
+        }
+        return judge(
+            Case(
+                self._world,
+                graph,
+                self._settings,
+                self._variant.platform,
+                origins=origins,
+                hints=fetcher.hints,
+                excluded=self._app.exclude,
+                beside_origin=supplier.beside_origin,
+            )
+        )
+
+    def _sign(self, graph: Graph, stack: ExitStack) -> None:
+        import tempfile
+
+        from nativepkg.bundle.signing import own_binaries, sign
+
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nativepkg-")))
+        own = own_binaries(self._shipment, graph)
+        sign(self._shipment, own, self._app.sign, self._app.folder, scratch, self._progress)
+
+    def _version(self, pins: Sequence[Pin]) -> str | None:
+        if self._subject.library:
+            return next(pin.version for pin in pins if pin.name == self._app.name)
+        first = self._shipment.items[self._shipment.of_kind("program")[0]]
+        binary, _ = self._modules.facts(base_name(first.path), first.entry)
+        release = binary.version.file if binary else ()
+        return dotted(release if release[3] else release[:3]) if any(release) else None
+
+
+def _search_place(folder: Path) -> Place:
+    if not folder.is_dir():
+        raise NativepkgError(
+            f"the search folder `{folder}` is not a folder", "name a folder that holds DLLs"
+        )
+    return folder_place(folder, "a search folder", deep=True)

@@ -1,0 +1,107 @@
+"""The files that a recipe names itself: programs, plugins, data, and libraries forced in."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.opening import BINARY_SUFFIXES
+from nativepkg.bundle import licences
+from nativepkg.bundle.patterns import expand
+from nativepkg.bundle.places import Place, folder_place
+from nativepkg.bundle.shipment import Item, Shipment
+from nativepkg.bundle.supplier import Supplier
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe import manifest
+from nativepkg.recipe.application import Application, Pattern
+from nativepkg.text import folder_of, join, matches
+
+
+class Roots:
+    def __init__(self, application: Application, shipment: Shipment, output: Path) -> None:
+        self._app, self._shipment, self._output = application, shipment, output
+        self.folders: dict[Path, Place] = {}
+        """The folders of the user's own binaries, the first program's first."""
+        self.included: list[str] = []
+        """Where the libraries that are forced in belong."""
+
+    def add_own_files(self, programs: Sequence[Pattern]) -> None:
+        app = self._app
+        texts = [
+            Pattern(glob, f"{licences.FOLDER}/{app.name}", str(app.file))
+            for glob in app.about.license_file
+        ]
+        for kind, patterns in (
+            ("program", programs),
+            ("plugin", app.plugins),
+            ("data", app.data),
+            ("licence", texts),
+        ):
+            for pattern in patterns:
+                for path, entry in expand(pattern, app.folder, self._output).items():
+                    is_code = path.lower().endswith(BINARY_SUFFIXES) or _starts_like_code(
+                        entry, kind
+                    )
+                    self._add_own(path, entry, "data" if kind == "plugin" and not is_code else kind)
+
+    def _add_own(self, path: str, entry: DiskEntry, kind: str) -> None:
+        if path.lower() == manifest.FILE_NAME:
+            raise NativepkgError(
+                f"`{entry.path}` has the name of the bundle's manifest", "leave it out of `data`"
+            )
+        folder, place = entry.path.parent, None
+        if kind != "data" or path.lower().endswith(BINARY_SUFFIXES):
+            if folder not in self.folders:
+                self.folders[folder] = folder_place(folder, "the program's folder", is_own=True)
+            place = self.folders[folder]
+        reason = {
+            "program": "a program",
+            "plugin": "a plugin",
+            "licence": "the program's licence",
+        }.get(kind, kind)
+        self._shipment.add(
+            Item(path, entry, "the application", str(entry.path), kind, place, reason=reason)
+        )
+
+    def add_library(self, place: Place) -> None:
+        assert place.package
+        library = place.package.release.library
+        provided = [
+            pattern for group in library.provides if group.fetchable for pattern in group.patterns
+        ]
+        for name in place.names("*.dll"):
+            if matches(name, library.main or provided or ["*"]):
+                self._shipment.take(name, next(place.find(name)), "program", "the library itself")
+        if not self._shipment.items:
+            raise NativepkgError(
+                f"{place.origin} holds no DLL of its own", "bundle a program that uses it"
+            )
+
+    def add_included(self, supplier: Supplier) -> None:
+        """`include` takes a library's name, a pattern for names, or a path."""
+        home = folder_of(self._shipment.of_kind("program")[0])
+        for item in self._app.include:
+            if "/" in item or (self._app.folder / item).is_file():
+                files = expand(
+                    Pattern(item, home, str(self._app.file)), self._app.folder, self._output
+                )
+                for path, entry in files.items():
+                    self._add_own(path, entry, "included")
+                self.included += files
+            elif re.search("[*?]", item):
+                names = [name for place in supplier.places() for name in place.names(item)]
+                if not names:
+                    raise NativepkgError(
+                        f"{self._app.file}: `{item}` in `include` matches no library",
+                        "add its folder to `search`, or name each file",
+                    )
+                self.included += [join(home, name) for name in dict.fromkeys(names)]
+            else:
+                self.included.append(join(home, item))
+
+
+def _starts_like_code(entry: DiskEntry, kind: str) -> bool:
+    if kind != "plugin":
+        return False
+    with entry.open() as stream:
+        return stream.read(2) == b"MZ"

@@ -1,0 +1,89 @@
+"""The SDKs that a program was built against, from its CMake cache and the environment."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from nativepkg.bundle.places import Place, folder_place
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.recipe.library import Library
+from nativepkg.text import decode, matches
+
+_CACHE_LINE = re.compile(r"^([\w.-]+):\w+=(.+)$", re.MULTILINE)
+_CUDA_VARIABLES = ("CUDAToolkit_VERSION", "CMAKE_CUDA_COMPILER_VERSION", "CUDA_VERSION")
+_CUDA_MARKS = {
+    "build-version": r"\+cu(\d\d)(\d)",
+    "version.json": r'"cuda"\s*:\s*\{[^}]*"version"\s*:\s*"(\d+)\.(\d+)',
+    "version.txt": r"CUDA Version (\d+)\.(\d+)",
+}
+_MOST_LEVELS = 3
+"""How far above the path in a variable an SDK's top may be, as above `share/cmake/Torch`."""
+
+
+class Sdks:
+    def __init__(self, program_folder: Path, catalog: Catalog) -> None:
+        self._start = program_folder.resolve()
+        # A libtorch for CUDA holds its own CUDA, which must win over the toolkit's.
+        self._libraries = sorted(catalog.libraries.values(), key=lambda one: one.choose != "ask")
+
+    @cached_property
+    def _cmake(self) -> dict[str, str]:
+        for folder in (self._start, *self._start.parents):
+            if os.path.isfile(cache := folder / "CMakeCache.txt"):
+                return dict(_CACHE_LINE.findall(decode(cache.read_bytes(), "replace")))
+        return {}
+
+    def _values(self) -> Iterator[tuple[Library, str, Path]]:
+        for variables, label in ((self._cmake, "{} in CMakeCache.txt"), (os.environ, "{}")):
+            for library in self._libraries:
+                for name in library.sdk_variables:
+                    if value := variables.get(name, "").strip().strip('"'):
+                        yield library, label.format(name), Path(value)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        places: dict[Path, Place] = {}
+        for library, label, path in self._values():
+            for folder in _library_folders(library, path):
+                places.setdefault(folder.resolve(), folder_place(folder, f"the SDK of {label}"))
+        return list(places.values())
+
+    def cuda(self) -> tuple[str, str] | None:
+        """The CUDA release that the SDKs are for, and what says so."""
+        for name in _CUDA_VARIABLES:
+            if found := re.match(r"\d+\.\d+", self._cmake.get(name, "")):
+                return found[0], f"{name} in CMakeCache.txt"
+        for _, label, path in self._values():
+            for top in _tops(path):
+                for file, mark in _CUDA_MARKS.items():
+                    text = (
+                        decode((top / file).read_bytes(), "replace")
+                        if os.path.isfile(top / file)
+                        else ""
+                    )
+                    if found := re.search(mark, text):
+                        return f"{found[1]}.{found[2]}", label
+                if found := re.search(r"cuda[/-]v?(\d+\.\d+)$", top.as_posix(), re.IGNORECASE):
+                    return found[1], label
+        return None
+
+
+def _tops(path: Path) -> list[Path]:
+    return [path, *path.parents[:_MOST_LEVELS]] if path.is_absolute() or path.exists() else []
+
+
+def _library_folders(library: Library, path: Path) -> list[Path]:
+    """The DLL folders of the nearest top that really holds one of the library's files."""
+    patterns = [pattern for group in library.provides for pattern in group.patterns] or ["*.dll"]
+    for top in filter(os.path.isdir, _tops(path)):
+        folders = [
+            folder
+            for pattern in library.sdk_folders
+            for folder in ([top] if pattern == "." else sorted(top.glob(pattern)))
+            if folder.is_dir() and any(matches(name, patterns) for name in os.listdir(folder))
+        ]
+        if folders:
+            return folders
+    return []

@@ -1,0 +1,49 @@
+"""The files to ship, as they are gathered."""
+
+from dataclasses import dataclass
+
+from nativepkg.archive.entry import Entry, same_content
+from nativepkg.archive.tree import Tree
+from nativepkg.bundle.places import Found, Place
+from nativepkg.errors import NativepkgError
+
+
+@dataclass(eq=False)
+class Item:
+    path: str
+    entry: Entry
+    origin: str
+    source: str
+    kind: str = ""
+    """As in the manifest; empty for a library until the load graph says how it is loaded."""
+    place: Place | None = None
+    needed_by: str | None = None
+    reason: str = ""
+
+
+class Shipment:
+    def __init__(self) -> None:
+        self.tree = Tree()
+        self.items: dict[str, Item] = {}
+
+    def add(self, item: Item) -> None:
+        other = self.items.get(item.path)
+        if other is None:
+            self.put(item)
+        elif not same_content(other.entry, item.entry):
+            raise NativepkgError(
+                f"two files would be shipped as `{item.path}`: {other.source} and {item.source}",
+                "rename one, or give it a folder of its own in the recipe",
+            )
+
+    def put(self, item: Item) -> None:
+        self.items[item.path] = item
+        self.tree.add(item.path, item.entry)
+
+    def take(self, path: str, found: Found, kind: str = "", reason: str = "") -> None:
+        self.add(
+            Item(path, found.entry, found.origin, found.source, kind, found.place, reason=reason)
+        )
+
+    def of_kind(self, kind: str) -> list[str]:
+        return [path for path, item in self.items.items() if item.kind == kind]

@@ -1,0 +1,95 @@
+"""What `APP` stands for: a program, an application's recipe, or a library."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.opening import BINARY_SUFFIXES, not_found
+from nativepkg.archive.tree import find_on_disk
+from nativepkg.errors import NativepkgError, nearest
+from nativepkg.recipe.application import Application, Pattern, parse_application
+from nativepkg.recipe.catalog import Catalog, is_application, load_catalog
+from nativepkg.recipe.library import parse_library
+from nativepkg.recipe.package import FILE_NAME, FORMAT
+from nativepkg.recipe.table import Table, read_table
+from nativepkg.recipe.variant import Spec, Variant, parse_spec
+
+
+class Subject(NamedTuple):
+    application: Application
+    catalog: Catalog
+    recipe: Table | None = None
+    library: Spec | None = None
+    """The library whose own files are the roots."""
+
+    def for_variant(self, variant: Variant) -> "Subject":
+        if self.recipe is None:
+            return self
+        return self._replace(application=parse_application(self.recipe, variant))
+
+
+def find_subject(app: str) -> Subject:
+    path = Path(app)
+    if not path.exists() and "\\" in app:
+        path = Path(app.replace("\\", "/"))
+    if path.is_file() and path.suffix.lower() == ".toml":
+        return _from_recipe(path)
+    is_name = len(path.parts) == 1 and not path.name.lower().endswith((*BINARY_SUFFIXES, ".toml"))
+    for folder in (path, *([find_on_disk(Path("recipes"), app)] if is_name else [])):
+        if folder and (recipe := find_on_disk(folder, FILE_NAME)):
+            return _from_recipe(recipe)
+    if path.is_file():
+        program = Pattern(path.name, "", str(path))
+        return Subject(
+            Application(path.stem, None, path.parent, programs=(program,)), load_catalog()
+        )
+    if path.is_dir() and not is_name:
+        raise _no_recipe(path)
+    if not is_name:
+        raise not_found(path)
+    return _from_name(app)
+
+
+def _from_recipe(file: Path) -> Subject:
+    root = read_table(file, FORMAT)
+    above = file.absolute().parent.parent
+    catalog = load_catalog(file.parent / "recipes", *([above] if above.name == "recipes" else []))
+    if is_application(root):
+        return Subject(parse_application(root), catalog, root)
+    library = parse_library(root)
+    others = (one for one in catalog.libraries.values() if one.name != library.name)
+    known = catalog.libraries.get(library.name)
+    catalog = Catalog([library.informed_by(known) if known else library, *others])
+    return _from_library(Spec(library.name), catalog)
+
+
+def _from_name(app: str) -> Subject:
+    catalog, spec = load_catalog(), parse_spec(app)
+    try:
+        catalog.named(spec.name)
+    except NativepkgError:
+        if Path(app).is_dir():
+            raise _no_recipe(Path(app)) from None
+        own = [path.parent.name for path in Path().glob(f"recipes/*/{FILE_NAME}")]
+        close = nearest(app, [*own, *catalog.libraries])
+        raise NativepkgError(
+            f"`{app}` is no program, and there is no `{app}/{FILE_NAME}` or "
+            f"`recipes/{app}/{FILE_NAME}`",
+            f"did you mean `{close}`?" if close else "give the path of a program or of its recipe",
+        ) from None
+    return _from_library(spec, catalog)
+
+
+def _from_library(spec: Spec, catalog: Catalog) -> Subject:
+    library, _ = catalog.named(spec.name)
+    application = Application(library.name, None, Path(), requirements=(spec,))
+    return Subject(
+        replace(application, about=library.about._replace(license_file=())), catalog, library=spec
+    )
+
+
+def _no_recipe(folder: Path) -> NativepkgError:
+    program = next(folder.glob("*.exe"), folder / "app.exe")
+    return NativepkgError(
+        f"`{folder}` holds no {FILE_NAME}", f"name the program itself, as in `{program}`"
+    )

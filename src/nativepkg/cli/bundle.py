@@ -1,0 +1,77 @@
+"""`nativepkg bundle`"""
+
+import argparse
+
+from nativepkg import api
+from nativepkg.cli import options
+from nativepkg.cli.report import print_report
+from nativepkg.cli.terminal import TerminalProgress, print_json, styled
+from nativepkg.text import byte_size, count, printable
+
+EXAMPLES = """\
+  nativepkg bundle myapp
+  nativepkg bundle build/Release/app.exe --with libtorch==2.9.1
+  nativepkg bundle build/Release/app.exe --cuda 12.6 --gpu Turing,Ampere,Ada
+  nativepkg bundle recipe.toml --locked --format zip -o release"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("app", metavar="APP", help="a program or library, a recipe's path, or a recipe's name")
+    add(
+        "--with",
+        dest="libraries",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="a library to fetch, such as libtorch==2.9.1",
+    )
+    add("--search", action="append", default=[], metavar="DIR", help="a folder that holds DLLs")
+    add("--name", metavar="N", help="default: the recipe's, or the program's file name")
+    add("--version", metavar="V", help="default: the recipe's, or the program's file version")
+    add("--format", dest="formats", action="append", metavar="LIST", help="default: dir,zip")
+    add("-o", "--output", default="dist", metavar="DIR", help="where to write (default: dist)")
+    add("--locked", action="store_true", help="fail rather than change the lock file")
+    options.add_target(parser)
+    options.add_verdict(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    names = ("libraries", "search", "name", "version", "output", "locked", "offline")
+    bundle = api.bundle(
+        arguments.app,
+        formats=arguments.formats or ("dir", "zip"),
+        progress=TerminalProgress(),
+        **{name: getattr(arguments, name) for name in names},
+        **options.target(arguments),
+    )
+    if arguments.json:
+        print_json(bundle.to_json())
+    else:
+        _print_files(bundle)
+        print_report(bundle.report, arguments.report)
+        _print_outputs(bundle)
+    return 0 if bundle.ok else 1
+
+
+def _print_files(bundle: api.Bundle) -> None:
+    code = [file for file in bundle.files if file.kind not in ("data", "licence")]
+    width = max((len(file.path) for file in code), default=0)
+    for file in code:
+        print(printable(f"{file.path:<{width}} {byte_size(file.size):>9}  from {file.origin}"))
+    others = [
+        count(number, f"{kind} file")
+        for kind in ("data", "licence")
+        if (number := sum(file.kind == kind for file in bundle.files))
+    ]
+    if bundle.files:
+        print(f"and {', '.join([*others, 'the manifest'])}\n")
+
+
+def _print_outputs(bundle: api.Bundle) -> None:
+    if not bundle.ok:
+        print("nothing was written")
+    for paths in bundle.outputs.values():
+        for path in paths:
+            size = f" ({byte_size(path.stat().st_size)})" if path.is_file() else ""
+            print(f"wrote {styled(str(path), 'bold')}{size}")

@@ -1,0 +1,1 @@
+"""What is written: the folder, the zip, and views of a report."""

@@ -1,0 +1,127 @@
+"""Replacing a bundle's folder as a whole, while the files that did not change stay as they are."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from nativepkg.archive.tree import folder_entries
+from nativepkg.errors import NativepkgError
+from nativepkg.output.payload import Packed, listing
+from nativepkg.progress import Progress
+from nativepkg.recipe import manifest
+from nativepkg.store.cache import Cache
+
+
+class FolderUpdate:
+    """`prepare` builds the new folder beside the old one, and `commit` swaps them."""
+
+    def __init__(
+        self, target: Path, files: Sequence[Packed], cache: Cache, progress: Progress
+    ) -> None:
+        self._target, self._files, self._cache, self._progress = target, files, cache, progress
+        self._new = target.with_name(f".{target.name}.new")
+        self._old = target.with_name(f".{target.name}.old")
+        self._current = False
+        self._recover()
+        if os.path.lexists(target) and _our_files(target) is None:
+            raise NativepkgError(
+                f"`{target}` exists, and nativepkg did not make it",
+                "move it away, or choose another place with `-o` or `--name`",
+            )
+
+    def _recover(self) -> None:
+        """Finish or undo the swap of a run that was killed."""
+        self.discard()
+        if self._old.is_dir() and not self._target.exists():
+            self._old.rename(self._target)
+        elif self._old.is_dir():
+            self._retire()
+
+    def prepare(self) -> None:
+        there = folder_entries(self._target) if self._target.is_dir() else {}
+        kept = {
+            file.path
+            for file in self._files
+            if file.path in there
+            and there[file.path].size == file.content.size
+            and not (self._target / file.path).is_symlink()
+            and self._cache.content(self._target / file.path) == file.content
+        }
+        self._current = len(kept) == len(there) == len(self._files)
+        if self._current:
+            return
+        for folder in sorted({(self._new / file.path).parent for file in self._files}):
+            folder.mkdir(parents=True, exist_ok=True)
+        for file in self._files:
+            path = self._new / file.path
+            if file.path not in kept or not _linked(self._target / file.path, path):
+                with path.open("xb") as stream:
+                    stream.writelines(file.verified_chunks(self._cache))
+                if file.path.lower().endswith(".exe"):
+                    path.chmod(path.stat().st_mode | (path.stat().st_mode & 0o444) >> 2)
+        if {path: entry.size for path, entry in folder_entries(self._new).items()} != listing(
+            self._files
+        ):
+            raise NativepkgError(
+                f"`{self._new}` does not hold what was planned", "run the command again"
+            )
+
+    def commit(self) -> None:
+        if self._current:
+            return
+        if self._target.exists():
+            self._target.rename(self._old)
+        try:
+            self._new.rename(self._target)
+        finally:
+            self._recover()
+        for file in self._files:
+            self._cache.remember(self._target / file.path, file.content)
+
+    def discard(self) -> None:
+        shutil.rmtree(self._new, ignore_errors=True)
+
+    def _retire(self) -> None:
+        """Delete the old folder's own files. What someone else put there is set aside."""
+        ours = _our_files(self._old) or set()
+        for root, _, names in os.walk(self._old, topdown=False):
+            for name in names:
+                path = Path(root, name)
+                if path.relative_to(self._old).as_posix() in ours:
+                    path.unlink()
+            if root != str(self._old) and not os.listdir(root):
+                os.rmdir(root)
+        (self._old / manifest.FILE_NAME).unlink(missing_ok=True)
+        if not os.listdir(self._old):
+            self._old.rmdir()
+            return
+        free = (f"{self._target.name}.kept{number or ''}" for number in count())
+        aside = next(path for path in map(self._target.with_name, free) if not path.exists())
+        self._old.rename(aside)
+        self._progress.say(f"moved files that are no part of the bundle to {aside}")
+
+
+def _our_files(folder: Path) -> set[str] | None:
+    """The paths that an earlier run wrote; None if the folder is not ours to replace."""
+    file = folder / manifest.FILE_NAME
+    if folder.is_symlink() or not folder.is_dir():
+        return None
+    if not file.is_file():
+        return None if os.listdir(folder) else set()
+    try:
+        return {one.path for one in manifest.parse_manifest(file.read_bytes(), file).files}
+    except NativepkgError:
+        return None
+
+
+def _linked(old: Path, new: Path) -> bool:
+    """Carry a file over untouched. The link goes with the old folder, so none is left."""
+    try:
+        if old.stat().st_nlink > 1:
+            return False
+        new.hardlink_to(old)
+    except OSError:
+        return False
+    return True

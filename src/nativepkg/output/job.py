@@ -1,0 +1,115 @@
+"""One run of `bundle`, from what the user named to what is on disk."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.bundle.patterns import expand
+from nativepkg.bundle.plan import Planner, Request
+from nativepkg.bundle.subject import Subject, find_subject
+from nativepkg.errors import NativepkgError
+from nativepkg.loader.modules import Modules
+from nativepkg.output.release import FORMATS, with_manifest, write_release
+from nativepkg.output.result import Bundle, BundledFile
+from nativepkg.progress import Progress
+from nativepkg.recipe import lock
+from nativepkg.recipe.manifest import Manifest
+from nativepkg.recipe.package import name_part
+from nativepkg.recipe.settings import Settings, one_of
+from nativepkg.recipe.variant import Variant
+from nativepkg.rules.inspect import platform_of
+from nativepkg.store.cache import Cache, StaleError
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.packages import Packages
+
+_UNVERSIONED = "0.0.0"
+
+
+class Job(NamedTuple):
+    app: str
+    settings: Settings
+    request: Request
+    name: str | None
+    version: str | None
+    formats: Sequence[str]
+    offline: bool
+    locked: bool
+
+
+def run_job(job: Job, progress: Progress) -> Bundle:
+    job = job._replace(
+        name=job.name and name_part(job.name),
+        version=job.version and name_part(job.version),
+        formats=[one_of(name, FORMATS, "format") for name in job.formats or [""]],
+    )
+    try:
+        return _attempt(job, progress)
+    except StaleError as error:
+        progress.say(f"{error.message}: starting again")
+        return _attempt(job, progress)
+
+
+def _attempt(job: Job, progress: Progress) -> Bundle:
+    subject = find_subject(job.app)
+    modules = Modules(subject.catalog)
+    variant = _variant(subject, modules, job)
+    subject = subject.for_variant(variant)
+    app = subject.application
+    settings = job.settings.over(app.settings)._replace(
+        platform=variant.platform, config=variant.config
+    )
+    lock_file = app.file.with_name(lock.FILE_NAME) if app.file else None
+    pins = lock.read_lock(lock_file).get(variant) if lock_file else None
+    if job.locked and pins is None:
+        raise _not_locked(lock_file, variant)
+    cache = Cache()
+    downloads = Downloads(cache, progress, offline=job.offline)
+    packages = Packages(downloads, pins or (), lock_file if job.locked else None)
+
+    with ExitStack() as stack:
+        plan = Planner(subject, modules, settings, variant, job.request, packages).plan(stack)
+        name, version = (
+            job.name or app.name,
+            job.version or app.version or plan.version or _UNVERSIONED,
+        )
+        if not plan.report.ok:
+            return Bundle(name, version, plan.report, (), {})
+        heading = Manifest(name, version, settings, (), plan.pins, app.test)
+        files, manifest = with_manifest(plan.items, heading, cache)
+        if lock_file and not job.locked and pins != plan.pins:
+            with cache.lock("lock file", str(lock_file.resolve())):
+                lock.write_lock(lock_file, lock.read_lock(lock_file) | {variant: plan.pins})
+            progress.say(f"wrote {lock_file}")
+        stem = f"{name}-{version}-{variant.platform}"
+        outputs = write_release(files, stem, job.formats, job.request.output, cache, progress)
+    shipped = (
+        BundledFile(file.path, file.size, file.sha256, item.source, file.kind, file.reason)
+        for item, file in zip(plan.items, manifest.files, strict=True)
+    )
+    return Bundle(name, version, plan.report, tuple(shipped), outputs)
+
+
+def _variant(subject: Subject, modules: Modules, job: Job) -> Variant:
+    """Unless someone says, the platform is that of the programs, where they exist already."""
+    app = subject.application
+    settings = job.settings.over(app.settings)
+    programs: dict[str, DiskEntry] = {}
+    for pattern in () if app.compile else app.programs:
+        with suppress(NativepkgError):  # A variant may name other programs.
+            programs |= expand(pattern, app.folder, job.request.output)
+    platform = platform_of(modules, settings, programs.items())
+    return Variant(platform.name, settings.cuda, settings.config or "release")
+
+
+def _not_locked(lock_file: Path | None, variant: Variant) -> NativepkgError:
+    if lock_file is None:
+        return NativepkgError(
+            "`--locked` needs a recipe: the lock file lies beside it",
+            "write a recipe.toml, or give exact versions with `--with`",
+        )
+    problem = f"has no entry for {variant}" if lock_file.exists() else "does not exist"
+    return NativepkgError(
+        f"`{lock_file}` {problem}", "run once without `--locked`, and commit the lock file"
+    )

@@ -1,0 +1,40 @@
+"""What `bundle` returns. These classes are public through `nativepkg.api`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from nativepkg.rules.report import Report
+
+
+@dataclass(frozen=True)
+class BundledFile:
+    path: str
+    size: int
+    sha256: str
+    origin: str
+    kind: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Bundle:
+    name: str
+    version: str
+    report: Report
+    files: tuple[BundledFile, ...]
+    outputs: dict[str, list[Path]]
+    """By format. Like `files`, empty if the report is not ok: then nothing was written."""
+
+    @property
+    def ok(self) -> bool:
+        return self.report.ok
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return self.report.to_json() | {
+            "name": self.name,
+            "version": self.version,
+            "files": list(map(asdict, self.files)),
+            "outputs": {name: list(map(str, paths)) for name, paths in self.outputs.items()},
+        }
