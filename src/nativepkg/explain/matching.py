@@ -1,0 +1,76 @@
+"""Which known errors a log holds, and on which lines."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from nativepkg.explain.known import KnownError, known_errors
+from nativepkg.explain.log import Log
+from nativepkg.explain.symbols import symbols_in
+from nativepkg.text import matches
+
+_CLOSE = 2
+"""How many lines apart the parts of one message may be."""
+_FILE = re.compile(
+    r"(?<![\w.+-])[\w+-][\w.+-]{0,120}?\.(?:dll|pyd|so(?:\.\d+){0,4})(?![a-z0-9_])",
+    re.IGNORECASE | re.ASCII,
+)
+_TROUBLE = re.compile(
+    "not |n't|missing|fail|error|unable|nicht|fehlt|introuvable|manqu|no se |falta|não|non è"
+    "|\u043d\u0435 |отсутств|找不到|丢失|見つから|없",
+    re.IGNORECASE,
+)
+
+
+def files_in(text: str) -> list[str]:
+    """The names of the libraries in a text, without their folders."""
+    return list({name.lower(): name for name in _FILE.findall(text)}.values())
+
+
+def errors_in(log: Log) -> Iterator[tuple[KnownError, list[int]]]:
+    """Each error once, the most specific first. It takes its lines from the more general ones."""
+    named = _named_files(log)
+    taken: dict[str, list[int]] = {}
+    for error in known_errors():
+        found = {number for sign in error.signs for number in _sign(log, sign)}
+        found.update(number for number, name in named if matches(name, error.files))
+        for general in error.instead_of:
+            taken[general] = sorted([*taken.get(general, ()), *found])
+        if own := sorted(n for n in found if not _is_close(n, taken.get(error.id, ()))):
+            yield error, own
+
+
+def _named_files(log: Log) -> list[tuple[int, str]]:
+    """Files that a complaint names. One with a folder before it was found, so it does not count."""
+    return [
+        (number, found[0])
+        for number in log.phrase(".dll")
+        if log.is_short or _TROUBLE.search(log.lines[number])
+        for found in _FILE.finditer(log.lines[number])
+        if not found.string.endswith(("\\", "/"), 0, found.start())
+    ]
+
+
+def _sign(log: Log, terms: Sequence[str]) -> list[int]:
+    numbers = _term(log, terms[0])
+    for term in terms[1:]:
+        others = _term(log, term) if numbers else []
+        numbers = [number for number in numbers if _is_close(number, others)]
+    return numbers
+
+
+def _term(log: Log, term: str) -> list[int]:
+    if term == "{symbol and library}":
+        return [
+            number
+            for number in log.phrase("@@")
+            if log.is_short and symbols_in(text := log.statement(number)) and files_in(text)
+        ]
+    if term.startswith("#"):
+        return sorted(n for code in term[1:].split("|") for n in log.codes.get(int(code, 0), ()))
+    return sorted(number for words in term.split("|") for number in log.phrase(words))
+
+
+def _is_close(number: int, others: Sequence[int]) -> bool:
+    index = bisect_left(others, number - _CLOSE)
+    return index < len(others) and others[index] <= number + _CLOSE

@@ -1,0 +1,108 @@
+"""Symbols as people paste them: whole, mistyped or cut short."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nativepkg.binary.names import demangle
+
+_MANGLED = re.compile(
+    r"(?:(?<![\w?@$])|(?<=__imp_))"
+    r"(?:\?[\w?$]{1,300}@[\w?$@<>-]*|_?_Z[NTLS\d]\w{2,}|[A-Za-z_]\w{0,99}(?:@\w{1,99}){1,9}@@[\w?$@]*)",
+    re.ASCII,
+)
+_PLAIN = re.compile(
+    r"(?:entry point|load symbol|undefined symbol:?|external symbol) +[\"']?(?:__imp_)?"
+    r"([A-Za-z_]\w*)(?![\w:@]| \w+::| __cdecl)",
+    re.ASCII | re.IGNORECASE,
+)
+_ORDINAL = re.compile(r"(?:ordinal|ordnungszahl) (\d{1,5})\b", re.IGNORECASE)
+_NOT_NAMES = ("not", "could", "was", "public", "private", "protected", "class", "void")
+_TYPE_CODES = re.compile(r"[A-Z]E[AB]A.*|[YS]A[A-Z_?].*|[A-Z]?[AB]E[A-Z_?].*")
+_ITANIUM_START = re.compile(r"_?_Z(?:T[VIS])?L?(N[rVK]*[RO]?)?(St)?")
+_ITANIUM_PART = re.compile(r"(\d{1,3})(?=[A-Za-z_])")
+_LONGEST = 4096
+
+
+class Reading(NamedTuple):
+    text: str
+    """The declaration, or only the qualified name if the rest is unreadable."""
+    parts: tuple[str, ...]
+    """The qualified name, outermost scope first."""
+    whole: bool
+
+    @property
+    def name(self) -> str:
+        return "::".join(self.parts)
+
+
+def symbols_in(text: str) -> list[str]:
+    """Mangled names, plain ones that a message calls symbols, and ordinals as `#242`."""
+    mangled = [name.removeprefix("__imp_")[:_LONGEST] for name in _MANGLED.findall(text)]
+    plain = [name for name in _PLAIN.findall(text) if name.lower() not in _NOT_NAMES]
+    ordinals = [f"#{number}" for number in _ORDINAL.findall(text)]
+    return list(dict.fromkeys([*mangled, *plain, *ordinals]))
+
+
+def read_symbol(symbol: str) -> Reading:
+    if symbol.startswith(("_Z", "__Z")):
+        parts = _itanium_parts(symbol)
+    elif "@" in symbol and not re.fullmatch(r"\w+@\d+", symbol):
+        symbol = symbol if symbol.startswith("?") else f"?{symbol}"
+        parts = _msvc_parts(symbol)
+    else:
+        return Reading(symbol, tuple(symbol.split("::")), True)
+    text = demangle(symbol)
+    whole = text != symbol and "@" not in text and "_Z" not in text
+    return Reading(text if whole else "::".join(parts) or symbol, parts or (symbol,), whole)
+
+
+def _msvc_parts(symbol: str) -> tuple[str, ...]:
+    """The name comes first, so a harmless signature in place of the rest makes it readable."""
+    if symbol.startswith("??") or "?$" in symbol.partition("@@")[0]:
+        for head in _heads(symbol):
+            text = demangle(f"{head}YAXXZ")
+            if text.endswith("()") and "@" not in text:
+                return _split(text.removeprefix("void ").removesuffix("()"))
+    parts: list[str] = []
+    for part in symbol.lstrip("?").partition("@@")[0].split("@"):
+        if parts and _TYPE_CODES.fullmatch(part):
+            break
+        parts.append(part.strip("?$"))
+    return tuple(filter(None, reversed(parts)))
+
+
+def _heads(symbol: str) -> Iterator[str]:
+    ends = [found.start() + 2 for found in re.finditer("(?=@@)", symbol)]
+    yield from (symbol[:end] for end in ends[:40])
+    yield symbol.rstrip("@") + "@@"
+
+
+def _split(name: str) -> tuple[str, ...]:
+    """The scopes of a qualified name, without their template arguments."""
+    scopes, operator, sign = name.partition("operator")
+    removed = 1
+    while removed:
+        scopes, removed = re.subn("<[^<>]*>", "", scopes)
+    *outer, last = scopes.split("::")
+    return (*outer, last + operator + sign)
+
+
+def _itanium_parts(symbol: str) -> tuple[str, ...]:
+    start = _ITANIUM_START.match(symbol)
+    assert start
+    parts, rest = ["std"] if start[2] else [], symbol[start.end() :]
+    while found := _ITANIUM_PART.match(rest):
+        length, rest = int(found[1]), rest[found.end() :]
+        # After a lost or added letter the length is off by one: the next part shows by how much.
+        ends = (n for n in (length, length - 1, length + 1) if _starts_part(rest[n:]))
+        length = next(ends, length) if start[1] else length
+        parts.append(rest[:length])
+        rest = rest[length:] if start[1] else ""
+    if parts and re.match("[CD][0-3]", rest):
+        parts.append(("~" if rest[0] == "D" else "") + parts[-1])
+    return tuple(parts)
+
+
+def _starts_part(rest: str) -> bool:
+    return not rest or re.match(r"[1-9]\d?[A-Za-z_]|[EIB]|[CD][0-3]", rest) is not None
