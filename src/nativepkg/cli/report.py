@@ -5,28 +5,35 @@ from collections.abc import Iterator
 from nativepkg.cli.terminal import styled
 from nativepkg.rules.report import Finding, Report
 from nativepkg.rules.summary import requirement_lines, verdict
-from nativepkg.text import printable
+from nativepkg.text import printable, quoted
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def print_report(report: Report, style: str = "text") -> None:
-    for finding in report.findings:
-        print(
-            _annotation(finding) if style == "github" else "\n".join([*finding_lines(finding), ""])
-        )
-    if report.unchecked:
-        print(styled("Not checked:", "bold"))
-        print(
-            *(printable(f"  - {one.module}: {one.reason}") for one in report.unchecked),
-            "",
-            sep="\n",
-        )
-    print(styled("The customer needs:", "bold"))
+    lines = list(_ending(report))
+    if style == "github":
+        # The runner also obeys `##[command]`, wherever in a line it stands.
+        lines = [*map(_annotation, report.findings), *(s.replace("##[", "## [") for s in lines)]
+    else:
+        lines[:0] = (line for finding in report.findings for line in (*finding_lines(finding), ""))
+    print(*lines, sep="\n")
+
+
+def _ending(report: Report) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for one in report.unchecked:
+        by_reason.setdefault(one.reason, []).append(one.module)
+    if by_reason:
+        yield styled("Not checked:", "bold")
+        yield from (printable(f"  - {quoted(paths)}: {why}") for why, paths in by_reason.items())
+        yield ""
+    yield styled("The customer needs:", "bold")
     for label, value in requirement_lines(report):
-        print(printable(f"  {label + ':':<17}{value}"))
+        yield printable(f"  {label + ':':<17}{value}")
     word, summary = verdict(report)
-    print(f"\n{styled(word, 'ok' if report.ok else 'error')}: {summary}")
+    yield ""
+    yield f"{styled(word, 'ok' if report.ok else 'error')}: {summary}"
 
 
 def finding_lines(finding: Finding) -> Iterator[str]:
@@ -38,7 +45,7 @@ def finding_lines(finding: Finding) -> Iterator[str]:
 
 def _body(finding: Finding) -> Iterator[str]:
     yield from (f"  {line}" for line in finding.details)
-    if finding.module:
+    if finding.module and finding.kind:
         yield "  chain: " + " -> ".join([*finding.chain, finding.library])
     yield from (f"  note: {note}" for note in finding.notes)
     yield f"  help: {finding.help}"

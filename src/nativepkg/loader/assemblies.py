@@ -6,11 +6,19 @@ from xml.parsers import expat
 from nativepkg.archive.tree import Tree
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Module
-from nativepkg.text import folder_of, join
+from nativepkg.text import folder_of, join, numbers
+
+_DEPENDENCY = "dependency/dependentAssembly/assemblyIdentity"
+
+
+class Identity(NamedTuple):
+    name: str
+    version: tuple[int, ...]
 
 
 class Declared(NamedTuple):
-    dependencies: tuple[str, ...] = ()
+    identity: Identity | None = None
+    dependencies: tuple[Identity, ...] = ()
     files: tuple[str, ...] = ()
     fault: str | None = None
     """Why Windows would refuse the manifest."""
@@ -25,22 +33,25 @@ def declared_by(module: Module, binary: Binary, tree: Tree) -> Declared:
 
 
 def parse(data: bytes) -> Declared:
-    dependencies: list[str] = []
+    own: list[Identity] = []
+    dependencies: list[Identity] = []
     files: list[str] = []
     stack: list[tuple[str, dict[str, str]]] = []
     ended = False
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        tag, name = tag.rpartition(":")[2], attributes.get("name")
-        parents = [parent for parent, _ in stack[-2:]]
-        if name and tag == "file" and len(stack) == 1:
+        stack.append((tag.rpartition(":")[2], attributes))
+        place = "/".join(tag for tag, _ in stack[1:5])
+        name = attributes.get("name")
+        if not name:
+            return
+        identity = Identity(name, numbers(attributes.get("version", "")[:64]))
+        if place == "file":
             files.append(name.replace("\\", "/"))
-        wanted = (
-            name and tag == "assemblyIdentity" and parents == ["dependency", "dependentAssembly"]
-        )
-        if name and wanted and stack[-2][1].get("optional") != "yes":
-            dependencies.append(name)
-        stack.append((tag, attributes))
+        elif place == "assemblyIdentity":
+            own.append(identity)
+        elif place == _DEPENDENCY and stack[1][1].get("optional") != "yes":
+            dependencies.append(identity)
 
     def end(_: str) -> None:
         nonlocal ended
@@ -54,24 +65,24 @@ def parse(data: bytes) -> Declared:
     except (expat.ExpatError, LookupError, ValueError) as error:
         if not ended:  # Resources are often padded after the last tag.
             return Declared(fault=str(error))
-    return Declared(tuple(dependencies), tuple(files))
+    return Declared(next(iter(own), None), tuple(dependencies), tuple(files))
 
 
-def private_assembly(name: str, folder: str, tree: Tree) -> dict[str, str] | None:
+def private_assembly(wanted: Identity, folder: str, tree: Tree) -> dict[str, str] | None:
     """The files of an assembly below `folder`, from lower-case name to where each should lie."""
-    for place in (
-        f"{name}.dll",
-        f"{name}.manifest",
-        f"{name}/{name}.dll",
-        f"{name}/{name}.manifest",
-    ):
-        path = tree.find(join(folder, place))
-        if path is None:
-            continue
-        if place.endswith(".dll"):
-            return {f"{name}.dll".lower(): path}
-        return redirections(parse(tree.entries[path].read()), folder_of(path))
-    return None
+    name = wanted.name
+    places = (f"{sub}{name}{end}" for sub in ("", f"{name}/") for end in (".dll", ".manifest"))
+    path = next(filter(None, (tree.find(join(folder, place)) for place in places)), None)
+    if path is None:
+        return None
+    if path.lower().endswith(".dll"):
+        return {f"{name}.dll".lower(): path}
+    declared = parse(tree.entries[path].read())
+    # No policy redirects a private assembly, so only the very version that was named will do.
+    found = declared.identity
+    if found is None or (found.name.lower(), found.version) != (name.lower(), wanted.version):
+        return None
+    return redirections(declared, folder_of(path))
 
 
 def redirections(declared: Declared, folder: str) -> dict[str, str]:

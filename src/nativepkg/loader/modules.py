@@ -56,7 +56,9 @@ class Modules:
         declared.pop(module.name.lower(), None)
         for item in binary.imports:
             name = file_name(item.library)
-            said = declared.pop(name.lower(), None)
+            said = declared.get(name.lower())
+            if said and said.folders is None:  # A load by full path is more than an import.
+                del declared[name.lower()]
             rule_said = said.rule if said and item.delayed else None
             if not rule_said or rule_said.need != "never":
                 kind = "delay" if item.delayed else "import"

@@ -53,7 +53,9 @@ def load_graph(
     roots = [root(path, kind) for path, kind in kinds.items() if kind != "library" or path in named]
     processes = [Walk(world, _with_loads(one, roots, declared)).run() for one in roots]
     # With no root, every library is one. Those that nothing imports go first and cover the rest.
-    role = "stray" if roots else "library"
+    # A program beside a plugin is only its helper, and does not make the plugin a stray.
+    settled = [one for one in roots if one.role == "plugin" or not as_plugin]
+    role = "stray" if settled else "library"
     reached = {module.path for process in processes for module in process.via}
     for path in _importers_first(world, [path for path in kinds if path not in reached]):
         if path not in reached and not _belongs_to_the_machine(world, path):

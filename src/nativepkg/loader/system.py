@@ -61,6 +61,17 @@ class System:
         return self._words("redistributable")
 
     @cached_property
+    def cpp_libraries(self) -> frozenset[str]:
+        """Its few libraries that export C++ names."""
+        return self._words("cpp_libraries")
+
+    @cached_property
+    def successor(self) -> "System | None":
+        """The system whose added exports are known to be absent here."""
+        name = self._layers[0].string("successor")
+        return system(name) if name and self.complete else None
+
+    @cached_property
     def complete(self) -> frozenset[str]:
         """Libraries whose export list is taken as whole, so that any other name is an error."""
         open_ended = any(layer.flag("open_ended") for layer in self._layers)
@@ -91,6 +102,10 @@ class System:
                 absent.update((layer.table("absent_on").string(machine) or "").split())
         return self._absent[machine]
 
+    def emulates(self, machine: str) -> frozenset[str]:
+        """The other machines whose programs run on this one."""
+        return self._words("emulates", machine)
+
     def is_c_runtime(self, name: str) -> bool:
         return matches(name, self._c_runtime)
 
@@ -109,6 +124,9 @@ class System:
             if rule.required("library") == library
             for symbol in rule.required("symbols").split()
         }
+
+    def lists_ordinals(self, name: str) -> bool:
+        return any(symbol.startswith("#") for symbol in self.exports(name) or ())
 
     def host_of(self, name: str) -> str:
         """The library whose export list answers for `name`, which may be an API set."""

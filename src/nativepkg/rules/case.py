@@ -12,6 +12,7 @@ from nativepkg.recipe.catalog import Catalog, Known
 from nativepkg.recipe.manifest import Manifest
 from nativepkg.recipe.settings import Settings
 from nativepkg.rules.report import SEVERITIES, Finding
+from nativepkg.text import join
 
 K = TypeVar("K", bound=Hashable)
 
@@ -48,8 +49,16 @@ class Case:
         return self.catalog.known(edge.need.library)
 
     def shipped(self) -> list[str]:
-        paths = self.world.tree.entries if self.whole else (m.path for m in self.graph.modules)
-        return sorted(paths)
+        tree = self.world.tree
+        if self.whole:
+            return sorted(tree.entries)
+        # A copy of the driver's file is no module, but Windows would load it all the same.
+        copies = (
+            tree.find(join(process.root.folder, edge.need.library))
+            for process, edge in self.graph.edges()
+            if edge.provider == "driver"
+        )
+        return sorted({*(module.path for module in self.graph.modules), *filter(None, copies)})
 
     def uses(self) -> Iterator["Use"]:
         return (Use(process, edge) for process, edge in self.graph.edges())
@@ -102,12 +111,9 @@ def library_name(edge: Edge) -> str:
     """The file's own spelling; for one that is absent, the importer's unless that shouts."""
     if edge.target:
         return edge.target.name
-    stem = edge.need.library.rpartition(".")[0]
-    return (
-        edge.need.library.lower()
-        if stem.isupper() and not edge.need.assembly
-        else edge.need.library
-    )
+    name = edge.need.library
+    shouts = name.rpartition(".")[0].isupper() and not edge.need.assembly
+    return name.lower() if shouts else name
 
 
 def on_edges(uses: Sequence[Use], finding: Finding) -> Finding:
@@ -115,6 +121,7 @@ def on_edges(uses: Sequence[Use], finding: Finding) -> Finding:
     process, edge = uses[0]
     return replace(
         _lowered(finding, uses[0].severity, process),
+        path=edge.target.path if edge.target and not edge.target.host else None,
         module=edge.importer.path,
         kind=edge.need.kind,
         importers=tuple(sorted({use.edge.importer.path for use in uses})),
@@ -127,7 +134,7 @@ def on_module(process: Process, module: Module, finding: Finding) -> Finding:
     first = process.via.get(module)
     if first is None:
         ceiling = "warning" if process.role == "stray" else "error"
-        return replace(_lowered(finding, ceiling, process), chain=(module.path,))
+        return replace(_lowered(finding, ceiling, process), path=module.path, chain=(module.path,))
     others = (edge for edge in process.edges if edge.target is module and edge is not first)
     return on_edges([Use(process, edge) for edge in (first, *others)], finding)
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from nativepkg.rules.case import Case
 from nativepkg.rules.report import Finding
-from nativepkg.text import base_name
+from nativepkg.text import base_name, folder_of
 
 _RESERVED = re.compile(
     r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
 )
 _FORBIDDEN = re.compile('[<>:"|?*\\\\\x00-\x1f\ud800-\udfff]')
+_IGNORED = "Windows ignores this copy"
 _MAX_PATH = 259
 _INSTALL_FOLDER = 60
 """Room for the folder that a customer unpacks into, such as one below Downloads."""
@@ -18,16 +19,16 @@ _INSTALL_FOLDER = 60
 
 def unwanted_files(case: Case) -> Iterator[Finding]:
     system = case.world.system
+    api_sets: dict[str, list[str]] = {}
     for path in case.shipped():
-        name = base_name(path)
-        if not name.lower().endswith((".dll", ".drv")):
-            continue
+        name = base_name(path).lower()
         known = case.catalog.known(name)
         if known and known.library.supplied_by == "driver":
             yield Finding(
                 code="bundled-system",
                 severity="error",
-                library=name,
+                library=base_name(path),
+                path=path,
                 message=f"`{path}` belongs to the graphics driver",
                 notes=("it hides the customer's copy, and works with one driver version only",),
                 help="remove it: the customer's driver brings its own",
@@ -36,45 +37,49 @@ def unwanted_files(case: Case) -> Iterator[Finding]:
             yield Finding(
                 code="not-redistributable",
                 severity="warning",
-                library=name,
+                library=base_name(path),
+                path=path,
                 message=f"`{path}` may not be shipped",
                 notes=(known.provides.restricted,),
                 help="leave it out of what you give to others, or get its owner's permission",
             )
-        elif _is_of_windows(case, name.lower()):
-            fixed = system.is_fixed(name.lower())
+        elif system.is_api_set(name):
+            api_sets.setdefault(folder_of(path), []).append(path)
+        elif name not in system.redistributable and system.has(name, case.world.machine):
             yield Finding(
                 code="bundled-system",
                 severity="warning",
-                library=name,
+                library=base_name(path),
+                path=path,
                 message=f"`{path}` has the name of a part of Windows",
-                notes=("Windows ignores this copy" if fixed else "it hides the customer's copy",),
+                notes=(_IGNORED if system.is_fixed(name) else "it hides the customer's copy",),
                 help="remove it; if it is a library of your own, rename it",
             )
-
-
-def _is_of_windows(case: Case, name: str) -> bool:
-    system = case.world.system
-    return name not in system.redistributable and system.has(name, case.world.machine)
+    for first, *others in api_sets.values():
+        more = f", as are {len(others)} more beside it" if others else ""
+        yield Finding(
+            code="bundled-system",
+            severity="warning",
+            library=base_name(first),
+            path=first,
+            message=f"`{first}` is an API set of Windows{more}",
+            notes=(_IGNORED,),
+            help="remove the `api-ms-win-*` files: only systems before Windows 10 need them",
+        )
 
 
 def bad_paths(case: Case) -> Iterator[Finding]:
-    seen: dict[str, str] = {}
+    spellings: dict[str, str] = {}
     paths = case.shipped()
     files = {path.lower() for path in paths}
     for path in paths:
-        other = seen.setdefault(path.lower(), path)
+        other = spellings.setdefault(path.lower(), path)
         parts = path.split("/")
         above = ("/".join(parts[:end]) for end in range(1, len(parts)))
-        folder = next((one for one in above if one.lower() in files), None)
         if other != path:
-            yield _bad(
-                path, f"and `{other}` differ only in letter case", "keep one of them, or rename it"
-            )
-        elif folder:
-            yield _bad(
-                path, f"needs a folder `{folder}`, and a file has that name", "rename one of them"
-            )
+            yield _bad(path, f"and `{other}` differ only in letter case", "rename or remove one")
+        elif folder := next((one for one in above if one.lower() in files), None):
+            yield _bad(path, f"needs a folder `{folder}`, and a file has that name", "rename one")
         elif problem := next(filter(None, map(_name_problem, parts)), None):
             yield _bad(path, problem, "rename it")
         elif (length := len(path.encode("utf-16-le")) // 2) + _INSTALL_FOLDER > _MAX_PATH:
@@ -94,7 +99,11 @@ def _name_problem(name: str) -> str | None:
 
 
 def _bad(path: str, problem: str, help: str, severity: str = "error") -> Finding:
-    message = f"`{path}` {problem}"
     return Finding(
-        code="bad-path", severity=severity, library=base_name(path), message=message, help=help
+        code="bad-path",
+        severity=severity,
+        library=base_name(path),
+        path=path,
+        message=f"`{path}` {problem}",
+        help=help,
     )

@@ -3,48 +3,67 @@
 from collections.abc import Iterator
 
 from nativepkg.archive.entry import same_content
+from nativepkg.binary.facts import Export
 from nativepkg.loader.graph import Module, Process
 from nativepkg.recipe.knowledge import Singleton
 from nativepkg.rules.case import Case, on_module
 from nativepkg.rules.report import Finding
 from nativepkg.text import join, quoted
 
+_CODE = Export(forward=None)
+
 
 def duplicate_runtimes(case: Case) -> Iterator[Finding]:
     singletons = [one for library in case.catalog.libraries.values() for one in library.singletons]
     singletons.sort(key=lambda one: one.aborts is None)
-    kinds: dict[Module, Singleton | None] = {}
-    for process in case.graph.processes:
-        for module in process.via:
-            if module not in kinds:
-                kinds[module] = _singleton(module, singletons)
-        runtimes = {module: kind for module in process.via if (kind := kinds[module])}
+    modules = {module for process in case.graph.processes for module in process.via}
+    kinds = {module: kind for module in modules if (kind := _singleton(module, singletons))}
+    for process in _with_one_python(case.graph.processes):
+        runtimes = {module: kinds[module] for module in process.via if module in kinds}
         yield from _two_runtimes(case, process, runtimes)
         yield from _two_files(case, process, runtimes)
 
 
 def _singleton(module: Module, singletons: list[Singleton]) -> Singleton | None:
-    for one in singletons if module.binary else ():
-        export = module.binary.exports.find(one.exports) if module.binary else None
-        if export is not None and export.forward is None:
-            return one
-    return None
+    if module.binary is None:
+        return None
+    return next(
+        (one for one in singletons if module.binary.exports.find(one.exports) == _CODE), None
+    )
+
+
+def _with_one_python(processes: list[Process]) -> list[Process]:
+    """Extensions are walked one by one, but Python loads them all into one process."""
+    pythons: dict[str, Process] = {}
+    for process in processes:
+        if process.role == "extension":
+            fresh = Process(process.root, process.role, process.machine)
+            python = pythons.setdefault(process.machine, fresh)
+            python.edges += process.edges
+            for module, edge in process.via.items():
+                python.via.setdefault(module, edge)
+    return [*pythons.values(), *(one for one in processes if one.role != "extension")]
 
 
 def _two_runtimes(
     case: Case, process: Process, runtimes: dict[Module, Singleton]
 ) -> Iterator[Finding]:
-    for kind in dict.fromkeys(one.kind for one in runtimes.values()):
-        alike = [module for module, one in runtimes.items() if one.kind == kind]
+    by_kind: dict[str, list[Module]] = {}
+    for module, singleton in runtimes.items():
+        alike = by_kind.setdefault(singleton.kind, [])
+        if not any(_is_copy(module, other) for other in alike):
+            alike.append(module)
+    for kind, alike in by_kind.items():
         fatal = [module for module in alike if runtimes[module].aborts]
-        modules = fatal if len(fatal) > 1 else alike
-        if len(modules) < 2 or all(module.host for module in modules):
-            continue
         effect = runtimes[fatal[0]].aborts if len(fatal) > 1 else None
+        modules = fatal if effect else alike
+        shipped = [module for module in modules if not module.host]
+        if len(modules) < 2 or not shipped:
+            continue
         finding = Finding(
             code="duplicate-runtime",
             severity="error" if effect else "warning",
-            library=modules[-1].name,
+            library=shipped[-1].name,
             message=f"one process loads more than one {kind}: {quoted(m.path for m in modules)}",
             notes=(
                 effect or "each starts its own threads, and they compete for the cores",
@@ -52,36 +71,38 @@ def _two_runtimes(
             ),
             help=f"build every library against one {kind}, and ship that one only",
         )
-        yield on_module(process, modules[-1], finding)
+        yield on_module(process, shipped[-1], finding)
+
+
+def _is_copy(one: Module, other: Module) -> bool:
+    return one.name.lower() == other.name.lower() and same_content(one.entry, other.entry)
 
 
 def _two_files(
     case: Case, process: Process, runtimes: dict[Module, Singleton]
 ) -> Iterator[Finding]:
     """A name stands for one module in a process, whichever folder wins."""
-    tree = case.world.tree
-    folders = dict.fromkeys(module.folder for module in process.via if not module.host)
+    # Whoever loads a stray library has its own modules loaded already.
+    sharing = [process, *(case.graph.rooted if process.role == "stray" else ())]
+    folders = {module.folder: None for one in sharing for module in one.via if not module.host}
     imported = {edge.target for edge in process.edges if edge.need.folders is None}
-    for module in process.via:
-        if module not in imported or (len(folders) < 2 and not module.host):
-            continue
-        for path in filter(None, (tree.find(join(folder, module.name)) for folder in folders)):
-            twin = case.world.module(path)
-            if twin is module or (twin in runtimes and module in runtimes):
-                continue
-            if not same_content(module.entry, twin.entry):
-                effect = runtimes[module].aborts if module in runtimes else None
-                winner = f"{module.host}'s" if module.host else f"`{module.path}`"
-                finding = Finding(
-                    code="duplicate-runtime",
-                    severity="error" if effect else "warning",
-                    library=module.name,
-                    message=f"two different files are named `{module.name}`: {winner} and `{path}`",
-                    notes=(
-                        f"if both come to be loaded, {effect}"
-                        if effect
-                        else "whichever is loaded first serves every importer",
-                    ),
-                    help="ship one file under this name, new enough for all its importers",
-                )
-                yield on_module(process, module, finding)
+    for module in (module for module in process.via if module in imported):
+        paths = (case.world.tree.find(join(folder, module.name)) for folder in folders)
+        for twin in map(case.world.module, filter(None, paths)):
+            both_run = twin in runtimes and module in runtimes
+            if not both_run and not _is_copy(module, twin):
+                yield on_module(process, module, _twins(module, twin, runtimes.get(module)))
+
+
+def _twins(module: Module, twin: Module, runtime: Singleton | None) -> Finding:
+    effect = runtime.aborts if runtime else None
+    places = sorted(f"{one.host}'s" if one.host else f"`{one.path}`" for one in (module, twin))
+    harmless = "whichever is loaded first serves every importer"
+    return Finding(
+        code="duplicate-runtime",
+        severity="error" if effect else "warning",
+        library=module.name,
+        message=f"two different files are named `{module.name}`: {' and '.join(places)}",
+        notes=(f"if both come to be loaded, {effect}" if effect else harmless,),
+        help="ship one file under this name, new enough for all its importers",
+    )

@@ -1,77 +1,88 @@
 """mixed-family, unlinked-library: libraries that come in parts."""
 
 import re
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Iterable, Iterator
+from itertools import chain, combinations
+from typing import NamedTuple
 
+from nativepkg.archive.entry import Entry
 from nativepkg.binary.facts import Binary
-from nativepkg.loader.graph import Module, Process
-from nativepkg.recipe.knowledge import Provides, Registers
+from nativepkg.loader.graph import Edge, Module, Process
+from nativepkg.recipe.catalog import Known
+from nativepkg.recipe.knowledge import Registers
 from nativepkg.recipe.variant import describe_cuda
 from nativepkg.rules.case import Case, on_module
 from nativepkg.rules.report import Finding
-from nativepkg.text import dotted, join, matches
+from nativepkg.text import base_name, dotted, join, matches
 
 _DAY = 24 * 60 * 60
-_ONE_BUILD = 10 * _DAY
+_DAYS_OF_ONE_BUILD = 10
 """How far apart the parts of one release may have been linked."""
 _REPAIR_SUFFIX = re.compile(r"-[0-9a-f]{8,}(?=\.dll$)")
 
-_Part = tuple[Module, Binary]
+
+class _Part(NamedTuple):
+    module: Module
+    binary: Binary
+    known: Known
 
 
 def mixed_families(case: Case) -> Iterator[Finding]:
     for process in case.graph.processes:
-        families: dict[tuple[str, str | None], list[_Part]] = {}
+        families: dict[tuple[str, str], list[_Part]] = {}
         for module, binary in process.binaries():
             if module.known and module.known.provides.family:
-                key = (module.known.library.name, _generation(module.known.provides))
-                families.setdefault(key, []).append((module, binary))
+                key = (module.known.library.name, _generation(process, module, module.known))
+                families.setdefault(key, []).append(_Part(module, binary, module.known))
         for parts in families.values():
             yield from _different_releases(case, process, parts)
         yield from _different_cudas(case, process)
     yield from _renamed(case)
 
 
-def _generation(provides: Provides) -> str | None:
-    """Parts of different major versions never call each other, so each is its own family."""
-    return provides.versions or None
+def _generation(process: Process, module: Module, known: Known) -> str:
+    """Major versions never call each other. A part whose name tells none has its importer's."""
+    own, edge = known.provides.versions or known.provides.cuda, process.via[module]
+    above = edge.importer.known if edge else None
+    if own or not edge or not above or above.library is not known.library:
+        return own
+    return _generation(process, edge.importer, above)
 
 
 def _different_releases(case: Case, process: Process, parts: list[_Part]) -> Iterator[Finding]:
-    first = parts[0][0]
-    assert first.known
-    by_linker = first.known.provides.family == "linker"
-    versioned = next((part for part in parts if part[1].version.release), None)
-    anchor, ours = parts[0] if by_linker or not versioned else versioned
-    for module, theirs in parts:
-        days = abs((ours.timestamp or 0) - (theirs.timestamp or 0)) // _DAY
-        apart = bool(ours.timestamp and theirs.timestamp) and days * _DAY > _ONE_BUILD
-        severity, evidence = "error", None
-        if by_linker and ours.linker != theirs.linker:
-            evidence = (
-                f"they were linked by toolsets {dotted(theirs.linker)} and {dotted(ours.linker)}"
-            )
-        elif ours.version.release and theirs.version.release:
-            if ours.version.release != theirs.version.release:
-                evidence = (
-                    f"they are {dotted(theirs.version.release)} and {dotted(ours.version.release)}"
-                )
-        elif apart:
-            # An incremental build of one's own also leaves parts of different ages.
-            severity = "error" if versioned and not by_linker else "warning"
-            evidence = f"they were linked {days} days apart"
-        if evidence:
-            name = first.known.library.name
+    anchor = next((part for part in parts if part.binary.version.release), parts[0])
+    name = anchor.known.library.name
+    for part in parts:
+        if difference := _difference(part, anchor):
+            severity, evidence = difference
             finding = Finding(
                 code="mixed-family",
                 severity=severity,
-                library=module.name,
-                message=f"`{module.name}` and `{anchor.name}` come from different releases of {name}",
-                notes=(evidence, *case.origin_notes(module, anchor)),
+                library=part.module.name,
+                message=f"`{part.module.name}` and `{anchor.module.name}` "
+                f"come from different releases of {name}",
+                notes=(evidence, *case.origin_notes(part.module, anchor.module)),
                 help=f"take every part from one release, as `--with {name}==VERSION` does",
             )
-            yield on_module(process, module, finding)
+            yield on_module(process, part.module, finding)
+
+
+def _difference(part: _Part, anchor: _Part) -> tuple[str, str] | None:
+    """A severity and the evidence, if two parts were not built together."""
+    one, other = part.binary, anchor.binary
+    by_linker = anchor.known.provides.family == "linker"
+    if by_linker and one.linker != other.linker:
+        toolsets = f"{dotted(one.linker)} and {dotted(other.linker)}"
+        return "error", f"they were linked by toolsets {toolsets}"
+    releases = one.version.release, other.version.release
+    if all(releases):
+        evidence = "they are " + " and ".join(map(dotted, releases))
+        return ("error", evidence) if releases[0] != releases[1] else None
+    days = abs(one.timestamp - other.timestamp) // _DAY if one.timestamp and other.timestamp else 0
+    if days <= _DAYS_OF_ONE_BUILD:
+        return None
+    # An incremental build of one's own also leaves parts of different ages.
+    return "warning" if by_linker else "error", f"they were linked {days} days apart"
 
 
 def _different_cudas(case: Case, process: Process) -> Iterator[Finding]:
@@ -103,80 +114,82 @@ def _renamed(case: Case) -> Iterator[Finding]:
             continue
         if not known.provides.family and known.library.choose != "cuda":
             continue
+        # A wheel repair tool rewrites the importers too, which is enough for plain imports.
         repaired = _REPAIR_SUFFIX.sub("", module.name.lower()) == original.lower()
-        if (
-            repaired
-            and not case.catalog.loads(original)
-            and not case.catalog.loaded_by_name(original)
-        ):
-            continue  # A wheel repair tool has rewritten its importers, and that is all it takes.
+        if repaired and not (case.catalog.loads(original) or case.catalog.loaded_by_name(original)):
+            continue
+        name = known.library.name
         finding = Finding(
             code="mixed-family",
             severity="error",
             library=module.name,
             message=f"`{module.path}` is a renamed `{original}`",
-            notes=(
-                f"the parts of {known.library.name} find each other, and their release, by name",
-            ),
-            help=f"ship `{original}` under its own name, and the real `{module.name}` if that is needed",
+            notes=(f"the parts of {name} find each other, and their release, by name",),
+            help=f"ship `{original}` under its own name, "
+            f"and the real `{module.name}` if that is needed",
         )
         yield on_module(process, module, finding)
 
 
 def unlinked_libraries(case: Case) -> Iterator[Finding]:
-    hosts = [p for p in case.graph.rooted if p.role != "extension" and not p.root.known]
-    for library in case.catalog.libraries.values():
-        for rule in library.registers:
-            users = [(p, m) for p in hosts if (m := _loaded(p, rule.into)) and not m.host]
-            if not users or any(_loaded(process, rule.file) for process, _ in users):
-                continue
-            wanted = any(matches(e.need.library, [rule.file]) for p, _ in users for e in p.edges)
-            if not wanted and not matches(rule.file, case.excluded):
-                yield from _unlinked(case, *users[0], rule)
+    own = [p for p in case.graph.rooted if p.role != "extension" and not p.root.known]
+    for rule in (rule for library in case.catalog.libraries.values() for rule in library.registers):
+        users = [(p, m) for p in own for m in p.via if matches(m.name, [rule.into]) and not m.host]
+        linked = any(_keeps(edge, rule) for process, _ in users for edge in process.edges)
+        if users and not linked and not matches(rule.file, case.excluded):
+            process, host = users[0]
+            if _comes_with(case, process, host, rule):
+                yield _unlinked(case, process, host, rule)
 
 
-def _loaded(process: Process, name: str) -> Module | None:
-    return next((module for module in process.via if module.name.lower() == name.lower()), None)
+def _keeps(edge: Edge, rule: Registers) -> bool:
+    """A delay import of nothing but the link flag's symbol is never called, and never loads."""
+    idle = edge.need.kind == "delay" and set(edge.need.symbols) <= set(rule.symbols)
+    return matches(edge.need.library, [rule.file]) and not idle
 
 
-def _unlinked(case: Case, process: Process, host: Module, rule: Registers) -> Iterator[Finding]:
+def _comes_with(case: Case, process: Process, host: Module, rule: Registers) -> bool:
+    """Whether the build that `host` is from has the rule's library."""
+    if rule.unless and _nearby(case, host, rule.unless):
+        return False
+
+    def is_sign(edge: Edge) -> bool:
+        known = case.known(edge)
+        sibling = bool(known and host.known and known.library is host.known.library)
+        return matches(edge.need.library, rule.signs) and (edge.importer is host or sibling)
+
+    return _nearby(case, host, rule.file) is not None or any(map(is_sign, process.edges))
+
+
+def _nearby(case: Case, module: Module, name: str) -> Entry | None:
     tree = case.world.tree
+    anywhere = (path for path in tree.entries if base_name(path).lower() == name.lower())
+    path = tree.find(join(module.folder, name)) or next(anywhere, None)
+    return tree.entries[path] if path else case.beside_origin(module, name)
 
-    def nearby(name: str) -> Binary | bool:
-        path = tree.find(join(host.folder, name))
-        path = path or next((p for p in tree.entries if matches(p, [f"**/{name}"])), None)
-        entry = tree.entries[path] if path else case.beside_origin(host, name)
-        return entry is not None and (case.world.modules.facts(name, entry)[0] or True)
 
-    found = nearby(rule.file)
-    signs = [
-        edge.need.library
-        for edge in process.edges
-        if matches(edge.need.library, rule.signs)
-        and (
-            edge.importer is host
-            or ((known := case.known(edge)) and host.known and known.library is host.known.library)
-        )
-    ]
-    if (not found and not signs) or (rule.unless and nearby(rule.unless)):
-        return
-    exported = [s for s in rule.symbols if isinstance(found, bool) or found.exports.find(s)]
-    if not exported and not isinstance(found, bool):
-        exported = [name for name, _ in zip(found.exports.names(), range(1), strict=False)]
-    flag = f"`/INCLUDE:{exported[0]}`" if exported else "`/INCLUDE:` with one of its exports"
-    yield Finding(
+def _unlinked(case: Case, process: Process, host: Module, rule: Registers) -> Finding:
+    entry = _nearby(case, host, rule.file)
+    binary = case.world.modules.facts(rule.file, entry)[0] if entry else None
+    symbols: Iterable[str] = rule.symbols
+    if binary:
+        symbols = chain(filter(binary.exports.find, rule.symbols), binary.exports.names())
+    symbol = next(iter(symbols), None)
+    flag = f"`/INCLUDE:{symbol}`" if symbol else "`/INCLUDE:` with one of its exports"
+    root = process.root
+    return Finding(
         code="unlinked-library",
         severity="error",
-        module=process.root.path,
+        module=root.path,
         library=rule.file,
-        symbols=tuple(exported[:1]),
-        chain=(process.root.path,),
-        message=f"`{process.root.name}` never loads `{rule.file}`, which comes with its `{host.name}`",
+        symbols=(symbol,) if symbol else (),
+        chain=(root.path,),
+        message=f"`{root.name}` never loads `{rule.file}`, which comes with its `{host.name}`",
         notes=(
             "the linker drops a library that works only by registering itself",
             f"so {rule.effect}",
             *case.origin_notes(host),
         ),
-        help=f"link `{process.root.name}` with {rule.file.removesuffix('.dll')}.lib and {flag}; "
-        f"to ship without it, pass `--allow unlinked-library`",
+        help=f"link `{root.name}` with {rule.file.removesuffix('.dll')}.lib and {flag}; "
+        "to ship without it, pass `--allow unlinked-library`",
     )

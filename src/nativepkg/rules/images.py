@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from nativepkg import platforms
 from nativepkg.loader.assemblies import declared_by
 from nativepkg.loader.graph import Module, Process
 from nativepkg.rules.case import Case, Use, grouped, on_edges, on_module
@@ -11,48 +10,40 @@ from nativepkg.text import byte_size, dotted
 
 _LARGE = 7 << 28  # seven eighths of the 2 GiB that an image may span
 _NEWEST_WINDOWS = (10, 0)
-_RUNS_ON = {"x64": ("x64", "x86"), "x86": ("x86",), "arm64": ("arm64", "x64", "x86")}
 
 
 def damaged_binaries(case: Case) -> Iterator[Finding]:
-    seen: set[Module] = set()
+    faults: dict[Module, tuple[str, str] | None] = {}
     for process in case.graph.processes:
         for module in process.via:
-            if module not in seen and (fault := _fault(case, process, module)):
-                seen.add(module)
+            if module not in faults:
+                faults[module] = _fault(case, module)
+            if fault := faults[module]:
+                problem, help = fault
                 finding = Finding(
                     code="damaged-binary",
                     severity="error",
                     library=module.name,
-                    message=f"`{module.path}` {fault[0]}",
+                    message=f"`{module.path}` {problem}",
                     notes=case.origin_notes(module),
-                    help=fault[1],
+                    help=help,
                 )
                 yield on_module(process, module, finding)
 
 
-def _fault(case: Case, process: Process, module: Module) -> tuple[str, str] | None:
-    binary = module.binary
+def _fault(case: Case, module: Module) -> tuple[str, str] | None:
+    """What keeps Windows from loading a module, and the cure."""
+    binary, damage = module.binary, module.damage or ""
     if binary is None:
-        lfs = "Git LFS" in (module.damage or "")
-        return (
-            module.damage or "",
-            "run `git lfs pull`" if lfs else "copy, download or build it again",
-        )
+        return damage, "run `git lfs pull`" if "Git LFS" in damage else "copy or build it again"
     if module.host:
         return None
     if fault := declared_by(module, binary, case.world.tree).fault:
-        return (
-            f"has a manifest that is not valid XML: {fault}",
-            "correct the manifest and link again",
-        )
-    if binary.is_program and binary.subsystem_version > _NEWEST_WINDOWS and module is process.root:
-        version = dotted(binary.subsystem_version)
-        return (
-            f"asks for Windows {version}, which does not exist",
-            "link with /SUBSYSTEM version 6.0",
-        )
-    if not binary.is_program and module is process.root and module.name.lower().endswith(".exe"):
+        return f"has a manifest that is not valid XML: {fault}", "correct it and link again"
+    if binary.is_program and binary.subsystem_version > _NEWEST_WINDOWS:
+        problem = f"asks for Windows {dotted(binary.subsystem_version)}, which does not exist"
+        return problem, "link with /SUBSYSTEM version 6.0"
+    if not binary.is_program and module.name.lower().endswith(".exe"):
         return "is a library, not a program", "link it as a program, or name it `.dll`"
     return None
 
@@ -72,25 +63,44 @@ def wrong_machines(case: Case) -> Iterator[Finding]:
             help=f"ship the {process.machine} build of `{target.name}`",
         )
         yield on_edges(uses, finding)
+    yield from _foreign_roots(case)
 
-    machine = platforms.named(case.platform).machine
-    any_native = any(process.machine == machine for process in case.graph.rooted)
+
+def _foreign_roots(case: Case) -> Iterator[Finding]:
+    """Roots that agree with their libraries, but not with the platform."""
+    machine, system = case.world.machine, case.world.system
+    emulated = system.emulates(machine)
+    native = [process for process in case.graph.rooted if process.machine == machine]
     for process in case.graph.processes:
         root = process.root.binary
-        if root is None or (not root.imports and not root.is_program and process.role == "stray"):
-            continue
-        emulation_only = root.hybrid and root.machine == "x64" and machine != "arm64"
-        emulated = process.machine in _RUNS_ON[machine] and (any_native and root.is_program)
-        if emulation_only or (process.machine != machine and not emulated):
-            built = "ARM64EC" if emulation_only else process.machine
+        if root is None or not (root.imports or root.is_program or process.role != "stray"):
+            continue  # A library of resources alone is loaded as data.
+        built = "ARM64EC" if root.hybrid and root.machine == "x64" else process.machine
+        if built == "ARM64EC":
+            runs = machine == "arm64" and "x64" in emulated
+        else:
+            runs = built == machine or (built in emulated and root.is_program and bool(native))
+        if not runs:
             finding = Finding(
                 code="wrong-machine",
-                severity="error",
+                severity="warning" if _is_spare(case, process, native) else "error",
                 library=process.root.name,
-                message=f"`{process.root.path}` is built for {built}, and the bundle is for {case.platform}",
-                help=f"build it for {machine}, or pass the right `--platform`",
+                message=f"`{process.root.path}` is built for {built}, "
+                f"and the bundle is for {system.title} on {machine}",
+                help=f"build it for {machine}, or pass the right `--platform` and `--os`",
             )
             yield on_module(process, process.root, finding)
+
+
+def _is_spare(case: Case, process: Process, native: list[Process]) -> bool:
+    """Packages keep other machines' builds beside their libraries, or below their programs."""
+    root = process.root
+    if case.manifest and root.path in case.manifest.of_kind("program"):
+        return False
+    alike = [one.root for one in native if one.role == process.role]
+    if process.role == "program":
+        return any(other.path.count("/") < root.path.count("/") for other in alike)
+    return process.role == "library" and bool(alike)
 
 
 def large_images(case: Case) -> Iterator[Finding]:
@@ -102,6 +112,6 @@ def large_images(case: Case) -> Iterator[Finding]:
                 library=module.name,
                 message=f"`{module.path}` spans {byte_size(binary.image_size)} in memory, "
                 "close to the limit of 2 GiB",
-                help="build for fewer GPU architectures, or split the library, before LNK1248 stops you",
+                help="build for fewer GPU architectures, or split it, before LNK1248 stops you",
             )
             yield on_module(process, module, finding)

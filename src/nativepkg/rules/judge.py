@@ -43,10 +43,10 @@ RULES = (
 
 
 def judge(case: Case) -> Report:
-    found = (finding for rule in RULES for finding in rule(case))
-    findings = [_waived(finding, case.settings.allow) for finding in _once_each(found)]
-    findings.sort(
-        key=lambda f: (SEVERITIES.index(f.severity), CODES.index(f.code), f.library.lower())
+    found = (_waived(finding, case.settings.allow) for rule in RULES for finding in rule(case))
+    findings = sorted(
+        _once_each(found),
+        key=lambda f: (SEVERITIES.index(f.severity), CODES.index(f.code), f.library.lower()),
     )
     failing = ("error", "warning") if case.settings.strict else ("error",)
     needs = requirements(case)
@@ -78,7 +78,7 @@ def _waived(finding: Finding, allowed: Iterable[Allow]) -> Finding:
     def named(path: str) -> bool:
         return matches(path, files) or matches(base_name(path), files)
 
-    at_fault = matches(finding.library, [base_name(file) for file in files])
+    at_fault = named(finding.path or finding.library)
     if None in waivers or at_fault or (harmed and all(map(named, harmed))):
         return replace(finding, severity="note", allowed=True)
     return finding

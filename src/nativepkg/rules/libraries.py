@@ -17,50 +17,67 @@ _VERBS = {
     "forward": "forwards exports to",
     "runtime": "loads",
 }
+_SEARCH = "give `nativepkg bundle` its folder with `--search DIR`"
 _COMMON_EDITIONS = ("win10-n", "server")
 
 
 def missing_libraries(case: Case) -> Iterator[Finding]:
-    elsewhere: dict[str, str] = {}
-    for path in reversed(case.world.tree.entries):
-        elsewhere[base_name(path).lower()] = path
+    elsewhere = {base_name(path).lower(): path for path in reversed(case.world.tree.entries)}
     missing = (use for use in case.uses() if use.edge.is_missing and _is_news(case, use.edge))
     for name, uses in grouped(missing, by_library).items():
-        process, edge = uses[0]
-        library = library_name(edge)
+        edge = uses[0].edge
+        library, known = library_name(edge), case.known(edge)
         stranded = edge.target.path if edge.target else elsewhere.get(name)
-        known = case.known(edge)
-        if known and known.provides.assembly:
-            stranded = None
-        hint = _out_of_reach(uses[0], stranded) if stranded else _absent(case, edge, known)
-        if not stranded and name in case.hints:
-            hint = Hint(case.hints[name].note or hint.note, case.hints[name].help or hint.help)
-        severity = "error"
-        if matches(name, case.excluded):
-            severity = "warning"
-            hint = Hint(
-                "the recipe excludes it", "see that it is installed on every customer's machine"
-            )
-        state = "is not where the loader looks" if stranded else "is missing"
+        if stranded and not (known and known.provides.assembly):
+            state, hint = "is not where the loader looks", _out_of_reach(uses[0], stranded)
+        else:
+            usual, given = _absent(case, edge, known), case.hints.get(name, Hint())
+            state, hint = "is missing", Hint(given.note or usual.note, given.help or usual.help)
+        excluded = matches(name, case.excluded)
+        if excluded:
+            hint = Hint("the recipe excludes it", "see that every customer's machine has it")
         what = "the side-by-side assembly " if edge.need.assembly else ""
         notes = (_who_needs(uses), hint.note, known.provides.note if known else None)
         finding = Finding(
             code="missing-library",
-            severity=severity,
+            severity="warning" if excluded else "error",
             library=library,
             message=f"{what}`{library}` {state}",
             notes=(*filter(None, notes), *case.origin_notes(edge.importer)),
             help=hint.help or "",
         )
         yield on_edges(uses, finding)
+    yield from _hidden_by_windows(case, elsewhere)
     yield from _listed_but_gone(case)
 
 
 def _is_news(case: Case, edge: Edge) -> bool:
     if edge.need.is_optional and "*" in edge.need.library:
         return False
-    known = case.known(edge)  # A debug runtime has a finding of its own.
-    return not (known and known.provides.debug and case.settings.config != "debug")
+    known, settings = case.known(edge), case.settings
+    # Unless it is wanted, a debug runtime has a finding of its own.
+    wanted = settings.config == "debug" or any(a.code == "debug-runtime" for a in settings.allow)
+    return wanted or not (known and known.provides.debug)
+
+
+def _hidden_by_windows(case: Case, elsewhere: dict[str, str]) -> Iterator[Finding]:
+    """The bundle's library is out of reach, and an unrelated one of Windows has its name."""
+    target = case.world.system
+    from_system = (use for use in case.uses() if use.edge.provider == "system")
+    for name, uses in grouped(from_system, by_library).items():
+        # Where there is a list of exports, it tells whether Windows' library will do.
+        will_do = target.is_fixed(name) or name in target.redistributable
+        if name in elsewhere and not will_do and target.exports(name) is None:
+            hint = _out_of_reach(uses[0], elsewhere[name])
+            finding = Finding(
+                code="missing-library",
+                severity="error",
+                library=base_name(elsewhere[name]),
+                message=f"Windows loads its own `{name}`, not `{elsewhere[name]}`",
+                notes=(_who_needs(uses), hint.note or ""),
+                help=hint.help or "",
+            )
+            yield on_edges(uses, finding)
 
 
 def _who_needs(uses: list[Use]) -> str:
@@ -81,7 +98,8 @@ def _out_of_reach(use: Use, path: str) -> Hint:
     flags = edge.importer.binary.load_flags if edge.importer.binary else 0
     if edge.need.kind == "import" and flags & SEARCH_FLAGS:
         return Hint(
-            f"`{edge.importer.name}` was linked with /DEPENDENTLOADFLAG:{flags:#x}, which hides `{path}`",
+            f"`{edge.importer.name}` was linked with /DEPENDENTLOADFLAG:{flags:#x}, "
+            f"which hides `{path}`",
             "link without that option, or with /DEPENDENTLOADFLAG:0x1100",
         )
     if edge.need.folders is not None:
@@ -94,9 +112,15 @@ def _out_of_reach(use: Use, path: str) -> Hint:
         )
     if process.role == "plugin":
         return Hint(
-            f"Windows searches the host program's folder, not the plugin's, and never finds `{path}`",
+            f"Windows searches the host's folder, not the plugin's, and never finds `{path}`",
             "name it in a `<file>` element of the plugin's manifest, or have the host supply it "
-            "(`--against`); if the host loads plugins with their folder searched, drop `--as plugin`",
+            "(`--against`); if the host has the plugin's folder searched, drop `--as plugin`",
+        )
+    if process.role == "extension":
+        return Hint(
+            f"it lies at `{path}`, but Python searches the folder of `{process.root.name}`",
+            f"move it to {_place(process.root.folder)}; if your package calls "
+            "`os.add_dll_directory` first, name that folder with `--against`",
         )
     return Hint(
         f"it lies at `{path}`, but Windows searches the folder of `{process.root.name}`",
@@ -113,11 +137,12 @@ def _absent(case: Case, edge: Edge, known: Known | None) -> Hint:
     if edge.need.assembly:
         return Hint(
             "without it Windows refuses to start the program (error 14001)",
-            f"ship the folder `{edge.need.library}` with its manifest beside `{edge.importer.name}`",
+            f"ship the folder `{edge.need.library}` beside `{edge.importer.name}`, "
+            "with a manifest for the very version that is asked for",
         )
     if name.startswith(("api-ms-", "ext-ms-")):
         return Hint(f"{target.title} has no such API set", "build for an older Windows SDK target")
-    if target.has(name, case.world.machine):
+    if edge.need.folders is None and target.has(name, case.world.machine):
         return Hint(
             "Windows has it, but the importer's /DEPENDENTLOADFLAG leaves System32 out",
             "link with /DEPENDENTLOADFLAG:0x1100",
@@ -129,13 +154,10 @@ def _absent(case: Case, edge: Edge, known: Known | None) -> Hint:
         return Hint(None, f"put it in {place}, from the same release as `{edge.importer.name}`")
     if known:
         return _from_recipe(known, edge.need.library)
-    owner = edge.importer.known
-    also = (
-        f", or take both from `--with {owner.library.name}==VERSION`"
-        if owner and owner.library.sources
-        else ""
-    )
-    return Hint(None, f"give `nativepkg bundle` its folder with `--search DIR`{also}")
+    help, owner = _SEARCH, edge.importer.known
+    if owner and owner.library.sources:
+        help += f", or take both from `--with {owner.library.name}==VERSION`"
+    return Hint(None, help)
 
 
 def _from_recipe(known: Known, name: str) -> Hint:
@@ -154,12 +176,12 @@ def _from_recipe(known: Known, name: str) -> Hint:
             "Redistributable, pass `--assume vcredist`",
         )
     if not library.sources:
-        return Hint(note, "give `nativepkg bundle` its folder with `--search DIR`")
+        return Hint(note, _SEARCH)
     if library.choose == "ask":
         return Hint(
             note,
-            f"give `nativepkg bundle` the release that you built against: `--with {library.name}==VERSION`, "
-            "or `--search DIR`",
+            "give `nativepkg bundle` the release that you built against: "
+            f"`--with {library.name}==VERSION`, or `--search DIR`",
         )
     how = " from NVIDIA's packages, given `--cuda X.Y`," if library.choose == "cuda" else ""
     return Hint(note, f"`nativepkg bundle` vendors it{how} or from `--search DIR`")
@@ -167,14 +189,15 @@ def _from_recipe(known: Known, name: str) -> Hint:
 
 def _listed_but_gone(case: Case) -> Iterator[Finding]:
     """Files of the manifest that are gone, where no importer misses them."""
-    asked = {edge.need.library.lower() for _, edge in case.graph.edges() if edge.is_missing}
+    asked = {by_library(u) for u in case.uses() if u.edge.is_missing and u.severity == "error"}
     for file in case.manifest.files if case.manifest and case.whole else ():
         name = base_name(file.path)
         if case.world.tree.find(file.path) is None and name.lower() not in asked:
             yield Finding(
                 code="missing-library",
-                severity="error" if file.kind in ("program", "plugin", "data") else "warning",
+                severity="warning" if file.kind == "licence" else "error",
                 library=name,
+                path=file.path,
                 message=f"`{file.path}` is missing",
                 notes=(f"the bundle's manifest lists it as {file.reason or file.kind}",),
                 help="unpack or make the bundle again",

@@ -15,6 +15,8 @@ class Finding:
     """The path of the nearest importer that it harms."""
     library: str
     """The name of the file at fault."""
+    path: str | None = None
+    """Where that file lies, if the bundle has it."""
     kind: str | None = None
     """How that file is loaded: `import`, `delay`, `forward` or `runtime`."""
     symbols: tuple[str, ...] = ()

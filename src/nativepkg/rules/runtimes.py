@@ -1,7 +1,8 @@
 """old-runtime, debug-runtime, mixed-runtime: the C and C++ runtime."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, Module, Process
@@ -14,6 +15,10 @@ from nativepkg.text import dotted, matches, numbers, quoted
 _PLAIN_FUNCTION = re.compile(r"\?[^?].*?@@Y[A-Z](?:[PQA]E?[A-D]|_?[C-OXW])+@?Z")
 _FIRST_MSVC_LINKER = 6
 _SHARED_RUNTIME_LINKER = 14
+_UNTOLD = (14, 0)
+"""What lld writes, whichever toolset's headers and libraries it was given."""
+
+_Runtimes = Mapping[Module, str | None]
 
 
 def toolset_of(binary: Binary | None) -> tuple[int, ...]:
@@ -31,38 +36,52 @@ def _release(module: Module | None) -> tuple[int, ...]:
 
 
 def old_runtimes(case: Case) -> Iterator[Finding]:
-    outdated = (
-        use
-        for use in case.uses()
-        if is_toolset_edge(case, use.edge)
-        and () < _release(use.edge.target)[:2] < toolset_of(use.edge.importer.binary)
-    )
+    outdated = (use for use in case.uses() if _needs_newer(case, use.edge))
     for release, uses in grouped(outdated, lambda use: _release(use.edge.target)).items():
-        crashing = [(use, crash) for use in uses if (crash := _crash(use.edge))]
-        newest = max(toolset_of(use.edge.importer.binary) for use in uses)
-        uses = [use for use, _ in crashing] or uses
+        newest = max(_needs_newer(case, use.edge) for use in uses)
+        crashing = [use for use in uses if _crash(use.edge)]
+        certain = [use for use in crashing if toolset_of(use.edge.importer.binary) != _UNTOLD]
+        uses = certain or crashing or uses
         edge = uses[0].edge
         assert edge.target and edge.target.known
+        crash, toolset = _crash(edge), toolset_of(edge.importer.binary)
+        runtime, importer = f"`{edge.target.name}` {dotted(release[:3])}", edge.importer.name
+        message = f"{runtime} is older than the toolset of `{importer}` ({dotted(toolset)})"
         effect = "it loads, but Microsoft supports only a runtime as new as the newest toolset"
+        if crash and certain:
+            effect = crash.effect
+        elif crash:
+            message = f"{runtime} may be older than the toolset of `{importer}`"
+            effect = f"its imports suggest {crash.older_than} or later; if so, {crash.effect}"
+        name = edge.target.known.library.name
         finding = Finding(
             code="old-runtime",
-            severity="error" if crashing else "warning",
+            severity="error" if certain else "warning",
             library=edge.target.name,
-            message=f"`{edge.target.name}` {dotted(release[:3])} is older than the toolset of "
-            f"`{edge.importer.name}` ({dotted(toolset_of(edge.importer.binary))})",
-            notes=(crashing[0][1].effect if crashing else effect, *case.origin_notes(edge.target)),
-            help=f'ship a newer runtime: `--with "{edge.target.known.library.name}>={dotted(newest)}"`',
+            message=message,
+            notes=(effect, *case.origin_notes(edge.target)),
+            help=f'ship a newer runtime: `--with "{name}>={dotted(newest)}"`',
         )
         yield on_edges(uses, finding)
 
 
+def _needs_newer(case: Case, edge: Edge) -> tuple[int, ...]:
+    """The release that the importer needs, if the runtime that it gets is older."""
+    if not is_toolset_edge(case, edge) or not _release(edge.target):
+        return ()
+    crash = _crash(edge)
+    needed = max(toolset_of(edge.importer.binary), numbers(crash.older_than) if crash else ())
+    return needed if _release(edge.target)[:2] < needed else ()
+
+
 def _crash(edge: Edge) -> Crash | None:
-    assert edge.target and edge.target.known
-    for crash in edge.target.known.library.crashes:
+    target, toolset = edge.target, toolset_of(edge.importer.binary)
+    for crash in target.known.library.crashes if target and target.known else ():
         threshold = numbers(crash.older_than)
         if (
-            matches(edge.target.name, [crash.file])
-            and _release(edge.target) < threshold <= toolset_of(edge.importer.binary)
+            matches(edge.need.library, [crash.file])
+            and _release(target) < threshold
+            and (toolset >= threshold or toolset == _UNTOLD)
             and crash.imports in edge.symbols
             and crash.without not in edge.symbols
         ):
@@ -87,7 +106,7 @@ def debug_runtimes(case: Case) -> Iterator[Finding]:
             library=next(iter(names)),
             message=f"`{importer.path}` is a debug build: it imports {quoted(names)}",
             notes=("only Visual Studio installs the debug runtime, and it may not be distributed",),
-            help="build as Release; for a bundle that stays among your own machines, pass `--config debug`",
+            help="build as Release; if it stays on your own machines, pass `--config debug`",
         )
         yield on_edges(uses, finding)
 
@@ -116,52 +135,65 @@ def _shares_objects(edge: Edge) -> bool:
 
 
 def mixed_runtimes(case: Case) -> Iterator[Finding]:
-    runtimes = {module: runtime_of(case, binary) for _, module, binary in case.loaded()}
+    runtimes = {
+        module: runtime_of(case, module.binary)
+        for module in {module for process in case.graph.processes for module in process.via}
+        if module.binary and not _is_runtime(module)
+    }
     for process in case.graph.processes:
-        own = {m: runtimes.get(m) for m, _ in process.binaries() if not _is_runtime(m)}
-        debug = [module for module, kind in own.items() if kind == "debug"]
-        release = [
-            m
-            for m, kind in own.items()
-            if kind == "release" and debug and not _by_design(process, m)
-        ]
-        if debug and release:
-            culprit = debug[0] if len(debug) <= len(release) else release[0]
-            finding = Finding(
-                code="mixed-runtime",
-                severity="error",
-                library=culprit.name,
-                message=f"debug and release builds share one process: {quoted(m.name for m in debug)} "
-                f"against {quoted(m.name for m in release)}",
-                notes=(
-                    "their standard-library objects differ in layout, so they corrupt each other",
-                ),
-                help="build everything in one configuration, against libraries of that configuration",
-            )
-            yield on_module(process, culprit, finding)
+        yield from _debug_with_release(process, runtimes)
+    yield from _static_runtimes(case, runtimes)
 
-    crossing = [
-        (use, module)
-        for use in case.uses()
-        if use.edge.target in runtimes and use.edge.target and not _is_runtime(use.edge.target)
-        for module in (use.edge.target, use.edge.importer)
-        if runtimes.get(module) == "static" and _shares_objects(use.edge)
-    ]
-    if crossing:
-        static = dict.fromkeys(module.name for _, module in crossing)
-        uses = grouped((use for use, _ in crossing), lambda use: None)[None]
+
+def _debug_with_release(process: Process, runtimes: _Runtimes) -> Iterator[Finding]:
+    hosted = (e.target for e in process.edges if e.target and e.target.host and _shares_objects(e))
+    modules = [*(module for module, _ in process.binaries()), *dict.fromkeys(hosted)]
+    debug = [module for module in modules if runtimes.get(module) == "debug"]
+    if not debug:
+        return
+    release = [m for m in modules if runtimes.get(m) == "release" and not _by_design(process, m)]
+    if release:
+        culprit = min(debug, release, key=len)[0]
+        finding = Finding(
+            code="mixed-runtime",
+            severity="error",
+            library=culprit.name,
+            message="debug and release builds share one process: "
+            f"{quoted(m.name for m in debug)} against {quoted(m.name for m in release)}",
+            notes=("their standard-library objects differ in layout, so they corrupt each other",),
+            help="build everything in one configuration, against libraries of that configuration",
+        )
+        yield on_module(process, culprit, finding)
+
+
+def _static_runtimes(case: Case, runtimes: _Runtimes) -> Iterator[Finding]:
+    def static_ends(edge: Edge) -> list[Module]:
+        if edge.target is None or edge.target not in runtimes or _within_a_release(edge):
+            return []
+        ends = [end for end in (edge.target, edge.importer) if runtimes.get(end) == "static"]
+        return ends if ends and _shares_objects(edge) else []
+
+    crossing = (use for use in case.uses() if static_ends(use.edge))
+    for uses in grouped(crossing, lambda use: None).values():
+        static = list({end.name: None for use in uses for end in static_ends(use.edge)})
         finding = Finding(
             code="mixed-runtime",
             severity="warning",
-            library=next(iter(static)),
-            message=f"C++ objects cross between modules, and the C runtime is static in {quoted(static)}",
+            library=static[0],
+            message=f"modules share C++ objects, and the C runtime is static in {quoted(static)}",
             notes=(
                 "each static runtime (/MT, /MTd) has its own state, so such modules "
                 "fail as they initialise (0xc0000142) or when one frees what another made",
             ),
             help="build shared libraries and their users with /MD, or link everything statically",
         )
-        yield on_edges(uses, finding)
+        yield replace(on_edges(uses, finding), path=static_ends(uses[0].edge)[0].path)
+
+
+def _within_a_release(edge: Edge) -> bool:
+    """A vendor's parts are made to work together, whatever runtime they carry."""
+    one, other = edge.importer.known, edge.target.known if edge.target else None
+    return bool(one and other and one.library is other.library and one.provides.family == "release")
 
 
 def _by_design(process: Process, module: Module) -> bool:

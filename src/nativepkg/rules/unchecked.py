@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from nativepkg.binary.facts import Binary
-from nativepkg.loader.graph import Module
+from nativepkg.loader.graph import Edge, Module
 from nativepkg.rules.case import Case
 from nativepkg.rules.report import Finding, Requirements, Unchecked
-from nativepkg.rules.runtimes import is_toolset_edge
+from nativepkg.rules.runtimes import is_toolset_edge, runtime_of
 from nativepkg.text import quoted
 
-_LOADERS = ("LoadLibraryA", "LoadLibraryW")
 _SUPPLIERS = {
     "driver": "the customer's NVIDIA driver",
     "python": "Python",
@@ -19,100 +18,97 @@ _SUPPLIERS = {
 
 
 def unchecked(case: Case, needs: Requirements) -> Iterator[Unchecked]:
-    for _, module, binary in case.loaded():
-        if binary.gpu is None:
-            yield Unchecked(module.path, "GPU support is unknown: its CUDA section is packed")
-        elif needs.driver is None and (binary.gpu.sass or binary.gpu.ptx):
-            yield Unchecked(
-                module.path, "its driver floor is unknown: nothing tells its CUDA release"
-            )
-        if binary.managed:
-            yield Unchecked(
-                module.path, "it is .NET code, whose runtime and references are not followed"
-            )
-        elif _loads_by_name(case, module, binary):
-            reason = (
-                "it calls LoadLibrary, and no recipe says for what: `nativepkg test` shows that"
-            )
-            yield Unchecked(module.path, reason)
-    yield from _unchecked_symbols(case)
-    if (
-        case.settings.gpus
-        and needs.gpus == ()
-        and not any(b.gpu and any(b.gpu) for _, _, b in case.loaded())
-    ):
-        yield Unchecked(
-            case.graph.processes[0].root.path, "`--gpu` had no effect: no GPU code was found"
-        )
+    for process, module, binary in case.loaded():
+        if process.role != "stray":
+            reasons = _blind_spots(case, module, binary, needs)
+            yield from (Unchecked(module.path, reason) for reason in reasons)
+    edges = [edge for process in case.graph.rooted for edge in process.edges]
+    yield from _doubtful_targets(case, edges)
+    yield from _trusted_symbols(case, edges)
+    if case.settings.gpus and not any(b.gpu is None or any(b.gpu) for *_, b in case.loaded()):
+        for process in case.graph.processes[:1]:
+            yield Unchecked(process.root.path, "`--gpu` had no effect: no GPU code was found")
 
 
-def _loads_by_name(case: Case, module: Module, binary: Binary) -> bool:
-    if module.known or case.catalog.loads(module.name):
-        return False
-    return any(map(binary.imports_symbol, _LOADERS))
+def _blind_spots(case: Case, module: Module, binary: Binary, needs: Requirements) -> Iterator[str]:
+    if binary.gpu is None:
+        yield "GPU support is unknown: its CUDA section is packed"
+    elif needs.driver is None and (binary.gpu.sass or binary.gpu.ptx):
+        yield "its driver floor is unknown: nothing tells its CUDA release"
+    if binary.managed:
+        yield "it is .NET code, whose runtime and references are not followed"
+    elif not module.known and not case.catalog.loads(module.name) and _loads_by_name(case, binary):
+        yield "it calls LoadLibrary, and no recipe says for what: `nativepkg test` shows that"
 
 
-def _unchecked_symbols(case: Case) -> Iterator[Unchecked]:
+def _loads_by_name(case: Case, binary: Binary) -> bool:
+    """The static C runtime calls LoadLibraryExW, and the delay-load helper LoadLibraryExA."""
+    if any(map(binary.imports_symbol, ("LoadLibraryA", "LoadLibraryW"))):
+        return True
+    return binary.imports_symbol("LoadLibraryExW") and runtime_of(case, binary) != "static"
+
+
+def _doubtful_targets(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:
+    for edge in edges:
+        target, rule = edge.target, edge.need.rule
+        if target is None or target.binary is None:
+            continue
+        if is_toolset_edge(case, edge) and not target.binary.version.file:
+            yield Unchecked(target.path, "it has no version resource, so its age is unknown")
+        elif rule and rule.moved_by and target.folder not in (edge.need.folders or ()):
+            yield Unchecked(target.path, f"it is only found if `{rule.moved_by}` names its folder")
+
+
+def _trusted_symbols(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:
     system = case.world.system
-    outside: dict[str, dict[str, str]] = {}
-    for process in case.graph.rooted:
-        for edge in process.edges:
-            name, target = edge.need.library.lower(), edge.target
-            if edge.provider == "system":
-                exports = system.exports(name)
-                ordinals = [s for s in edge.symbols if s[0] == "#" and s not in (exports or ())]
-                if (exports is None and edge.symbols) or ordinals:
-                    outside.setdefault(system.title, {}).setdefault(name, edge.importer.path)
-            elif edge.provider and edge.symbols:
-                outside.setdefault(_SUPPLIERS[edge.provider], {}).setdefault(
-                    name, edge.importer.path
-                )
-            elif (
-                target
-                and target.binary
-                and is_toolset_edge(case, edge)
-                and not target.binary.version.file
-            ):
-                yield Unchecked(target.path, "it has no version resource, so its age is unknown")
-            elif (
-                target
-                and edge.need.rule
-                and edge.need.rule.moved_by
-                and target.folder not in (edge.need.folders or ())
-            ):
-                reason = f"it is only found if `{edge.need.rule.moved_by}` names its folder"
-                yield Unchecked(target.path, reason)
-    for supplier, names in outside.items():
+    importers: dict[str, dict[str, str]] = {}
+    for edge in edges:
+        name = edge.need.library.lower()
+        if edge.provider is None or not edge.symbols:
+            continue
+        if edge.provider == "system" and system.exports(name) is not None:
+            by_ordinal = any(symbol.startswith("#") for symbol in edge.symbols)
+            if not by_ordinal or system.lists_ordinals(name):
+                continue
+        supplier = _SUPPLIERS.get(edge.provider, system.title)
+        importers.setdefault(supplier, {}).setdefault(name, edge.importer.path)
+    for supplier, names in importers.items():
         reason = f"the symbols of {quoted(names, 6)} are taken on trust from {supplier}"
         yield Unchecked(next(iter(names.values())), reason)
 
 
 def named_libraries(case: Case) -> Iterator[Finding]:
     """A library that a module of the user's only names as a string may be one that it loads."""
-    present = {module.name.lower() for module in case.graph.modules}
-    present |= {edge.need.library.lower() for _, edge in case.graph.edges()}
+    seen = {module.name.lower() for module in case.graph.modules}
+    seen |= {edge.need.library.lower() for _, edge in case.graph.edges()}
     for process, module, binary in case.loaded():
         if module.known or process.role == "stray":
             continue
+        leads: dict[str, list[str]] = {}
         for name in sorted(binary.mentions):
-            if name.lower() in present or name.lower() == (binary.own_name or "").lower():
-                continue
-            known = case.catalog.known(name)
-            fetchable = known and known.library.sources and known.library.choose != "toolset"
-            beside = not case.world.system.has(
-                name.lower(), process.machine
-            ) and case.beside_origin(module, name)
-            if (fetchable or beside) and "%" not in name and "*" not in name:
-                present.add(name.lower())
-                finding = Finding(
-                    code="missing-library",
-                    severity="note",
-                    module=module.path,
-                    library=name,
-                    kind="runtime",
-                    importers=(module.path,),
-                    chain=tuple(process.chain(module)),
-                    message=f"`{module.name}` holds the name `{name}`, which is not in the bundle",
-                    help=f'if it loads that library, add `include = ["{name}"]` to the recipe',
-                )
-                yield finding
+            is_new = name.lower() not in seen and name.lower() != (binary.own_name or "").lower()
+            if is_new and (owner := _lead(case, module, name, process.machine)):
+                seen.add(name.lower())
+                leads.setdefault(owner, []).append(name)
+        for names in leads.values():
+            yield Finding(
+                code="missing-library",
+                severity="note",
+                module=module.path,
+                library=names[0],
+                kind="runtime",
+                importers=(module.path,),
+                chain=tuple(process.chain(module)),
+                message=f"`{module.name}` names {quoted(names)}, which the bundle does not hold",
+                help=f'if it loads such a library, add `include = ["{names[0]}"]` to the recipe',
+            )
+
+
+def _lead(case: Case, module: Module, name: str, machine: str) -> str | None:
+    """For a name that stands for a real file: its recipe, or else the name itself."""
+    known = case.catalog.known(name)
+    if "%" in name or "*" in name or case.world.system.has(name.lower(), machine):
+        return None
+    if known and known.library.sources and known.library.choose != "toolset":
+        return known.library.name
+    return name if case.beside_origin(module, name) else None
