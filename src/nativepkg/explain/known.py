@@ -12,6 +12,8 @@ class KnownError(NamedTuple):
     title: str
     signs: tuple[tuple[str, ...], ...]
     """Alternatives. The terms of one must all occur close together."""
+    reach: int
+    """How many lines apart the parts of one message may be."""
     files: tuple[str, ...]
     """Patterns for file names that give the error away in any language."""
     instead_of: tuple[str, ...]
@@ -41,6 +43,7 @@ def _parse(table: Table) -> KnownError:
         id=table.required("id"),
         title=table.required("title"),
         signs=tuple(tuple(sign.split(" & ")) for sign in table.strings("signs")),
+        reach=int(table.number("reach") or 2),
         files=table.strings("files"),
         instead_of=table.strings("instead_of"),
         findings=table.strings("findings"),

@@ -1,10 +1,11 @@
 """A log, searchable however a console encoded and wrapped it."""
 
+import codecs
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from nativepkg.explain.codes import bare_code, codes_in
 from nativepkg.text import decode
@@ -13,30 +14,35 @@ _CONSOLE_WIDTHS = (79, 80, 119, 120)
 _NARROWEST_CONSOLE = 60
 _LONGEST_LINE = 4000
 """Longer lines are cut into pieces, so that the work on one match is bounded."""
-_MOST_MATCHES = 2000
 _SHORT_LOG = 8
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
-_WIDE_RUN = re.compile(b"(?:[\t\n\r -~]\0){8}")
+_WORD_GOES_ON = re.compile(r"[a-z0-9_@.]|[A-Z]{2}")
+_SAMPLE = 4096
+_WIDE_RUN = re.compile(b"(?:[\t\n\r -~]\0){3}")
+_NARROW_RUN = re.compile(b"[a-z]{4} [a-z]{2}", re.IGNORECASE)
 _TYPOGRAPHY = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u0130": "i"}
 
 
 def decode_log(data: bytes) -> str:
     """UTF-8 or UTF-16. Of a legacy code page, the codes and file names survive."""
-    head = data[:4096]
-    marked = head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    if not marked and _WIDE_RUN.search(head):
-        odd, even = head[1::2].count(0), head[::2].count(0)
-        if max(odd, even) > len(head) // 16 and not head[:16].replace(b"\n", b" ").isalnum():
-            wide = data.decode("utf-16-le" if odd > even else "utf-16-be", "replace")
-            # PowerShell's `>>` appends UTF-16 to a file of any encoding.
-            narrow = len(head.partition(b"\0")[0]) > 16 and head[:16].isascii()
-            return data.replace(b"\0", b"").decode("utf-8", "replace") if narrow else wide
-    try:
-        return decode(data).replace("\0", "")
-    except UnicodeError:
-        text = decode(data, "replace")
-        mostly_sound = marked or len(text) < len(data) - text.count("\ufffd")
-        return (text if mostly_sound else data.decode("cp1252", "replace")).replace("\0", "")
+    head = data[:_SAMPLE]
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return decode(data, "replace")
+    if _WIDE_RUN.search(head) and not _NARROW_RUN.search(head):
+        little = head[1::2].count(0) > head[::2].count(0)
+        return data.decode("utf-16-le" if little else "utf-16-be", "replace")
+    # PowerShell's `>>` appends UTF-16 to a file of any encoding.
+    data = data.replace(b"\0", b"")
+    text = data.decode("utf-8-sig", "replace")
+    flaws = text.count("\ufffd")
+    if not flaws or len(data) - len(text) > flaws:
+        return text
+    return data.decode(_code_page(head), "replace")
+
+
+def _code_page(head: bytes) -> str:
+    """Western text has an accent here and there. Of the others, only ASCII is kept."""
+    return "ascii" if re.search(b"[\x80-\xff]{4}", head) else "cp1252"
 
 
 class Log:
@@ -46,8 +52,9 @@ class Log:
         text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
         for fancy, plain in _TYPOGRAPHY.items():
             text = text.replace(fancy, plain)
-        self.lines = [piece for line in _unwrapped(text.split("\n")) for piece in _pieces(line)]
-        self.is_short = len(self.lines) <= _SHORT_LOG
+        self._seamed = [piece for line in _unwrapped(text.split("\n")) for piece in _pieces(line)]
+        self.lines = [line.replace("\n", "") for line in self._seamed]
+        self.is_short = sum(line.count("\n") + 1 for line in self._seamed) <= _SHORT_LOG
         self._found: dict[str, list[int]] = {}
 
     @cached_property
@@ -60,17 +67,19 @@ class Log:
     def codes(self) -> dict[int, list[int]]:
         if len(self.lines) == 1 and (code := bare_code(self.lines[0])) is not None:
             return {code: [0]}
-        lines = [line.lower() for line in self.lines]
-        ends = list(accumulate(len(line) + 1 for line in lines))
         found: dict[int, set[int]] = {}
-        for offset, code in codes_in("\n".join(lines)):
-            found.setdefault(code, set()).add(bisect_right(ends, offset))
-        return {code: sorted(numbers)[:_MOST_MATCHES] for code, numbers in found.items()}
+        # A seam may lie inside a code, or just after one that really ended its line.
+        for view in (self.lines,) if self.lines == self._seamed else (self.lines, self._seamed):
+            lines = [line.lower() for line in view]
+            ends = list(accumulate(len(line) + 1 for line in lines))
+            for offset, code in codes_in("\n".join(lines)):
+                found.setdefault(code, set()).add(bisect_right(ends, offset))
+        return {code: sorted(numbers) for code, numbers in found.items()}
 
     def phrase(self, words: str) -> list[int]:
         """Where the words start, in any letter case."""
         if words not in self._found:
-            self._found[words] = list(islice(self._starts(_squeeze(words)), _MOST_MATCHES))
+            self._found[words] = list(self._starts(_squeeze(words)))
         return self._found[words]
 
     def _starts(self, wanted: str) -> Iterator[int]:
@@ -97,31 +106,28 @@ def _squeeze(text: str) -> str:
 
 
 def _unwrapped(lines: list[str]) -> Iterator[str]:
-    """Join what a console broke at its right edge, perhaps within a word."""
+    """Join what a console may have broken at its right edge, with a line feed at each seam."""
     longest = max(map(len, lines))
-    widths = {*_CONSOLE_WIDTHS, *([longest] if longest >= _NARROWEST_CONSOLE else [])}
     parts: list[str] = []
     for line in lines:
-        if parts and not (len(parts[-1]) in widths and _continues(parts[-1], line)):
-            yield "".join(parts)
+        if parts and not _continues(parts[-1], line, longest):
+            yield "\n".join(parts)
             parts = []
         parts.append(line)
-    yield "".join(parts)
+    yield "\n".join(parts)
 
 
-def _continues(full: str, line: str) -> bool:
-    if not line or len(line) > len(full):
+def _continues(full: str, line: str, longest: int) -> bool:
+    if not 0 < len(line) <= len(full) or full[-4:].lower() in (".dll", ".pyd"):
         return False
-    last, first = full.rpartition(" ")[2], line.partition(" ")[0]
-    if last.lower().endswith((".dll", ".exe", ".pyd")) or (bare_code(last) and len(last) >= 10):
-        return first.isdecimal() and len(last + first) == len("-1073741515") and last[0] == "-"
-    within_symbol = last.lstrip("\"'").startswith(("?", "_Z"))
-    within_word = not last.endswith((".", ")")) or first.lower().startswith("dll")
-    return within_symbol or (within_word and not first.istitle()) or last[:2].lower() == "0x"
+    if len(full) in _CONSOLE_WIDTHS:
+        return True
+    # In a window of another width, only the break inside a word gives it away.
+    return len(full) == longest >= _NARROWEST_CONSOLE and _WORD_GOES_ON.match(line) is not None
 
 
 def _pieces(line: str) -> Iterable[str]:
     if len(line) <= _LONGEST_LINE:
         return (line,) if line.strip() else ()
-    pieces = re.findall(rf".{{1,{_LONGEST_LINE}}}(?: |$)|.{{{_LONGEST_LINE}}}", line)
+    pieces = re.findall(rf"(?s).{{1,{_LONGEST_LINE}}}(?: |\Z)|.{{{_LONGEST_LINE}}}", line)
     return [piece for piece in pieces if piece.strip()]

@@ -1,7 +1,6 @@
 """Which known errors a log holds, and on which lines."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from nativepkg.explain.known import KnownError, known_errors
@@ -9,14 +8,12 @@ from nativepkg.explain.log import Log
 from nativepkg.explain.symbols import symbols_in
 from nativepkg.text import matches
 
-_CLOSE = 2
-"""How many lines apart the parts of one message may be."""
 _FILE = re.compile(
     r"(?<![\w.+-])[\w+-][\w.+-]{0,120}?\.(?:dll|pyd|so(?:\.\d+){0,4})(?![a-z0-9_])",
     re.IGNORECASE | re.ASCII,
 )
 _TROUBLE = re.compile(
-    "not |n't|missing|fail|error|unable|nicht|fehlt|introuvable|manqu|no se |falta|não|non è"
+    "not |n't|missing|fail|error|unable|nicht|fehlt|nie |introuvable|manqu|no se |falta|não|non è"
     "|\u043d\u0435 |отсутств|找不到|丢失|見つから|없",
     re.IGNORECASE,
 )
@@ -30,13 +27,14 @@ def files_in(text: str) -> list[str]:
 def errors_in(log: Log) -> Iterator[tuple[KnownError, list[int]]]:
     """Each error once, the most specific first. It takes its lines from the more general ones."""
     named = _named_files(log)
-    taken: dict[str, list[int]] = {}
+    taken: dict[str, set[int]] = {}
     for error in known_errors():
-        found = {number for sign in error.signs for number in _sign(log, sign)}
+        found = {number for sign in error.signs for number in _sign(log, sign, error.reach)}
         found.update(number for number, name in named if matches(name, error.files))
+        around = {n for number in found for n in _around(number, error.reach)}
         for general in error.instead_of:
-            taken[general] = sorted([*taken.get(general, ()), *found])
-        if own := sorted(n for n in found if not _is_close(n, taken.get(error.id, ()))):
+            taken.setdefault(general, set()).update(around)
+        if own := sorted(found.difference(taken.get(error.id, ()))):
             yield error, own
 
 
@@ -51,11 +49,11 @@ def _named_files(log: Log) -> list[tuple[int, str]]:
     ]
 
 
-def _sign(log: Log, terms: Sequence[str]) -> list[int]:
+def _sign(log: Log, terms: Sequence[str], reach: int) -> list[int]:
     numbers = _term(log, terms[0])
     for term in terms[1:]:
-        others = _term(log, term) if numbers else []
-        numbers = [number for number in numbers if _is_close(number, others)]
+        others = set(_term(log, term) if numbers else ())
+        numbers = [number for number in numbers if others.intersection(_around(number, reach))]
     return numbers
 
 
@@ -71,6 +69,5 @@ def _term(log: Log, term: str) -> list[int]:
     return sorted(number for words in term.split("|") for number in log.phrase(words))
 
 
-def _is_close(number: int, others: Sequence[int]) -> bool:
-    index = bisect_left(others, number - _CLOSE)
-    return index < len(others) and others[index] <= number + _CLOSE
+def _around(number: int, reach: int) -> range:
+    return range(number - reach, number + reach + 1)

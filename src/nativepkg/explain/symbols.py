@@ -95,7 +95,7 @@ def _itanium_parts(symbol: str) -> tuple[str, ...]:
     while found := _ITANIUM_PART.match(rest):
         length, rest = int(found[1]), rest[found.end() :]
         # After a lost or added letter the length is off by one: the next part shows by how much.
-        ends = (n for n in (length, length - 1, length + 1) if _starts_part(rest[n:]))
+        ends = (n for n in (length, length - 1, length + 1) if _ends_part(rest, n))
         length = next(ends, length) if start[1] else length
         parts.append(rest[:length])
         rest = rest[length:] if start[1] else ""
@@ -104,5 +104,14 @@ def _itanium_parts(symbol: str) -> tuple[str, ...]:
     return tuple(parts)
 
 
-def _starts_part(rest: str) -> bool:
-    return not rest or re.match(r"[1-9]\d?[A-Za-z_]|[EIB]|[CD][0-3]", rest) is not None
+def _ends_part(text: str, length: int) -> bool:
+    found = re.match(r"([1-9]\d?)[A-Za-z_]|[EIB]|[CD][0-3]|$", text[length:])
+    # A name may end in a digit, as `c10` does, but seldom just before a length that is too short.
+    borrowed = found and found[1] and text[length - 1 : length].isdecimal()
+    return bool(found) and not (borrowed and not _is_whole(text[length:]))
+
+
+def _is_whole(text: str) -> bool:
+    found = _ITANIUM_PART.match(text)
+    rest = text[found.end() + int(found[1]) :] if found else ""
+    return re.match(r"\d|[EIB]|[CD][0-3]|$", rest) is not None

@@ -1,0 +1,164 @@
+"""What one bundle has to say about an error."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from nativepkg.binary.facts import Binary
+from nativepkg.binary.names import demangle, nearest_symbols
+from nativepkg.explain.symbols import read_symbol
+from nativepkg.loader.graph import Edge, Module
+from nativepkg.rules.case import Case
+from nativepkg.rules.report import Finding, Report
+from nativepkg.text import base_name, quoted
+
+_LEAST_LIKENESS = 0.9
+_LONGEST_COMPARED = 400
+
+
+class Diagnosis(NamedTuple):
+    facts: tuple[str, ...]
+    """Where the files and symbols of the error are in the bundle."""
+    findings: tuple[Finding, ...]
+    """Those that can cause the error; first, those about its files and symbols."""
+    other_errors: int
+
+    @property
+    def conclusion(self) -> str:
+        if self.findings:
+            return "these findings can cause it"
+        if self.other_errors:
+            return "no finding here can cause it, but `nativepkg check` finds other errors"
+        return (
+            "the check finds no error here: look at how it was copied or unpacked, "
+            "and at what `nativepkg test` sees it load"
+        )
+
+
+def diagnose(
+    case: Case,
+    report: Report,
+    codes: Iterable[str],
+    libraries: Sequence[str] = (),
+    symbols: Sequence[str] = (),
+) -> Diagnosis:
+    meant = {symbol: _meant(case, symbol) for symbol in symbols if not symbol.startswith("#")}
+    facts = [fact for name in libraries for fact in _file_facts(case, name)]
+    facts += [fact for pasted, real in meant.items() for fact in _symbol_facts(case, pasted, real)]
+    names, wanted = {name.lower() for name in libraries}, {*symbols, *meant.values()}
+
+    def is_named(finding: Finding) -> bool:
+        files = (finding.library, *finding.importers, *finding.chain)
+        return any(base_name(f).lower() in names for f in files) or bool(
+            wanted & {*finding.symbols}
+        )
+
+    codes = set(codes)
+    bearing = [
+        finding
+        for finding in report.findings
+        if finding.code in codes
+        and (finding.severity != "note" or finding.allowed or finding.library.lower() in names)
+    ]
+    bearing.sort(key=lambda finding: not is_named(finding))
+    others = sum(one.severity == "error" and one not in bearing for one in report.findings)
+    return Diagnosis(tuple(dict.fromkeys(facts)), tuple(bearing), others)
+
+
+def _file_facts(case: Case, name: str) -> Iterator[str]:
+    edges = [edge for _, edge in case.graph.edges() if edge.need.library.lower() == name.lower()]
+    case.world.tree.find(name)  # The folder of a single binary is only listed on demand.
+    paths = [path for path in case.world.tree.entries if base_name(path).lower() == name.lower()]
+    missed = [edge for edge in edges if edge.is_missing]
+    if missed and paths:
+        yield f"`{name}` is misplaced: it lies at {quoted(paths)}, out of reach of {_who(missed)}"
+    elif missed:
+        yield f"`{name}` is absent, and needed by {_who(missed)}"
+    elif outside := next((_supplier(edge) for edge in edges if _supplier(edge)), None):
+        yield f"`{name}` comes from outside the bundle, from {outside}"
+    elif paths:
+        yield f"`{name}` is present, at {quoted(paths)}"
+        lacking = (e for _, e in case.graph.edges() if e.is_missing and e.importer.path in paths)
+        if needs := dict.fromkeys(edge.need.library for edge in lacking if not edge.optional):
+            yield f"`{name}` cannot load without {quoted(needs)}, which the loader does not find"
+    else:
+        yield f"`{name}` is absent, and nothing here is known to load it"
+
+
+def _supplier(edge: Edge) -> str | None:
+    words = {"system": "Windows", "vcredist": "the Visual C++ Redistributable", "python": "Python"}
+    if edge.target and edge.target.host:
+        return edge.target.host
+    return edge.provider and words.get(edge.provider, f"the {edge.provider}")
+
+
+def _who(edges: Iterable[Edge]) -> str:
+    return quoted(dict.fromkeys(edge.importer.path for edge in edges))
+
+
+def _binaries(case: Case) -> dict[Module, Binary]:
+    modules = (module for process in case.graph.processes for module in process.via)
+    return {module: module.binary for module in modules if module.binary}
+
+
+def _meant(case: Case, pasted: str) -> str:
+    """The symbol of the bundle that a mistyped or shortened one stands for."""
+    import difflib
+
+    edges = [edge for _, edge in case.graph.edges()]
+    binaries = _binaries(case).values()
+    if any(pasted in e.symbols for e in edges) or any(b.exports.find(pasted) for b in binaries):
+        return pasted
+    reading = read_symbol(pasted)
+    if reading.text == pasted and len(reading.parts) == 1:
+        return pasted  # Plain C names that differ by a letter are different functions.
+    failing = [s for edge in edges if edge.absent or edge.is_missing for s in edge.symbols]
+    absent = [symbol for edge in edges for symbol in edge.absent]
+    imported = [symbol for edge in edges for symbol in edge.symbols]
+    exported = (name for binary in binaries for name in binary.exports.names())
+    # A whole symbol of another signature is another symbol, and the usual sign of another release.
+    for pool in (absent, failing) if reading.whole else (absent, failing, imported, exported):
+        word = reading.parts[-1].lstrip("~")
+        alike = [s for s in pool if word in s and read_symbol(s).parts == reading.parts]
+        if alike:
+            return max(alike, key=lambda s: _likeness(s, pasted))
+    matcher = difflib.SequenceMatcher(None, b=reading.name[:_LONGEST_COMPARED])
+    best, score = pasted, _LEAST_LIKENESS
+    for symbol in dict.fromkeys([*absent, *failing, *imported]):
+        matcher.set_seq1(read_symbol(symbol).name[:_LONGEST_COMPARED])
+        if matcher.quick_ratio() > score and score < (ratio := matcher.ratio()) < 1:
+            best, score = symbol, ratio
+    return best
+
+
+def _likeness(one: str, other: str) -> float:
+    import difflib
+
+    return difflib.SequenceMatcher(None, one[:_LONGEST_COMPARED], other[:_LONGEST_COMPARED]).ratio()
+
+
+def _symbol_facts(case: Case, pasted: str, symbol: str) -> Iterator[str]:
+    shown = f"`{demangle(symbol)}`"
+    if symbol != pasted:
+        yield f"taking the pasted symbol for `{symbol}`"
+    asking = [edge for _, edge in case.graph.edges() if symbol in edge.symbols]
+    for library in dict.fromkeys(edge.need.library for edge in asking):
+        edges = [edge for edge in asking if edge.need.library == library]
+        yield f"{shown} is imported from `{library}` by {_who(edges)}"
+        if edges[0].is_missing:
+            yield from _file_facts(case, library)
+            yield f"so Windows takes any `{library}` on PATH, which may be another build"
+    if not asking:
+        yield f"no module here imports {shown}"
+    binaries = _binaries(case)
+    exporters = [module.path for module, binary in binaries.items() if binary.exports.find(symbol)]
+    if exporters:
+        yield f"it is exported by {quoted(exporters)}"
+        return
+    if any(_supplier(edge) and edge.target is None for edge in asking):
+        return
+    yield "no module here exports it"
+    asked = {edge.target for edge in asking}
+    for module in sorted(binaries, key=lambda module: module not in asked):
+        if near := nearest_symbols([symbol], binaries[module].exports.names()).get(symbol):
+            yield f"the nearest export is `{demangle(near)}` in `{module.path}`"
+            return

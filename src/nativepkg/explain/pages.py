@@ -1,0 +1,36 @@
+"""The page of each finding code, from `findings.toml`."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.explain.known import prose
+from nativepkg.recipe.table import read_table
+
+
+class Page(NamedTuple):
+    code: str
+    summary: str
+    severity: str
+    sees: str
+    fails: str
+    cure: str
+    blind: str
+
+    @property
+    def sections(self) -> dict[str, str]:
+        return {
+            "Severity": self.severity,
+            "What it sees": self.sees,
+            "How it fails for the customer": self.fails,
+            "The cure": self.cure,
+            "What it cannot see": self.blind,
+        }
+
+
+@cache
+def pages() -> dict[str, Page]:
+    root = read_table(Path(__file__).with_name("findings.toml"), 1).table("findings")
+    keys = Page._fields[1:]
+    tables = {code: root.table(code).only(*keys) for code in root.data}
+    return {code: Page(code, *(prose(one, key) for key in keys)) for code, one in tables.items()}
