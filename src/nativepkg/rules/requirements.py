@@ -7,7 +7,7 @@ from nativepkg.recipe import gpus
 from nativepkg.rules.case import Case
 from nativepkg.rules.gpu import Kernels, kernels_of
 from nativepkg.rules.report import Requirements
-from nativepkg.rules.runtimes import is_toolset_edge, toolset_of
+from nativepkg.rules.runtimes import is_toolset_edge, runtime_needed
 from nativepkg.text import dotted, numbers
 
 
@@ -51,7 +51,7 @@ def _is_dispensable(kernels: Kernels) -> bool:
 def _vcredist(case: Case, edges: list[Edge]) -> str | None:
     """The newest toolset among the importers that rely on an installed runtime."""
     toolsets = [
-        toolset_of(edge.importer.binary) or (14, 0)
+        runtime_needed(case, edge) or (14, 0)
         for edge in edges
         if is_toolset_edge(case, edge)
         and (edge.is_missing or edge.provider in ("vcredist", "host"))

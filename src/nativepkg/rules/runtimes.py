@@ -39,12 +39,12 @@ def old_runtimes(case: Case) -> Iterator[Finding]:
     outdated = (use for use in case.uses() if _needs_newer(case, use.edge))
     for release, uses in grouped(outdated, lambda use: _release(use.edge.target)).items():
         newest = max(_needs_newer(case, use.edge) for use in uses)
-        crashing = [use for use in uses if _crash(use.edge)]
-        certain = [use for use in crashing if toolset_of(use.edge.importer.binary) != _UNTOLD]
+        crashing = [use for use in uses if _crash(case, use.edge)]
+        certain = [use for use in crashing if tells_toolset(use.edge.importer.binary)]
         uses = certain or crashing or uses
         edge = uses[0].edge
         assert edge.target and edge.target.known
-        crash, toolset = _crash(edge), toolset_of(edge.importer.binary)
+        crash, toolset = _crash(case, edge), toolset_of(edge.importer.binary)
         runtime, importer = f"`{edge.target.name}` {dotted(release[:3])}", edge.importer.name
         message = f"{runtime} is older than the toolset of `{importer}` ({dotted(toolset)})"
         effect = "it loads, but Microsoft supports only a runtime as new as the newest toolset"
@@ -65,28 +65,40 @@ def old_runtimes(case: Case) -> Iterator[Finding]:
         yield on_edges(uses, finding)
 
 
+def runtime_needed(case: Case, edge: Edge) -> tuple[int, ...]:
+    """The oldest runtime that serves an importer, by its toolset and by what it imports."""
+    floors = (numbers(crash.older_than) for crash in _exposed_to(case, edge))
+    return max([toolset_of(edge.importer.binary), *floors])
+
+
+def tells_toolset(binary: Binary | None) -> bool:
+    return toolset_of(binary) > _UNTOLD
+
+
 def _needs_newer(case: Case, edge: Edge) -> tuple[int, ...]:
     """The release that the importer needs, if the runtime that it gets is older."""
     if not is_toolset_edge(case, edge) or not _release(edge.target):
         return ()
-    crash = _crash(edge)
-    needed = max(toolset_of(edge.importer.binary), numbers(crash.older_than) if crash else ())
+    needed = runtime_needed(case, edge)
     return needed if _release(edge.target)[:2] < needed else ()
 
 
-def _crash(edge: Edge) -> Crash | None:
-    target, toolset = edge.target, toolset_of(edge.importer.binary)
-    for crash in target.known.library.crashes if target and target.known else ():
-        threshold = numbers(crash.older_than)
+def _exposed_to(case: Case, edge: Edge) -> Iterator[Crash]:
+    """The crashes that an importer would meet with an old enough runtime."""
+    known, toolset = case.known(edge), toolset_of(edge.importer.binary)
+    for crash in known.library.crashes if known else ():
         if (
             matches(edge.need.library, [crash.file])
-            and _release(target) < threshold
-            and (toolset >= threshold or toolset == _UNTOLD)
+            and (toolset >= numbers(crash.older_than) or toolset == _UNTOLD)
             and crash.imports in edge.symbols
             and crash.without not in edge.symbols
         ):
-            return crash
-    return None
+            yield crash
+
+
+def _crash(case: Case, edge: Edge) -> Crash | None:
+    release = _release(edge.target)
+    return next((c for c in _exposed_to(case, edge) if release < numbers(c.older_than)), None)
 
 
 def _is_debug(case: Case, edge: Edge) -> bool:

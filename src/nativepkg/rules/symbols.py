@@ -7,7 +7,7 @@ from nativepkg.loader.graph import Module
 from nativepkg.loader.system import System
 from nativepkg.rules.case import Case, Use, by_library, grouped, library_name, on_edges
 from nativepkg.rules.report import Finding
-from nativepkg.text import count
+from nativepkg.text import base_name, count
 
 _MOST_SHOWN = 12
 
@@ -51,15 +51,24 @@ def missing_system_symbols(case: Case) -> Iterator[Finding]:
         note = f"nativepkg's data for {system.title} does not list them"
         help = "look them up with GetProcAddress, or pass `--os` for a Windows that has them"
         newer = system.successor
-        if any(_is_foreign(system, name, symbol) for symbol in absent):
-            sure, note = True, f"Windows has an unrelated `{name}`, and loads that"
-            help = f"ship your own `{name}` beside the program, or better, rename it"
+        if any(_is_foreign(system, name, s) for s in absent) or _ships(case, name, absent):
+            sure, note = True, f"Windows loads a `{name}` of its own"
+            help = "rename yours" + ("" if system.is_fixed(name) else ", or put it by the program")
         elif newer and len(_unlisted(newer, name, absent)) < len(absent):
             sure, note = True, f"it takes {newer.title} to have them"
             help = f"look them up with GetProcAddress, or pass `--os {newer.name}`"
         # Programs delay-load newer functions precisely so as to do without them.
         severity = "error" if sure and kind != "delay" else "warning"
         yield _finding(uses, absent, sorted(system.exports(name) or ()), severity, (note,), help)
+
+
+def _ships(case: Case, name: str, symbols: Sequence[str]) -> bool:
+    """Whether the bundle has a library of this name that the symbols were meant for."""
+    if case.world.system.is_api_set(name):
+        return False
+    paths = [path for path in case.world.tree.entries if base_name(path).lower() == name]
+    binaries = filter(None, (case.world.module(path).binary for path in paths))
+    return any(all(map(binary.exports.find, symbols)) for binary in binaries)
 
 
 def _unlisted(system: System, name: str, symbols: Iterable[str]) -> list[str]:

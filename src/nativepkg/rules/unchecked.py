@@ -6,7 +6,7 @@ from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, Module
 from nativepkg.rules.case import Case
 from nativepkg.rules.report import Finding, Requirements, Unchecked
-from nativepkg.rules.runtimes import is_toolset_edge, runtime_of
+from nativepkg.rules.runtimes import is_toolset_edge, runtime_of, tells_toolset
 from nativepkg.text import quoted
 
 _SUPPLIERS = {
@@ -66,6 +66,8 @@ def _trusted_symbols(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:
         name = edge.need.library.lower()
         if edge.provider is None or not edge.symbols:
             continue
+        if edge.provider == "vcredist" and tells_toolset(edge.importer.binary):
+            continue  # The release that the customer is asked for has them.
         if edge.provider == "system" and system.exports(name) is not None:
             by_ordinal = any(symbol.startswith("#") for symbol in edge.symbols)
             if not by_ordinal or system.lists_ordinals(name):
