@@ -7,7 +7,7 @@ from nativepkg.binary.facts import Binary
 from nativepkg.binary.names import demangle, nearest_symbols
 from nativepkg.explain.symbols import read_symbol
 from nativepkg.loader.graph import Edge, Module
-from nativepkg.rules.case import Case
+from nativepkg.rules.case import Case, library_name
 from nativepkg.rules.report import Finding, Report
 from nativepkg.text import base_name, quoted
 
@@ -78,7 +78,7 @@ def _file_facts(case: Case, name: str) -> Iterator[str]:
     elif paths:
         yield f"`{name}` is present, at {quoted(paths)}"
         lacking = (e for _, e in case.graph.edges() if e.is_missing and e.importer.path in paths)
-        if needs := dict.fromkeys(edge.need.library for edge in lacking if not edge.optional):
+        if needs := dict.fromkeys(library_name(edge) for edge in lacking if not edge.optional):
             yield f"`{name}` cannot load without {quoted(needs)}, which the loader does not find"
     else:
         yield f"`{name}` is absent, and nothing here is known to load it"

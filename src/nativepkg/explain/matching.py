@@ -26,11 +26,10 @@ def files_in(text: str) -> list[str]:
 
 def errors_in(log: Log) -> Iterator[tuple[KnownError, list[int]]]:
     """Each error once, the most specific first. It takes its lines from the more general ones."""
-    named = _named_files(log)
     taken: dict[str, set[int]] = {}
     for error in known_errors():
         found = {number for sign in error.signs for number in _sign(log, sign, error.reach)}
-        found.update(number for number, name in named if matches(name, error.files))
+        found.update(number for pattern in error.files for number in _complaints(log, pattern))
         around = {n for number in found for n in _around(number, error.reach)}
         for general in error.instead_of:
             taken.setdefault(general, set()).update(around)
@@ -38,15 +37,13 @@ def errors_in(log: Log) -> Iterator[tuple[KnownError, list[int]]]:
             yield error, own
 
 
-def _named_files(log: Log) -> list[tuple[int, str]]:
-    """Files that a complaint names. One with a folder before it was found, so it does not count."""
-    return [
-        (number, found[0])
-        for number in log.phrase(".dll")
-        if log.is_short or _TROUBLE.search(log.lines[number])
-        for found in _FILE.finditer(log.lines[number])
-        if not found.string.endswith(("\\", "/"), 0, found.start())
-    ]
+def _complaints(log: Log, pattern: str) -> Iterator[int]:
+    """Lines that miss such a file. One with a folder before it was found, so it does not count."""
+    for number in log.phrase(pattern.partition("*")[0]):
+        line = log.lines[number]
+        bare = (f[0] for f in _FILE.finditer(line) if not line.endswith(("\\", "/"), 0, f.start()))
+        if any(matches(n, [pattern]) for n in bare) and (log.is_short or _TROUBLE.search(line)):
+            yield number
 
 
 def _sign(log: Log, terms: Sequence[str], reach: int) -> list[int]:
