@@ -1,0 +1,113 @@
+"""`nativepkg test`"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+
+from nativepkg.cli.report import finding_lines
+from nativepkg.cli.terminal import TerminalProgress, print_json, styled
+from nativepkg.recipe.application import Test
+from nativepkg.recipe.settings import SYSTEMS, settings_from_arguments
+from nativepkg.run.command import TIME_TO_EXIT, TIME_TO_STAY
+from nativepkg.run.outcome import Outcome
+from nativepkg.run.trial import run_test
+from nativepkg.run.unknown import recipe_lines
+from nativepkg.text import count, printable
+
+EXAMPLES = """\
+  nativepkg test dist/myapp-1.0.0-win-64.zip
+  nativepkg test dist/myapp-1.0.0-win-64 --expect "7 10 15 22" -- myapp.exe --self-test
+  nativepkg test build/Release/viewer.exe --stays-open --timeout 20"""
+
+_OUTCOMES = {"loaded": "loaded", "outside": "came from outside", "failed": "failed to load"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "nativepkg test PATH [options] [-- ARGS]"
+    add = parser.add_argument
+    add("path", metavar="PATH", type=Path, help="a program, folder or zip")
+    # With nargs="*", argparse gives up on ARGS once an option follows PATH.
+    add(
+        "words",
+        metavar="ARGS",
+        nargs=argparse.PARSER,
+        default=[],
+        help="a program of the bundle and its arguments, or only the arguments "
+        "(default: the recipe's test)",
+    ).required = False
+    add(
+        "--timeout",
+        metavar="S",
+        type=_seconds,
+        help=f"the time limit (default: {TIME_TO_EXIT:g}, or {TIME_TO_STAY:g} for a window)",
+    )
+    add("--expect", metavar="TEXT", help="text that the program must print")
+    add("--stays-open", action="store_true", help="it must still be running at the time limit")
+    add("--os", metavar="SYSTEM", help=f"{', '.join(SYSTEMS)} (default: the bundle's, or win10)")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
+    asked = Test(tuple(words), arguments.expect, arguments.timeout, arguments.stays_open)
+    settings = settings_from_arguments(os=arguments.os)
+    outcome = run_test(arguments.path, asked, settings, TerminalProgress())
+    if arguments.json:
+        print_json(outcome.to_json())
+    else:
+        _print(outcome)
+    return 0 if outcome.ok else 2 if outcome.inconclusive else 1
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < 1e9:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"`{text}` is not a number of seconds above zero")
+
+
+def _print(outcome: Outcome) -> None:
+    if outcome.output.strip():
+        lines = outcome.output.rstrip("\n").split("\n")
+        _section("Output:", [f"| {line.expandtabs()}" for line in lines])
+    for finding in outcome.findings:
+        print(*finding_lines(finding), "", sep="\n")
+    for answer in outcome.explanations:
+        notes = (f"note: {note}" for note in answer.notes)
+        lines = [f"cause: {answer.cause}", *notes, f"help: {answer.cure}"]
+        _section(f"The output shows a known error: {answer.title}", lines)
+    if outcome.unknown_loads:
+        lines = [
+            f"{load.library}: {_OUTCOMES[load.outcome]}"
+            + (f", asked for by {load.by}" if load.by else "")
+            for load in outcome.unknown_loads
+        ]
+        _section("Run-time loads that no recipe knew:", lines)
+        lines = recipe_lines(outcome.unknown_loads)
+        _section("To ship and check those that it needs, add under [bundle] in the recipe:", lines)
+    print(_verdict(outcome))
+
+
+def _section(title: str, lines: list[str]) -> None:
+    print(styled(title, "bold"), *(f"  {printable(line)}" for line in lines), "", sep="\n")
+
+
+def _verdict(outcome: Outcome) -> str:
+    if outcome.inconclusive:
+        reason = f"{outcome.inconclusive}; run the test on Windows"
+        return f"{styled('inconclusive', 'warning')}: {printable(reason)}"
+    origins = Counter({one.path.lower(): one.origin for one in outcome.loaded}.values())
+    sources = [
+        f"{origins[origin]} from {'' if origin == 'outside' else 'the '}{origin}"
+        for origin in ("bundle", "system", "driver", "outside")
+        if origins[origin]
+    ]
+    loaded = f"; libraries loaded: {', '.join(sources)}" if sources else ""
+    if not outcome.ok:
+        summary = f"{count(len(outcome.findings), 'error')} on {outcome.runner}{loaded}"
+        return f"{styled('failed', 'error')}: {printable(summary)}"
+    ended = f"stayed open for {outcome.limit:g} s" if outcome.timed_out else "exited with 0"
+    summary = f"`{outcome.command[0]}` {ended} on {outcome.runner}{loaded}"
+    return f"{styled('passed', 'ok')}: {printable(summary)}"

@@ -1,0 +1,92 @@
+"""Choosing what to run, and what counts as a pass."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nativepkg.archive.entry import Entry
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.recipe.application import Test
+from nativepkg.rules.case import Case
+from nativepkg.text import base_name, quoted
+
+TIME_TO_EXIT, TIME_TO_STAY = 60.0, 10.0
+_GUI_SUBSYSTEM = 2
+
+
+class Command(NamedTuple):
+    program: str
+    arguments: tuple[str, ...]
+    expect: str | None
+    limit: float
+    may_stay: bool
+    """Being alive at the limit is a pass."""
+    must_stay: bool
+
+
+def choose_command(case: Case, asked: Test) -> Command:
+    """The manifest's test under the caller's options. A command of the caller's replaces it."""
+    programs = _programs(case)
+    recorded = case.manifest.test if case.manifest else Test()
+    if not case.whole and recorded.command and not _named(recorded.command[0], programs):
+        recorded = Test()  # It is the test of another program of the bundle.
+    if asked.command:
+        recorded = Test(timeout=recorded.timeout)
+    program, arguments = _split(asked.command or recorded.command, programs, case)
+    must_stay = asked.stays_open or recorded.stays_open
+    may_stay = must_stay or _has_windows(case.world.tree.entries[program])
+    return Command(
+        program,
+        arguments,
+        recorded.expect if asked.expect is None else asked.expect,
+        asked.timeout or recorded.timeout or (TIME_TO_STAY if may_stay else TIME_TO_EXIT),
+        may_stay,
+        must_stay,
+    )
+
+
+def _programs(case: Case) -> list[str]:
+    found = [process.root.path for process in case.graph.processes if process.role == "program"]
+    declared = case.manifest.of_kind("program") if case.manifest else []
+    if not found:
+        raise NativepkgError(
+            "there is no program to run",
+            "name an .exe, or a bundle with one; `nativepkg check` judges a library",
+        )
+    return [path for path in declared if path in found] + sorted(
+        (path for path in found if path not in declared), key=lambda path: (path.count("/"), path)
+    )
+
+
+def _split(
+    words: Sequence[str], programs: Sequence[str], case: Case
+) -> tuple[str, tuple[str, ...]]:
+    if any("\0" in word for word in words):
+        raise NativepkgError("the test's command holds a NUL character", "remove it")
+    if not words:
+        declared = case.manifest.of_kind("program") if case.manifest else []
+        if len(programs) > 1 and declared != [programs[0]]:
+            raise NativepkgError(
+                f"there are several programs: {quoted(programs)}",
+                f"name one, as in `nativepkg test PATH -- {programs[0]}`",
+            )
+    elif program := _named(words[0], programs):
+        return program, tuple(words[1:])
+    elif case.whole and words[0].lower().endswith(".exe") and words[0][:1] not in "-/":
+        raise NativepkgError(f"the bundle has no program `{words[0]}`", suggest(words[0], programs))
+    return programs[0], tuple(words)
+
+
+def _named(word: str, programs: Sequence[str]) -> str | None:
+    name = word.replace("\\", "/").lower().removeprefix("./")
+    names = (name, f"{name}.exe")
+    by_path = [path for path in programs if path.lower() in names]
+    by_name = [path for path in programs if base_name(path).lower() in names]
+    return next(iter(by_path + by_name), None)
+
+
+def _has_windows(entry: Entry) -> bool:
+    with entry.open() as stream:
+        stream.seek(0x3C)
+        stream.seek(int.from_bytes(stream.read(4), "little") + 92)
+        return stream.read(2) == struct.pack("<H", _GUI_SUBSYSTEM)

@@ -1,0 +1,93 @@
+"""Findings about how the program ended, and what it printed."""
+
+from collections.abc import Iterator
+
+from nativepkg.explain import decode_status, explain_text
+from nativepkg.rules.report import Finding
+from nativepkg.run.command import Command
+from nativepkg.run.origins import Origins
+from nativepkg.run.trace import Process
+from nativepkg.text import base_name
+
+
+def is_crash(status: int | None) -> bool:
+    """Whether a status is one of Windows' own errors, and not a number that the program chose."""
+    return status is not None and (status >> 28 == 0xC or decode_status(status) is not None)
+
+
+def status_text(status: int) -> str:
+    if known := decode_status(status):
+        return str(known)
+    return f"{status:#010x}" if status > 0xFFFF else str(status)
+
+
+def bad_endings(origins: Origins, command: Command) -> Iterator[Finding]:
+    trace = origins.trace
+    root = trace.processes[0]
+    for process in trace.own_processes:
+        # A child's own status is its parent's business.
+        if is_crash(process.status) or (process is root and process.status):
+            yield _bad_status(origins, process)
+        for text in process.message_boxes if trace.timed_out else ():
+            yield _error(
+                "message-box",
+                process,
+                "waits on a message box",
+                "deal with what it says, or pass an argument that skips it",
+                details=tuple(text.splitlines()),
+            )
+    waiting = any(process.message_boxes for process in trace.own_processes)
+    if trace.timed_out and not command.may_stay and not waiting:
+        late = next((one for one in trace.own_processes if one.status is None), root)
+        help = "pass a longer `--timeout`, or `--stays-open` if it is meant to keep running"
+        yield _error("timeout", late, f"was still running after {command.limit:g} s", help)
+    if command.must_stay and not trace.timed_out and not root.status:
+        help = "drop `--stays-open`, or `stays_open` in the recipe, if it is meant to exit"
+        yield _error("exited-early", root, f"did not stay open for {command.limit:g} s", help)
+
+
+def wrong_output(root: Process, output: str, command: Command) -> Iterator[Finding]:
+    if command.expect and command.expect.replace("\r\n", "\n") not in output:
+        yield _error(
+            "unexpected-output",
+            root,
+            f"did not print `{command.expect}`",
+            "compare with its output; `--expect`, or `expect` in the recipe, sets the text",
+        )
+
+
+def _bad_status(origins: Origins, process: Process) -> Finding:
+    assert process.status is not None
+    notes, help = [], "read the program's output; `nativepkg check` looks for a cause in the bundle"
+    if known := decode_status(process.status):
+        notes.append(known.cause)
+        for answer in explain_text(f"{process.status:#010x}", origins.case.catalog)[:1]:
+            notes.append(answer.cause)
+            help = answer.cure
+    if origins.trace.unimplemented:
+        notes.append(f"Wine ended it at a call of `{origins.trace.unimplemented[0]}`")
+    if process.uninitialised:
+        notes.append(f"`{process.uninitialised}` failed to initialise")
+    said = f"ended with status {status_text(process.status)}"
+    return _error("exit-status", process, said, help, notes=tuple(notes))
+
+
+def _error(
+    code: str,
+    process: Process,
+    predicate: str,
+    help: str,
+    *,
+    details: tuple[str, ...] = (),
+    notes: tuple[str, ...] = (),
+) -> Finding:
+    name = base_name(process.program)
+    return Finding(
+        code=code,
+        severity="error",
+        library=name,
+        message=f"`{name}` {predicate}",
+        details=details,
+        notes=notes,
+        help=help,
+    )

@@ -1,0 +1,140 @@
+"""Findings about what loaded from the wrong place, or did not load."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nativepkg.binary.names import demangle
+from nativepkg.loader.modules import file_name
+from nativepkg.rules.report import Finding
+from nativepkg.run.origins import Loaded, Origins, requested
+from nativepkg.run.trace import Process, Unmet
+from nativepkg.text import base_name, count, quoted
+
+_MOST_SHOWN = 12
+_SHIP = "ship it beside the program: `nativepkg bundle` takes `--with` and `--search`"
+
+
+def outside_libraries(origins: Origins, loaded: Sequence[Loaded]) -> Iterator[Finding]:
+    system = origins.case.world.system
+    for one in {one.path: one for one in loaded if one.origin == "outside"}.values():
+        path = one.path.replace("\\", "/")
+        name, note, help = base_name(path), f"the customer will not have {one.path}", _SHIP
+        if feature := system.lacks.get(name.lower()):
+            note, help = f"{system.title} lacks {feature}", f"have customers install {feature}"
+        elif origins.trace.in_windows(path):
+            note = f"this machine has {one.path}, but a clean {system.title} does not"
+        elif one.path == one.program or one.asked_by:
+            help = "ship it, and find it by its name or by a path from the program's own folder"
+        yield Finding(
+            code="outside-library",
+            severity="error",
+            library=name,
+            importers=one.asked_by,
+            message=f"`{name}` came from outside the bundle",
+            details=(f"asked for by {quoted(one.asked_by)}",) if one.asked_by else (),
+            notes=(note,),
+            help=help,
+        )
+
+
+def unmet_imports(origins: Origins, foreseen: Sequence[Finding]) -> Iterator[Finding]:
+    """What Wine's loader could not bind, in the words of the check wherever it has any."""
+    groups: dict[tuple[str, str, bool], list[str]] = {}
+    for process in origins.trace.own_processes:
+        for unmet in _first_causes(origins, process):
+            library = file_name(unmet.library)
+            if not _fails_on_windows(origins, library, unmet.symbol):
+                continue
+            key = (origins.shown(unmet.importer), library, unmet.symbol is None)
+            groups.setdefault(key, []).extend(filter(None, [unmet.symbol]))
+    for (importer, library, whole), symbols in groups.items():
+        same = (
+            finding
+            for finding in foreseen
+            if finding.library.lower() == library.lower()
+            and finding.code in _codes(whole)
+            and (whole or finding.module == importer)
+            and finding.severity != "warning"  # The check believed that nothing loads the importer.
+        )
+        finding = next(same, None) or _unforeseen(importer, library, list(dict.fromkeys(symbols)))
+        if finding.severity != "note":  # A note is about a part that the program can do without.
+            yield finding
+
+
+def _codes(whole: bool) -> tuple[str, ...]:
+    return ("missing-library", "wrong-machine", "damaged-binary") if whole else ("missing-symbol",)
+
+
+def _first_causes(origins: Origins, process: Process) -> list[Unmet]:
+    """A library that fails takes all of its importers with it."""
+    dragged = {base_name(one.importer).lower() for one in process.unmet if one.symbol is None}
+    return [
+        one
+        for one in process.unmet
+        if origins.inner(one.importer)
+        and (one.symbol or file_name(one.library).lower() not in dragged)
+    ]
+
+
+def _fails_on_windows(origins: Origins, library: str, symbol: str | None) -> bool:
+    system, name = origins.case.world.system, library.lower()
+    if not origins.is_system(name):
+        return not origins.is_driver(name)
+    if symbol is None or symbol.startswith("#") or system.host_of(name) not in system.complete:
+        return False
+    return symbol not in (system.exports(name) or (symbol,))
+
+
+def _unforeseen(importer: str, library: str, symbols: Sequence[str]) -> Finding:
+    finding = Finding(
+        code="missing-library",
+        severity="error",
+        module=importer,
+        library=library,
+        kind="import",
+        importers=(importer,),
+        chain=(importer,),
+        message=f"`{importer}` imports `{library}`, which could not be loaded",
+        help=_SHIP,
+    )
+    if not symbols:
+        return finding
+    return replace(
+        finding,
+        code="missing-symbol",
+        symbols=tuple(symbols),
+        message=f"`{library}` lacks {count(len(symbols), 'symbol')} that `{importer}` imports",
+        details=tuple(map(demangle, symbols[:_MOST_SHOWN])),
+        notes=("Wine carries on without them, but Windows refuses the load",),
+        help=f"ship the `{library}` that `{importer}` was linked against, or link it again",
+    )
+
+
+def lenient_loads(origins: Origins, foreseen: Sequence[Finding]) -> Iterator[Finding]:
+    """Imports that this machine satisfied and the target system would not."""
+    processes = origins.trace.own_processes
+    loaded = {module.path for process in processes for module in origins.modules(process)}
+    for finding in foreseen:
+        bound = finding.kind in ("import", "forward") and finding.module in loaded
+        if finding.code == "missing-symbol" and finding.severity == "error" and bound:
+            yield finding
+
+
+def obstacle(origins: Origins) -> str | None:
+    """What Wine lacks and the customer has. A failure may then be no fault of the bundle."""
+    title = origins.case.world.system.title
+    for function in origins.trace.unimplemented:
+        return f"Wine has no code for `{function}`"
+    for process in origins.trace.own_processes:
+        for unmet in _first_causes(origins, process):
+            if unmet.symbol is None and origins.is_driver(unmet.library):
+                return f"Wine lacks `{unmet.library}`, which comes with NVIDIA's driver"
+            if unmet.symbol is None and origins.is_system(file_name(unmet.library)):
+                return f"Wine lacks `{unmet.library}`, which {title} has"
+    return None
+
+
+def failed_requests(origins: Origins) -> set[str]:
+    """The lower-case names of the libraries that were asked for in vain."""
+    requests = (one for process in origins.trace.own_processes for one in process.requests)
+    return {requested(request).lower() for request in requests if not request.succeeded}

@@ -1,0 +1,107 @@
+"""Where each library that loaded came from, and who asked for it."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nativepkg.loader.graph import Module
+from nativepkg.loader.modules import file_name
+from nativepkg.rules.case import Case
+from nativepkg.run.trace import Process, Request, Trace
+from nativepkg.text import base_name
+
+
+@dataclass(frozen=True)
+class Loaded:
+    path: str
+    """From the bundle's top folder if it lies inside."""
+    origin: str
+    """`bundle`, `system`, `driver` or `outside`."""
+    program: str
+    """Whose process it was."""
+    asked_by: tuple[str, ...] = ()
+    """The bundle's modules that import it or load it by name."""
+
+
+class Origins:
+    def __init__(self, case: Case, trace: Trace) -> None:
+        self.case, self.trace = case, trace
+        self._bundled = {
+            (edge.importer.path, edge.need.library.lower())
+            for _, edge in case.graph.edges()
+            if edge.target and not edge.is_missing
+        }
+
+    def inner(self, path: str) -> str | None:
+        """A path in the bundle, as the bundle spells it."""
+        inner = self.trace.in_bundle(posixpath.normpath(path))
+        return inner and (self.case.world.tree.find(inner) or inner)
+
+    def shown(self, path: str) -> str:
+        return self.inner(path) or path.replace("/", "\\")
+
+    def modules(self, process: Process) -> list[Module]:
+        """The bundle's modules in a process."""
+        world = self.case.world
+        paths = dict.fromkeys(map(self.inner, [process.program, *process.libraries]))
+        return [world.module(path) for path in paths if path and path in world.tree.entries]
+
+    def is_system(self, name: str) -> bool:
+        """Whether the clean system has it. Its own old copy of a recipe's library is no use."""
+        system, name = self.case.world.system, name.lower()
+        if name in system.lacks or (self.case.catalog.known(name) and not system.is_fixed(name)):
+            return False
+        return system.has(name, self.case.world.machine)
+
+    def is_driver(self, name: str) -> bool:
+        known = self.case.catalog.known(name)
+        return known is not None and known.library.supplied_by == "driver"
+
+    def loaded(self) -> Iterator[Loaded]:
+        for process in self.trace.processes:
+            program = self.shown(process.program)
+            if not self.inner(process.program) and not self.trace.in_windows(process.program):
+                yield Loaded(program, "outside", program)
+            elif modules := self.modules(process):
+                askers = self._askers(process, modules)
+                for path in dict.fromkeys(process.libraries):
+                    asked_by = tuple(askers.get(base_name(path).lower(), ()))
+                    origin = self._origin(path, asked_by, modules)
+                    yield Loaded(self.shown(path), origin, program, asked_by)
+
+    def _askers(self, process: Process, modules: list[Module]) -> dict[str, dict[str, None]]:
+        askers: dict[str, dict[str, None]] = {}
+        for module in modules:
+            for item in module.binary.imports if module.binary else ():
+                askers.setdefault(file_name(item.library).lower(), {})[module.path] = None
+        for request in process.requests:
+            if request.succeeded:
+                askers.setdefault(requested(request).lower(), {})[self.shown(request.caller)] = None
+        return askers
+
+    def _origin(self, path: str, asked_by: tuple[str, ...], modules: list[Module]) -> str:
+        name = base_name(path).lower()
+        if self.inner(path):
+            return "bundle"
+        if self.is_driver(name):
+            return "driver"
+        if not self.trace.in_windows(path):
+            return "outside"
+        if self.is_system(name):
+            return "system"
+        if self.trace.under_wine:
+            # Wine's user32 brings a zlib1.dll, which then answers for the bundle's own.
+            wanted = any((asker, name) not in self._bundled for asker in asked_by)
+        else:
+            # A debugger does not learn who asked, so it counts if anything points to the bundle.
+            mentions = (m for module in modules if module.binary for m in module.binary.mentions)
+            named = any(mention.lower() == name for mention in mentions)
+            wanted = bool(asked_by or named or self.case.catalog.known(name))
+        if wanted:
+            return "outside"
+        return "driver" if "/driverstore/" in path.lower() else "system"
+
+
+def requested(request: Request) -> str:
+    """The name of the file that a request is for."""
+    return file_name(base_name(request.name))

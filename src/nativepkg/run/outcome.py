@@ -1,0 +1,97 @@
+"""From a trace to a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nativepkg.explain import Answer, decode_status, explain_text
+from nativepkg.rules.case import Case
+from nativepkg.rules.judge import judge
+from nativepkg.rules.report import Finding
+from nativepkg.run import ending, loading
+from nativepkg.run.command import Command
+from nativepkg.run.origins import Loaded, Origins
+from nativepkg.run.trace import Trace
+from nativepkg.run.unknown import UnknownLoad, recipe_lines, unknown_loads
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    platform: str
+    runner: str
+    command: tuple[str, ...]
+    limit: float
+    status: int | None
+    """The program's exit status as an unsigned 32-bit number; None if it had to be ended."""
+    timed_out: bool
+    output: str
+    loaded: tuple[Loaded, ...]
+    findings: tuple[Finding, ...]
+    explanations: tuple[Answer, ...]
+    """For the known errors that a program which failed has printed."""
+    unknown_loads: tuple[UnknownLoad, ...]
+    inconclusive: str | None
+    """Why the failure says nothing about the bundle."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def to_json(self) -> dict[str, Any]:
+        known = decode_status(self.status or 0)
+        return {
+            "schema": 1,
+            "ok": self.ok,
+            **asdict(self),
+            "status_name": known.name if known else None,
+            "recipe_lines": recipe_lines(self.unknown_loads),
+        }
+
+
+def outcome_of(case: Case, command: Command, trace: Trace, runner: str) -> Outcome:
+    origins = Origins(case, trace)
+    loaded = list(dict.fromkeys(origins.loaded()))
+    foreseen = judge(case).findings
+    root, output = trace.processes[0], trace.output.text()
+    faults = [
+        *loading.outside_libraries(origins, loaded),
+        *loading.unmet_imports(origins, foreseen),
+        *loading.lenient_loads(origins, foreseen),
+    ]
+    symptoms = list(ending.bad_endings(origins, command))
+    if not any(ending.is_crash(process.status) for process in trace.own_processes):
+        symptoms += ending.wrong_output(root, output, command)
+    obstacle = loading.obstacle(origins) if symptoms and not faults else None
+    if symptoms and not faults and not obstacle:
+        faults = _likely_causes(origins, foreseen)
+    boxes = [text for process in trace.own_processes for text in process.message_boxes]
+    said = "\n".join([output, *boxes]) if symptoms else ""
+    return Outcome(
+        platform=case.platform,
+        runner=runner,
+        command=(command.program, *command.arguments),
+        limit=command.limit,
+        status=root.status,
+        timed_out=trace.timed_out,
+        output=output,
+        loaded=tuple(loaded),
+        findings=tuple({one.message: one for one in [*faults, *symptoms]}.values()),
+        explanations=tuple(one for one in explain_text(said, case.catalog) if one.seen),
+        unknown_loads=tuple(unknown_loads(origins, loaded, passed=not symptoms)),
+        inconclusive=obstacle,
+    )
+
+
+def _likely_causes(origins: Origins, foreseen: Sequence[Finding]) -> list[Finding]:
+    """The check's errors that fit a failure whose cause was not seen."""
+    processes = origins.trace.own_processes
+    programs = {origins.inner(process.program) for process in processes}
+    errors = [
+        finding
+        for finding in foreseen
+        if finding.severity == "error" and (not finding.chain or finding.chain[0] in programs)
+    ]
+    if not origins.trace.under_wine or any(ending.is_crash(one.status) for one in processes):
+        return errors
+    failed = loading.failed_requests(origins)
+    return [finding for finding in errors if finding.library.lower() in failed]

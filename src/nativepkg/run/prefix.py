@@ -1,0 +1,141 @@
+"""nativepkg's own Wine prefix: a Windows 10 with nothing installed."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nativepkg.binary.facts import DamagedError
+from nativepkg.binary.pe import read_binary
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+from nativepkg.run.machine import clean_environment, settings
+from nativepkg.run.winelog import RELAYED
+from nativepkg.store.cache import Cache, key_of
+
+_SETUP_LIMIT = 600
+_INSTALL = "install Wine (`apt install wine wine64`), or run the test on Windows"
+
+
+class Prefix:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.drive = root / "drive_c"
+        self.wine = _program("wine", "wine64")
+        self._server = _program(str(Path(self.wine).with_name("wineserver")), "wineserver")
+        self.environment = clean_environment("wine") | {
+            "WINEPREFIX": str(root),
+            # Wine links Documents and Desktop to those of the home folder.
+            "HOME": str(root / "home"),
+            "WINEDEBUG": "-all",
+            "WINEDLLOVERRIDES": ",".join(settings("wine").strings("disabled")) + "=",
+        }
+        if "DISPLAY" in self.environment:
+            self.environment.setdefault("XAUTHORITY", os.path.expanduser("~/.Xauthority"))
+        asked = subprocess.run(
+            [self.wine, "--version"], env=self.environment, input=b"", capture_output=True
+        )
+        self.version = "".join(asked.stdout.decode(errors="replace").split()[:1])
+
+    def libraries(self) -> set[str]:
+        """The names of Wine's own files."""
+        return {name.lower() for name in os.listdir(self.drive / "windows" / "system32")}
+
+    def machines(self) -> set[str]:
+        """The kinds of program that it can run."""
+        found = set()
+        for path in self.drive.glob("windows/sys*/ntdll.dll"):
+            with path.open("rb") as stream:
+                try:
+                    found.add(read_binary(stream).machine)
+                except DamagedError:
+                    continue
+        return found
+
+    def make(self, progress: Progress) -> None:
+        stamp, registry = self.root / "made-for", _registry()
+        wanted = key_of(self.version, registry)
+        if stamp.is_file() and stamp.read_bytes() == wanted.encode():
+            return
+        progress.say(f"setting up Wine in {self.root} (only once)")
+        self.stop()
+        shutil.rmtree(self.root, ignore_errors=True)
+        (self.root / "home").mkdir(parents=True)
+        (self.root / "settings.reg").write_text(registry)
+        self._call(self.wine, "winecfg", "-v", "win10")
+        self._call(self.wine, "regedit", "/S", str(self.root / "settings.reg"))
+        self.stop()
+        stamp.write_text(wanted)
+
+    def start(self) -> None:
+        """Boot apart from the program, which should not pay for it with its time limit."""
+        self.stop()  # A run that was killed leaves its processes behind.
+        self._call(self._server, "--persistent=30")
+        self._call(self.wine, "cmd", "/c", "exit")
+
+    def stop(self) -> None:
+        """End every process of this prefix, whoever its parent is by now."""
+        if self.root.is_dir():
+            self._call(self._server, "--kill", may_fail=True)
+
+    def _call(self, *command: str, may_fail: bool = False) -> None:
+        # Not a pipe, which the services that Wine starts would hold open.
+        log = self.root / "setup.log"
+        with log.open("ab" if may_fail else "wb") as stream:
+            try:
+                status: int | None = subprocess.run(
+                    command,
+                    env=self.environment,
+                    cwd=self.root,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stream,
+                    stderr=stream,
+                    timeout=_SETUP_LIMIT,
+                ).returncode
+            except subprocess.TimeoutExpired:
+                status = None
+        if status != 0 and not may_fail:
+            said = log.read_text(errors="replace").splitlines()[-5:]
+            raise NativepkgError(
+                "\n".join([f"Wine does not work: `{' '.join(command)}` failed", *said]),
+                f"check that `wine cmd /c ver` runs, and delete `{self.root}`",
+            )
+
+
+@contextmanager
+def own_prefix(progress: Progress) -> Iterator[Prefix]:
+    """The prefix, for this run alone: that is what makes it safe to end all of its processes."""
+    cache = Cache()
+    prefix = Prefix(cache.path("wine"))
+    with cache.lock("wine"):
+        try:
+            prefix.make(progress)
+            yield prefix
+        finally:
+            prefix.stop()
+
+
+def _program(*names: str) -> str:
+    for name in names:
+        if path := shutil.which(name):
+            return os.path.abspath(path)
+    raise NativepkgError(
+        f"a Windows program needs Wine to run here, and `{min(names, key=len)}` is not on the PATH",
+        _INSTALL,
+    )
+
+
+def _registry() -> str:
+    graphics = ",".join(settings("wine").strings("graphics"))
+    return f"""REGEDIT4
+
+[HKEY_CURRENT_USER\\Software\\Wine\\Debug]
+"RelayInclude"="{";".join(RELAYED)}"
+"RelayExclude"=-
+"RelayFromExclude"=-
+
+[HKEY_CURRENT_USER\\Software\\Wine\\Drivers]
+"Graphics"="{graphics}"
+"""

@@ -1,0 +1,100 @@
+"""What was seen while a program ran. Paths are Windows paths, written with `/`."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nativepkg.text import decode
+
+_KEPT = 1 << 21
+
+
+class Request(NamedTuple):
+    """A call of LoadLibrary by the bundle's own code."""
+
+    caller: str
+    name: str
+    succeeded: bool
+
+
+class Unmet(NamedTuple):
+    """An import that the loader could not satisfy."""
+
+    importer: str
+    library: str
+    symbol: str | None = None
+    """None where the whole library failed to load."""
+
+
+@dataclass(eq=False)
+class Process:
+    program: str
+    libraries: list[str] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
+    unmet: list[Unmet] = field(default_factory=list)
+    status: int | None = None
+    """All 32 bits; None if it was still running, or if its end was not seen."""
+    uninitialised: str | None = None
+    """The library whose initialisation failed as the process started."""
+    message_boxes: list[str] = field(default_factory=list)
+    """The text of those that are still waiting for a click."""
+
+
+class Output:
+    """The start and the end of what the processes wrote to stdout and stderr."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
+
+    def add(self, data: bytes) -> None:
+        (self._head if len(self._head) < _KEPT else self._tail).extend(data)
+        if (excess := len(self._tail) - _KEPT) > 0:
+            self._dropped += excess
+            del self._tail[:excess]
+
+    def text(self) -> str:
+        gap = f"\n[{self._dropped:,} bytes left out]\n" if self._dropped else ""
+        data = bytes(self._head) + gap.encode() + self._tail
+        try:
+            return decode(data, "replace" if gap else "strict")
+        except UnicodeError:
+            return decode(data.decode("cp1252", "replace").encode())
+
+
+@dataclass
+class Trace:
+    home: str
+    """The bundle's folder."""
+    windows: str
+    """The Windows folder."""
+    under_wine: bool
+    """Only Wine's log has `requests` and `unmet`."""
+    processes: list[Process] = field(default_factory=list)
+    """The tested program first."""
+    output: Output = field(default_factory=Output)
+    timed_out: bool = False
+    unimplemented: list[str] = field(default_factory=list)
+    """Functions, as `library.dll.name`, that Wine stopped at because it has no code for them."""
+
+    def in_bundle(self, path: str) -> str | None:
+        """The path from the bundle's top folder, for a file inside it."""
+        return _below(self.home, path)
+
+    def in_windows(self, path: str) -> bool:
+        return _below(self.windows, path) is not None
+
+    @property
+    def own_processes(self) -> list[Process]:
+        return [process for process in self.processes if self.in_bundle(process.program)]
+
+
+def plain_path(path: str) -> str:
+    """A path as the loader gives it, without the prefixes of the NT namespace."""
+    path = path.replace("\\", "/")
+    if path.startswith(("//?/", "/??/")):
+        path = "/" + path[7:] if path[4:8].upper() == "UNC/" else path[4:]
+    return path
+
+
+def _below(folder: str, path: str) -> str | None:
+    start = len(folder) + 1
+    return path[start:] if path[:start].lower() == f"{folder.lower()}/" else None

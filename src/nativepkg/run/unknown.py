@@ -1,0 +1,105 @@
+"""Run-time loads that the load graph did not know, and the recipe lines that declare them."""
+
+import json
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from nativepkg.rules.case import Case
+from nativepkg.run.origins import Loaded, Origins, requested
+from nativepkg.run.trace import Process, Request
+from nativepkg.text import base_name, folder_of, join
+
+
+@dataclass(frozen=True)
+class UnknownLoad:
+    library: str
+    folder: str | None
+    """Its folder in the bundle if it is loaded by path; None if it is found by name."""
+    by: str | None
+    """Who loads it, where that was seen."""
+    outcome: str
+    """`loaded` from the bundle, from `outside`, or `failed`."""
+
+
+def unknown_loads(origins: Origins, loaded: Sequence[Loaded], *, passed: bool) -> list[UnknownLoad]:
+    case = origins.case
+    found: dict[tuple[str | None, str], UnknownLoad] = {}
+    for process in origins.trace.own_processes:
+        known = _known(case, origins.shown(process.program))
+        for load in _run_time_loads(origins, process, loaded):
+            name = load.library.lower()
+            # A recipe's library that tries an extra and does without it is not the user's concern.
+            if passed and load.outcome == "failed" and case.catalog.known(base_name(load.by or "")):
+                continue
+            if name not in known and not case.catalog.loaded_by_name(name):
+                key = (load.folder, name)
+                if key not in found or found[key].outcome == "failed" != load.outcome:
+                    found[key] = load
+    # A program that tries several folders needs the library in only one.
+    served = {name for (_, name), load in found.items() if load.outcome != "failed"}
+    return [
+        load for (_, name), load in found.items() if load.outcome != "failed" or name not in served
+    ]
+
+
+def _known(case: Case, program: str) -> set[str]:
+    """The names in the program's own graph, and in those of the extensions that it may import."""
+    walks = [one for one in case.graph.rooted if one.role != "program" or one.root.path == program]
+    needed = {edge.need.library.lower() for walk in walks for edge in walk.edges}
+    return needed | {walk.root.name.lower() for walk in walks}
+
+
+def _run_time_loads(
+    origins: Origins, process: Process, loaded: Sequence[Loaded]
+) -> Iterator[UnknownLoad]:
+    program = origins.shown(process.program)
+    binaries = [module.binary for module in origins.modules(process) if module.binary]
+    imported = {item.library.lower() for binary in binaries for item in binary.imports}
+    for one in loaded:
+        name = base_name(one.path.replace("\\", "/"))
+        if one.program != program or name.lower() in imported:
+            continue
+        by = next(iter(one.asked_by), None)
+        if one.origin == "outside":
+            yield UnknownLoad(name, None, by, "outside")
+        elif one.origin == "bundle":
+            yield UnknownLoad(name, _plugin_folder(one.path, program), by, "loaded")
+    for request in process.requests:
+        name = requested(request)
+        # Programs probe for newer parts of Windows and for the driver, and do without.
+        foreign = name.lower().startswith(("api-ms-", "ext-ms-")) or origins.is_driver(name)
+        foreign = foreign or origins.is_system(name) or origins.trace.in_windows(request.name)
+        if not request.succeeded and not foreign:
+            folder = _plugin_folder(_aimed_at(origins, request, program), program)
+            yield UnknownLoad(name, folder, origins.shown(request.caller), "failed")
+
+
+def _aimed_at(origins: Origins, request: Request, program: str) -> str | None:
+    """The path in the bundle that a request names."""
+    if ":" in request.name or request.name.startswith("/"):
+        return origins.inner(request.name)
+    path = posixpath.normpath(join(folder_of(program), request.name))
+    return None if path.startswith("../") else path
+
+
+def _plugin_folder(path: str | None, program: str) -> str | None:
+    return None if path is None or folder_of(path) == folder_of(program) else folder_of(path)
+
+
+def recipe_lines(loads: Sequence[UnknownLoad]) -> list[str]:
+    """TOML for the `[bundle]` table. A plugin is taken from the same path beside the recipe."""
+    included = [load.library for load in loads if load.folder is None]
+    plugins: dict[str, list[str]] = {}
+    for load in loads:
+        if load.folder is not None:
+            plugins.setdefault(load.folder or ".", []).append(join(load.folder, load.library))
+    lines = [f"include = {_toml(included)}"] if included else []
+    if plugins:
+        pairs = (f"{_toml(folder)} = {_toml(paths)}" for folder, paths in plugins.items())
+        lines.append(f"plugins = {{ {', '.join(pairs)} }}")
+    return lines
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)

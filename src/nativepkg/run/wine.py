@@ -1,0 +1,145 @@
+"""Running a program under Wine."""
+
+import shutil
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import IO
+
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+from nativepkg.rules.case import Case
+from nativepkg.run.machine import FOLDER_NAME
+from nativepkg.run.prefix import Prefix, own_prefix
+from nativepkg.run.trace import Trace
+from nativepkg.run.winelog import CHANNELS, WineLog
+from nativepkg.text import base_name, folder_of
+
+_GRACE = 1.5
+"""Seconds for a child to show itself after the last known process has ended."""
+_LONGEST_LINE = 1 << 20
+
+
+class Wine:
+    def __init__(self, prefix: Prefix, case: Case) -> None:
+        self._prefix, self._case = prefix, case
+        self.title = prefix.version.replace("wine-", "Wine ") or "Wine"
+        self.folder = prefix.drive / FOLDER_NAME
+
+    def run(self, program: str, arguments: Sequence[str], limit: float) -> Trace:
+        trace = Trace(f"C:/{FOLDER_NAME}", "C:/windows", under_wine=True)
+        environment = self._prefix.environment | {
+            "WINEDEBUG": CHANNELS,
+            "WINEDLLOVERRIDES": self._overrides(),
+        }
+        self._prefix.start()
+        child = subprocess.Popen(
+            [self._prefix.wine, f"{trace.home}/{program}".replace("/", "\\"), *arguments],
+            cwd=self.folder / folder_of(program),
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # With a terminal, Wine would take it for the console.
+        )
+        assert child.stdin and child.stdout
+        child.stdin.close()
+        log = WineLog(trace, self._image_size)
+        reader = threading.Thread(target=_read, args=(child.stdout, log), daemon=True)
+        reader.start()
+        try:
+            trace.timed_out = not _ended(child, reader, trace, limit)
+            status = child.poll()
+        finally:
+            self._prefix.stop()
+            child.kill()
+            child.wait()
+        reader.join(10)
+        if not trace.processes:
+            raise self._not_started(program, trace, limit)
+        root = trace.processes[0]
+        if status is None or root.status is None or _unix_status(root.status) != status:
+            # The log missed its end, so the eight bits that Unix keeps are all there is.
+            root.status = status if status is None or status >= 0 else 128 - status
+        return trace
+
+    def _overrides(self) -> str:
+        """Hide Wine's copies of what Windows lacks, and let the bundle's own files win."""
+        system, tree = self._case.world.system, self._case.world.tree
+        names = {name for name in self._prefix.libraries() if not system.is_fixed(name)}
+        hidden = {name for name in names if self._case.catalog.known(name)}
+        shipped = names & {base_name(path).lower() for path in tree.entries}
+        groups = {"n": hidden, "n,b": shipped - hidden}
+        return ";".join(
+            [
+                *(f"{','.join(sorted(group))}={order}" for order, group in groups.items() if group),
+                self._prefix.environment["WINEDLLOVERRIDES"],
+            ]
+        )
+
+    def _image_size(self, path: str) -> int:
+        world = self._case.world
+        found = world.tree.find(path)
+        binary = world.module(found).binary if found else None
+        return binary.image_size if binary else 0
+
+    def _not_started(self, program: str, trace: Trace, limit: float) -> NativepkgError:
+        if trace.timed_out:
+            message = f"{self.title} did not start `{program}` within {limit:g} s"
+            return NativepkgError(message, "pass a longer `--timeout`")
+        said = trace.output.text().strip().splitlines()[-5:]
+        message = "\n".join([f"{self.title} could not start `{program}`", *said])
+        return NativepkgError(message, "run `nativepkg check` on it, or run the test on Windows")
+
+
+@contextmanager
+def wine_machine(case: Case, machine: str, progress: Progress) -> Iterator[Wine]:
+    with own_prefix(progress) as prefix:
+        wine = Wine(prefix, case)
+        if machine == "any":
+            raise NativepkgError("Wine has no .NET Framework", "run the test on Windows")
+        if machine not in prefix.machines():
+            more = "install Wine's 32-bit part (`wine32`), or " if machine == "x86" else ""
+            raise NativepkgError(
+                f"{wine.title} on this machine cannot run {machine} programs",
+                f"{more}run the test on Windows; `nativepkg check` works anywhere",
+            )
+        shutil.rmtree(wine.folder, ignore_errors=True)
+        wine.folder.mkdir()
+        try:
+            yield wine
+        finally:
+            shutil.rmtree(wine.folder, ignore_errors=True)
+
+
+def _unix_status(status: int) -> int:
+    """Wine keeps the low eight bits, unless that would turn a failure into a success."""
+    return status & 0xFF or min(status, 1)
+
+
+def _read(stream: IO[bytes], log: WineLog) -> None:
+    with stream:
+        for line in iter(partial(stream.readline, _LONGEST_LINE), b""):
+            log.feed(line)
+
+
+def _ended(
+    child: "subprocess.Popen[bytes]", reader: threading.Thread, trace: Trace, limit: float
+) -> bool:
+    """Wait for the program and its children. Wine's desktop may hold the pipe for longer."""
+    busy = time.monotonic()
+    deadline = busy + limit
+    while True:
+        now = time.monotonic()
+        exited = child.poll() is not None
+        if exited and not reader.is_alive():
+            return True
+        running = not exited or any(process.status is None for process in trace.own_processes)
+        if running:
+            busy = now
+        if now > deadline or now > busy + _GRACE:
+            return not running
+        time.sleep(0.02)
