@@ -27,6 +27,7 @@ def onnxruntime(provider, **keywords):
 @table(
     vcredist=({"app.exe": uses("VCRUNTIME140.dll")}, "", MISSING + "vcruntime140.dll"),
     vcredist_assumed=({"app.exe": uses("VCRUNTIME140.dll", "vcomp140.dll")}, "--assume vcredist"),
+    mfc_is_in_vcredist=({"app.exe": uses("mfc140u.dll")}, "--assume vcredist"),
     not_in_vcredist=({"app.exe": uses("libomp140.x86_64.dll", "msvcr120.dll")}, "--assume vcredist",
         MISSING + "libomp140.x86_64.dll", MISSING + "msvcr120.dll"),
     driver=({"app.exe": uses("nvcuda.dll")}, ""),

@@ -218,7 +218,7 @@ class Walk:
             for library in catalog.libraries.values()
         ):
             return "python"
-        redistributed = known and known.library.choose == "toolset" and known.provides.fetchable
+        redistributed = known and known.library.choose == "toolset" and not known.provides.debug
         return "vcredist" if world.vcredist and system32 and redistributed else None
 
     def _search_path(self, edge: Edge, scope: _Scope) -> tuple[tuple[str, ...], bool]:
