@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nativepkg.binary.names import demangle
 from nativepkg.output.diff import Change, Difference, ImportChange
-from nativepkg.output.exports import ExportChanges, Symbol, namespaces
+from nativepkg.output.exports import ExportChanges, Symbol, namespaces, qualified_name
 from nativepkg.text import byte_size, count
 
 _MOST_LISTED, _SAMPLE, _MOST_IMPORTED = 40, 8, 4
@@ -114,8 +114,11 @@ def _names(symbols: Sequence[Symbol]) -> list[str]:
 
 
 def _around_the_difference(names: list[str]) -> list[str]:
-    """Long names, cut so that the place where they part is still seen."""
+    """Long names, cut so that the function and the place where they part are still seen."""
     alike = sum(1 for _ in takewhile(bool, map(str.__eq__, names[0], names[-1])))
+    start = names[0].find(qualified_name(names[0]))
+    if len(names[0]) > _WIDEST and _CONTEXT < start <= alike:
+        names, alike = [f"... {name[start:]}" for name in names], alike - start + 4
     if len(names) > 1 and alike > _WIDEST - _CONTEXT:
         names = [f"{name[: _WIDEST // 2]}...{name[alike - _CONTEXT :]}" for name in names]
     return [_clipped(name) for name in names]

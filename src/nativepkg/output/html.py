@@ -95,12 +95,13 @@ def _finding(finding: Finding) -> Markup:
         *(("note", prose(note)) for note in finding.notes),
         ("help", prose(finding.help)),
     ]
+    details = [tag("span", line) for line in finding.details]
     kind = f"{finding.severity}[{finding.code}]{' (allowed)' if finding.allowed else ''}"
     return tag(
         "article",
         tag("p", kind, class_="kind"),
         tag("h3", prose(finding.message)),
-        tag("pre", lines(*finding.details)) if finding.details else None,
+        tag("pre", lines(*details)) if details else None,
         _terms(terms),
         class_=finding.severity,
     )
@@ -187,7 +188,7 @@ def _sizes(case: Case) -> Iterator[Markup]:
             "tr",
             tag("th", tag("code", path), origin and tag("small", origin), scope="row"),
             tag("td", byte_size(sizes[path])),
-            tag("td", f"{sizes[path] / (total or 1):.0%}"),
+            tag("td", f"{sizes[path] / total:.0%}" if sizes[path] * 100 > total else "≤1%"),
             tag("td", tag("svg", bar, aria_hidden="true")),
         )
 

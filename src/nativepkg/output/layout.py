@@ -1,4 +1,4 @@
-"""Laying a graph out in columns, from left to right, with few crossings.
+"""Laying a graph with no cycle out in columns, from left to right, with few crossings.
 
 Boxes are numbered from 0. A line that skips columns gets a slot of its own in each, so it never
 runs through a box. Lines of one bundle share their slots.
@@ -6,12 +6,12 @@ runs through a box. Lines of one bundle share their slots.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-BOX_HEIGHT = 38.0
-_COLUMN_GAP, _ROW_GAP, _MARGIN = 44.0, 10.0, 4.0
+_COLUMN_GAP, _ROW_GAP, _MARGIN = 40.0, 10.0, 4.0
 _SWEEPS = 8
 
 Point = tuple[float, float]
@@ -24,11 +24,17 @@ class Line(NamedTuple):
     """Lines to one box that agree in this may run together."""
 
 
+class Box(NamedTuple):
+    left: float
+    middle: float
+    width: float
+    height: float
+
+
 class Layout(NamedTuple):
     width: float
     height: float
-    boxes: list[tuple[float, float, float]]
-    """The left edge, the middle height and the width of each."""
+    boxes: list[Box]
     routes: list[list[Point]]
     """For each line: pairs of points to join by a curve, with a level stretch between pairs."""
 
@@ -42,12 +48,14 @@ class _Slot:
     right: list["_Slot"] = field(default_factory=list)
 
 
-def lay_out(widths: Sequence[float], lines: Sequence[Line]) -> Layout:
-    boxes = [_Slot(column, BOX_HEIGHT) for column in _columns(len(widths), lines)]
+def lay_out(sizes: Sequence[tuple[float, float]], lines: Sequence[Line]) -> Layout:
+    """Place boxes of these widths and heights. Those of one column are made equally wide."""
+    widths, heights = zip(*sizes, strict=True)
+    boxes = list(map(_Slot, _columns(len(sizes), lines), heights))
     lanes: dict[Hashable, _Slot] = {}
     paths = []
     for line in lines:
-        first, last = sorted((boxes[line.start], boxes[line.end]), key=lambda slot: slot.column)
+        first, last = boxes[line.start], boxes[line.end]
         between = [
             lanes.setdefault((line.end, line.bundle, column), _Slot(column, 0.0))
             for column in range(first.column + 1, last.column)
@@ -65,34 +73,26 @@ def lay_out(widths: Sequence[float], lines: Sequence[Line]) -> Layout:
     for box, width in zip(boxes, widths, strict=True):
         spans[box.column] = max(spans[box.column], width)
     lefts = list(accumulate((span + _COLUMN_GAP for span in spans), initial=_MARGIN))
-    routes = []
-    for line, path in zip(lines, paths, strict=True):
-        # A line that closes a cycle runs a little lower than the one that it answers.
-        backwards = path[0] is not boxes[line.start]
-        drop = BOX_HEIGHT / 4 * backwards
-        points = [
+    routes = [
+        [
             point
             for a, b in pairwise(path)
-            for point in (
-                (lefts[a.column] + spans[a.column], a.y + drop * bool(a.height)),
-                (lefts[b.column], b.y + drop * bool(b.height)),
-            )
+            for point in ((lefts[a.column] + spans[a.column], a.y), (lefts[b.column], b.y))
         ]
-        routes.append(points[::-1] if backwards else points)
-    placed = [(lefts[box.column], box.y, spans[box.column]) for box in boxes]
+        for path in paths
+    ]
+    placed = [Box(lefts[box.column], box.y, spans[box.column], box.height) for box in boxes]
     return Layout(lefts[-1] - _COLUMN_GAP + _MARGIN, height, placed, routes)
 
 
 def _columns(boxes: int, lines: Sequence[Line]) -> list[int]:
-    """Each box stands right of all that lead to it. A cycle is cut at its lowest number."""
-    sources: list[set[int]] = [set() for _ in range(boxes)]
+    """Each box stands right of all that lead to it."""
+    sources: dict[int, list[int]] = {box: [] for box in range(boxes)}
     for line in lines:
-        sources[line.end].add(line.start)
+        sources[line.end].append(line.start)
     columns: dict[int, int] = {}
-    while waiting := [box for box in range(boxes) if box not in columns]:
-        box = next((box for box in waiting if sources[box] <= columns.keys()), waiting[0])
-        before = [columns[other] for other in sources[box] if other in columns]
-        columns[box] = max(before, default=-1) + 1
+    for box in TopologicalSorter(sources).static_order():
+        columns[box] = max((columns[other] for other in sources[box]), default=-1) + 1
     return [columns[box] for box in range(boxes)]
 
 
@@ -103,11 +103,12 @@ def _arrange(columns: list[list[_Slot]]) -> float:
     for sweep in range(2 * _SWEEPS + 1):
         for column in columns[::-1] if sweep % 2 else columns:
             wishes = {}
+            # What has no neighbour goes to the bottom, out of the way.
+            bottom = max((slot.y for slot in column if slot.left or slot.right), default=0.0)
             for slot in column:
                 near = (slot.right or slot.left) if sweep % 2 else (slot.left or slot.right)
                 near = slot.left + slot.right if sweep > _SWEEPS else near
-                # What has no neighbour goes to the bottom, out of the way.
-                wishes[slot] = fmean(n.y for n in near) if near else max(s.y for s in column)
+                wishes[slot] = fmean(n.y for n in near) if near else bottom + slot.height
             column.sort(key=wishes.__getitem__)
             _stack(column, wishes)
     slots = [slot for column in columns for slot in column]

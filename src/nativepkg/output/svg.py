@@ -1,11 +1,12 @@
 """The load graph as a drawing."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
-from nativepkg.output.layout import BOX_HEIGHT, Line, Point, lay_out
+from nativepkg.output.layout import Box, Line, Point, lay_out
 from nativepkg.output.loads import (
     KINDS,
     PLACES,
@@ -14,6 +15,7 @@ from nativepkg.output.loads import (
     Node,
     View,
     all_loads,
+    by_importer,
     chain_to,
     leading_to,
     shortest_ways,
@@ -23,8 +25,8 @@ from nativepkg.output.outline import severity_of
 from nativepkg.rules.report import SEVERITIES
 from nativepkg.text import base_name, byte_size, folder_of, printable
 
-_MOST_BOXES, _MOST_LINES, _LONGEST_CHAIN, _LONGEST_LABEL = 48, 120, 8, 40
-_NAME_PITCH, _DETAIL_PITCH, _PADDING = 7.3, 6.1, 9.0
+_MOST_BOXES, _MOST_LINES, _LONGEST_CHAIN, _LABEL_WIDTH = 48, 120, 8, 22
+_NAME_PITCH, _DETAIL_PITCH, _PADDING, _LEADING = 7.3, 6.1, 9.0, 14.0
 
 
 class Drawing(NamedTuple):
@@ -35,6 +37,16 @@ class Drawing(NamedTuple):
     """Of those between the libraries that are drawn."""
 
 
+class _Label(NamedTuple):
+    name: list[str]
+    detail: str
+
+    @property
+    def size(self) -> tuple[float, float]:
+        width = max(max(map(_cells, self.name)) * _NAME_PITCH, _cells(self.detail) * _DETAIL_PITCH)
+        return width + 2 * _PADDING, (len(self.name) + 1) * _LEADING + _PADDING
+
+
 def draw(views: Sequence[View]) -> Drawing:
     faults = _faults(views)
     loads = [load for load in all_loads(views) if load.importer != load.library]
@@ -42,19 +54,24 @@ def draw(views: Sequence[View]) -> Drawing:
     ways = shortest_ways(roles, loads)
     nodes = _chosen(ways, faults)
     among = [load for load in loads if load.importer in nodes and load.library in nodes]
-    drawn = _without_shortcuts(among)
+    closing = _closing_cycles(nodes, among)
+    drawn = [*_without_shortcuts([load for load in among if load not in closing]), *closing]
     if len(drawn) > _MOST_LINES:
-        drawn = [load for load in among if ways[load.library] == load]
+        drawn, closing = [load for load in among if ways[load.library] == load], []
 
-    labels = [_labels(node, roles.get(node), faults.get(node)) for node in nodes]
-    widths = [
-        max(_cells(name) * _NAME_PITCH, _cells(detail) * _DETAIL_PITCH) + 2 * _PADDING
-        for name, detail in labels
+    labels = [_label(node, roles.get(node), faults.get(node)) for node in nodes]
+    styles = [_line_style(load, faults) for load in drawn]
+    wanted = [
+        Line(nodes[load.library], nodes[load.importer], load)
+        if load in closing
+        else Line(nodes[load.importer], nodes[load.library], style)
+        for load, style in zip(drawn, styles, strict=True)
     ]
-    styles = [_line_style(load) for load in drawn]
-    ends = [(nodes[load.importer], nodes[load.library]) for load in drawn]
-    layout = lay_out(widths, [Line(*pair, style) for pair, style in zip(ends, styles, strict=True)])
-    shapes = [_line(*each) for each in zip(drawn, styles, layout.routes, strict=True)]
+    layout = lay_out([label.size for label in labels], wanted)
+    shapes = [
+        _line(load, style, _turned(route) if load in closing else route)
+        for load, style, route in zip(drawn, styles, layout.routes, strict=True)
+    ]
     for node, label, box in zip(nodes, labels, layout.boxes, strict=True):
         style = [node.place, "root" * (node in roles), faults[node][0] if node in faults else ""]
         shapes.append(_box(node, label, " ".join(filter(None, style)), box))
@@ -100,6 +117,26 @@ def _chosen(
     return {node: number for number, node in enumerate(n for n in ways if n in kept)}
 
 
+def _closing_cycles(nodes: Iterable[Node], loads: Sequence[Load]) -> list[Load]:
+    """The loads that lead back to a library on the way to their importer."""
+    children, closing = by_importer(loads), []
+    is_open: dict[Node, bool] = {}
+
+    def visit(node: Node) -> None:  # No deeper than there are boxes.
+        is_open[node] = True
+        for load in children.get(node, ()):
+            if load.library not in is_open:
+                visit(load.library)
+            elif is_open[load.library]:
+                closing.append(load)
+        is_open[node] = False
+
+    for node in nodes:
+        if node not in is_open:
+            visit(node)
+    return closing
+
+
 def _without_shortcuts(loads: Sequence[Load]) -> list[Load]:
     """Leave out a load if a longer way that is as firm leads to the same library."""
     kept = list(loads)
@@ -116,7 +153,7 @@ def _without_shortcuts(loads: Sequence[Load]) -> list[Load]:
     return kept
 
 
-def _labels(node: Node, role: str | None, fault: tuple[str, str] | None) -> tuple[str, str]:
+def _label(node: Node, role: str | None, fault: tuple[str, str] | None) -> _Label:
     words = [byte_size(node.size or 0) if node.place == "bundle" else PLACES[node.place]]
     if fault and node.place == "missing":
         words += ["optional"] * (fault[0] == "note")
@@ -126,20 +163,41 @@ def _labels(node: Node, role: str | None, fault: tuple[str, str] | None) -> tupl
         words.append(ROLES[role])
     elif folder := folder_of(node.name):
         words.append(f"{base_name(folder)}/")
-    return _shortened(base_name(node.name)), _shortened(", ".join(words))
+    return _Label(_wrapped(base_name(node.name)), _shortened(printable(", ".join(words))))
+
+
+def _wrapped(name: str) -> list[str]:
+    """A long name on two lines, broken between words near its middle."""
+    name = _shortened(printable(name))
+    if len(name) <= _LABEL_WIDTH:
+        return [name]
+    middle = len(name) // 2
+    breaks = (found.start() for found in re.finditer(r"(?<=[-_…])|(?<=[a-z])(?=[A-Z])", name))
+    at = min(
+        (b for b in breaks if abs(b - middle) < 7), key=lambda b: abs(b - middle), default=middle
+    )
+    return [name[:at], name[at:]]
 
 
 def _shortened(text: str) -> str:
-    text, half = printable(text), _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+    fits = len(text) <= 2 * _LABEL_WIDTH
+    return text if fits else f"{text[: _LABEL_WIDTH - 1]}…{text[-_LABEL_WIDTH:]}"
 
 
 def _cells(text: str) -> int:
     return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)
 
 
-def _line_style(load: Load) -> str:
-    return load.kind + (" optional" if load.optional else " fails" if load.fault else "")
+def _line_style(load: Load, faults: Mapping[Node, tuple[str, str]]) -> str:
+    if load.optional:
+        return f"{load.kind} optional"
+    return f"{load.kind} {faults[load.library][0]}" if load.fault else load.kind
+
+
+def _turned(route: Sequence[Point]) -> list[Point]:
+    """From right to left, and at both ends a little below the line that it answers."""
+    last, *between, first = route
+    return [(first[0], first[1] + _LEADING), *between[::-1], (last[0], last[1] + _LEADING)]
 
 
 def _line(load: Load, style: str, points: Sequence[Point]) -> Markup:
@@ -159,13 +217,16 @@ def _line(load: Load, style: str, points: Sequence[Point]) -> Markup:
     )
 
 
-def _box(node: Node, label: tuple[str, str], style: str, box: tuple[float, float, float]) -> Markup:
-    left, middle, width = box
+def _box(node: Node, label: _Label, style: str, box: Box) -> Markup:
+    top, x = box.middle - box.height / 2, box.left + _PADDING
+    rows = [*((line, None) for line in label.name), (label.detail, "detail")]
     return tag(
         "g",
         tag("title", node.name),
-        tag("rect", x=left, y=middle - BOX_HEIGHT / 2, width=width, height=BOX_HEIGHT, rx=5),
-        tag("text", label[0], x=left + _PADDING, y=middle - 2),
-        tag("text", label[1], class_="detail", x=left + _PADDING, y=middle + 12),
+        tag("rect", x=box.left, y=top, width=box.width, height=box.height, rx=5),
+        *(
+            tag("text", words, class_=kind, x=x, y=top + 2 + row * _LEADING)
+            for row, (words, kind) in enumerate(rows, 1)
+        ),
         class_=f"box {style}",
     )
