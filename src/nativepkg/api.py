@@ -70,6 +70,7 @@ def bundle(
     name: str | None = None,
     version: str | None = None,
     formats: _Texts = ("dir", "zip"),
+    max_size: int | str | None = None,
     output: _Text = "dist",
     locked: bool = False,
     platform: str | None = None,
@@ -88,6 +89,7 @@ def bundle(
     """Vendor what a program or a recipe needs, check it, and write it if it is complete."""
     from nativepkg.bundle.plan import Request
     from nativepkg.output.job import Job, run_job
+    from nativepkg.output.zip import parse_size
 
     settings = settings_from_arguments(
         platform=platform, os=os, cuda=cuda, gpu=_listed(gpu), config=config, role=role,
@@ -96,7 +98,8 @@ def bundle(
     specs = [parse_spec(text) for text in _listed(libraries)]
     request = Request(specs, [Path(folder) for folder in _listed(search)], Path(output))
     kinds = [kind for text in _listed(formats) for kind in text.split(",")]
-    job = Job(fspath(app), settings, request, name, version, kinds, offline, locked)
+    most = None if max_size is None else parse_size(str(max_size))
+    job = Job(fspath(app), settings, request, name, version, kinds, most, offline, locked)
     return run_job(job, progress or Progress())
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import Entry
+from nativepkg.archive.parts import whole_set
 from nativepkg.archive.tree import Neighbourhood, Tree, folder_entries
 from nativepkg.errors import NativepkgError, nearest
 
@@ -50,7 +51,7 @@ def open_path(path: Path) -> Iterator[Opened]:
     elif is_zip(path, path.name):
         from nativepkg.archive.zips import zip_entries
 
-        entries = zip_entries(path)
+        entries = {name: one for part in whole_set(path) for name, one in zip_entries(part).items()}
         is_wheel = path.suffix.lower() == ".whl"
         yield Opened(path, Tree(entries if is_wheel else _without_top_folder(entries)))
     else:

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--name", metavar="N", help="default: the recipe's, or the program's file name")
     add("--version", metavar="V", help="default: the recipe's, or the program's file version")
     add("--format", dest="formats", action="append", metavar="LIST", help="default: dir,zip")
+    add("--max-size", metavar="SIZE", help="split the zip into parts below this, as in 2GiB")
     add("-o", "--output", default="dist", metavar="DIR", help="where to write (default: dist)")
     add("--locked", action="store_true", help="fail rather than change the lock file")
     options.add_target(parser)
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    names = ("libraries", "search", "name", "version", "output", "locked", "offline")
+    names = ("libraries", "search", "name", "version", "max_size", "output", "locked", "offline")
     bundle = api.bundle(
         arguments.app,
         formats=arguments.formats or ("dir", "zip"),
@@ -71,7 +72,7 @@ def _print_files(bundle: api.Bundle) -> None:
 def _print_outputs(bundle: api.Bundle) -> None:
     if not bundle.ok:
         print("nothing was written")
-    for paths in bundle.outputs.values():
-        for path in paths:
-            size = f" ({byte_size(path.stat().st_size)})" if path.is_file() else ""
-            print(f"wrote {styled(str(path), 'bold')}{size}")
+    outputs = (path for paths in bundle.outputs.values() for path in paths)
+    for path in (*outputs, *filter(None, [bundle.sbom, bundle.checksums])):
+        size = f" ({byte_size(path.stat().st_size)})" if path.is_file() else ""
+        print(f"wrote {styled(str(path), 'bold')}{size}")

@@ -19,6 +19,7 @@ COMMANDS = {
     "why": "show why a library is loaded",
     "diff": "compare two libraries or two bundles",
     "explain": "give the cause and cure of an error message or a finding code",
+    "publish": "put conda packages into a channel",
 }
 """Each is a module here with `EXAMPLES`, `add_arguments(parser)` and `run(arguments) -> int`."""
 

@@ -11,8 +11,9 @@ from nativepkg.bundle.plan import Planner, Request
 from nativepkg.bundle.subject import Subject, find_subject
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.modules import Modules
-from nativepkg.output.release import FORMATS, with_manifest, write_release
+from nativepkg.output.release import FORMATS, Release, with_manifest, write_release
 from nativepkg.output.result import Bundle, BundledFile
+from nativepkg.output.sbom import sbom
 from nativepkg.progress import Progress
 from nativepkg.recipe import lock
 from nativepkg.recipe.manifest import Manifest
@@ -34,6 +35,7 @@ class Job(NamedTuple):
     name: str | None
     version: str | None
     formats: Sequence[str]
+    max_size: int | None
     offline: bool
     locked: bool
 
@@ -83,12 +85,15 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
                 lock.write_lock(lock_file, lock.read_lock(lock_file) | {variant: plan.pins})
             progress.say(f"wrote {lock_file}")
         stem = f"{name}-{version}-{variant.platform}"
-        outputs = write_release(files, stem, job.formats, job.request.output, cache, progress)
+        release = Release(stem, files, sbom(manifest, subject.catalog, app.about.license))
+        written = write_release(
+            release, job.formats, job.request.output, job.max_size, cache, progress
+        )
     shipped = (
         BundledFile(file.path, file.size, file.sha256, item.source, file.kind, file.reason)
         for item, file in zip(plan.items, manifest.files, strict=True)
     )
-    return Bundle(name, version, plan.report, tuple(shipped), outputs)
+    return Bundle(name, version, plan.report, tuple(shipped), *written)
 
 
 def _variant(subject: Subject, modules: Modules, job: Job) -> Variant:

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from nativepkg.archive.entry import MemoryEntry
+from nativepkg.archive.parts import part_names, stem_of
 from nativepkg.bundle.shipment import Item
 from nativepkg.errors import NativepkgError
+from nativepkg.output.drafts import Drafts
 from nativepkg.output.folder import FolderUpdate
 from nativepkg.output.payload import Packed
-from nativepkg.output.zip import write_zip
+from nativepkg.output.zip import write_zips
 from nativepkg.progress import Progress
 from nativepkg.recipe.manifest import FILE_NAME, Manifest, Shipped
 from nativepkg.store.cache import Cache
@@ -43,36 +46,61 @@ def with_manifest(
     return [*files, Packed(FILE_NAME, entry, content_of(cache, entry))], manifest
 
 
+class Release(NamedTuple):
+    stem: str
+    files: Sequence[Packed]
+    sbom: bytes
+
+
+class Written(NamedTuple):
+    outputs: dict[str, list[Path]]
+    sbom: Path | None
+    checksums: Path | None
+
+
 def write_release(
-    files: Sequence[Packed],
-    stem: str,
+    release: Release,
     formats: Sequence[str],
     output: Path,
+    max_size: int | None,
     cache: Cache,
     progress: Progress,
-) -> dict[str, list[Path]]:
-    targets = {"dir": output / stem, "zip": output / f"{stem}.zip"}
-    draft = output / f".{stem}.zip.new"
+) -> Written:
+    stem, files = release.stem, release.files
     if os.path.lexists(output) and not output.is_dir():
         raise NativepkgError(f"`{output}` is not a folder", "give `-o` the folder to write into")
-    if "zip" in formats and targets["zip"].is_dir():
-        raise NativepkgError(
-            f"`{targets['zip']}` is a folder", "move it away, or choose another `-o`"
-        )
     output.mkdir(parents=True, exist_ok=True)
-    with cache.lock("output", str(targets["dir"].resolve())), ExitStack() as cleanup:
-        cleanup.callback(draft.unlink, missing_ok=True)
-        folder = FolderUpdate(targets["dir"], files, cache, progress) if "dir" in formats else None
+    outputs: dict[str, list[Path]] = {}
+    with cache.lock("output", str(output.resolve())), ExitStack() as cleanup:
+        drafts = Drafts(output, stem)
+        cleanup.callback(drafts.discard)
+        folder = FolderUpdate(output / stem, files, cache, progress) if "dir" in formats else None
         if folder:
             cleanup.callback(folder.discard)
+            outputs["dir"] = [output / stem]
         with ThreadPoolExecutor(1) as pool:
             copying = pool.submit(folder.prepare) if folder else None
             if "zip" in formats:
-                write_zip(draft, stem, files, cache)
+                outputs["zip"] = _zips(release, output, max_size, drafts, cache)
             if copying:
                 copying.result()
+        # A folder alone is a working copy, not a release.
+        is_release = set(formats) != {"dir"}
+        sbom = drafts.write(output / f"{stem}.cdx.json", release.sbom) if is_release else None
         if folder:
             folder.commit()
-        if "zip" in formats:
-            draft.replace(targets["zip"])
-    return {name: [targets[name]] for name in FORMATS if name in formats}
+        return Written(outputs, sbom, drafts.commit())
+
+
+def _zips(
+    release: Release, output: Path, max_size: int | None, drafts: Drafts, cache: Cache
+) -> list[Path]:
+    zips = write_zips(drafts.new, release.stem, release.files, max_size, cache)
+    for path in output.glob("*.zip"):
+        if stem_of(path.name) == release.stem and path.is_file():
+            drafts.outdate(path)
+    names = part_names(release.stem, len(zips))
+    return [
+        drafts.ready(draft, output / name, zips[draft])
+        for draft, name in zip(zips, names, strict=True)
+    ]

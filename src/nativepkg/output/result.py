@@ -25,6 +25,8 @@ class Bundle:
     files: tuple[BundledFile, ...]
     outputs: dict[str, list[Path]]
     """By format. Like `files`, empty if the report is not ok: then nothing was written."""
+    sbom: Path | None = None
+    checksums: Path | None = None
 
     @property
     def ok(self) -> bool:
@@ -37,4 +39,6 @@ class Bundle:
             "version": self.version,
             "files": list(map(asdict, self.files)),
             "outputs": {name: list(map(str, paths)) for name, paths in self.outputs.items()},
+            "sbom": self.sbom and str(self.sbom),
+            "checksums": self.checksums and str(self.checksums),
         }

@@ -1,41 +1,96 @@
-"""Writing a zip whose bytes depend on nothing but its files. `zipfile` cannot copy a stream."""
+"""A bundle as one zip or as several, whose bytes depend on nothing but its files."""
 
-import struct
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from zlib_ng import zlib_ng
 
-from nativepkg.archive.entry import Entry
 from nativepkg.errors import NativepkgError
 from nativepkg.files import chunks
 from nativepkg.output.payload import Packed
+from nativepkg.output.zipwriter import ZipWriter, cost
 from nativepkg.store.cache import LARGE, Cache
 from nativepkg.store.deflated import Deflated, deflate, deflated, in_parallel
 from nativepkg.store.members import Member
 
-_DEFLATED, _UTF8_NAME, _UNIX = 8, 1 << 11, 3 << 8
-_TIME, _DATE = 0, 1 << 5 | 1  # the first second that a zip can hold: 1980-01-01
-_MOST_16, _MOST_32 = 0xFFFF, 0xFFFF_FFFF
-_ZIP64_FROM = _MOST_32
+_MOST_PARTS = 200
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
-def write_zip(target: Path, top: str, files: Sequence[Packed], cache: Cache) -> None:
-    directory: list[bytes] = []
-    with target.open("wb") as stream:
-        for batch in in_parallel(
-            lambda files: [(f, _body(f, cache)) for f in files], _batches(files)
-        ):
-            for file, body in batch:
-                data = body if body is not None else deflated(cache, file.entry, file.content)
-                directory.append(_write_member(stream, f"{top}/{file.path}", file, data, cache))
-        _write_directory(stream, directory)
-    with zipfile.ZipFile(target) as written:
-        found = {info.filename: (info.file_size, info.CRC) for info in written.infolist()}
-    if found != {f"{top}/{file.path}": file.content[:2] for file in files}:
-        raise NativepkgError(f"`{target}` does not hold what was planned", "run the command again")
+def parse_size(text: str) -> int:
+    """Bytes, with a decimal unit as in `500MB` or a binary one as in `2GiB`."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower())
+    size = (
+        int(float(found[1]) * (1024 if found[3] else 1000) ** _UNITS[found[2] or ""])
+        if found
+        else 0
+    )
+    if not size:
+        raise NativepkgError(f"`{text}` is not a size", "write it as `2GiB` or `500MB`")
+    return size
+
+
+def write_zips(
+    new_draft: Callable[[], Path], top: str, files: Sequence[Packed], most: int | None, cache: Cache
+) -> dict[Path, str]:
+    """Each file goes into the first zip that stays below `most`. Returns the zips' hashes."""
+    parts: list[ZipWriter] = []
+    with ExitStack() as stack:
+        for file, data in _compressed(files, cache):
+            path, length = (
+                f"{top}/{file.path}",
+                len(data) if isinstance(data, bytes) else data.length,
+            )
+            needed = cost(path, length)
+            part = next((one for one in parts if not most or one.most_size + needed < most), None)
+            if part is None:
+                parts.append(part := ZipWriter(new_draft()))
+                stack.callback(_abandon, part)
+                _refuse_if_too_large(file, part.most_size + needed, most, len(parts))
+            part.add(
+                path,
+                file.content,
+                length,
+                [data] if isinstance(data, bytes) else _copied(data, cache),
+            )
+        return {part.path: part.finish() for part in parts}
+
+
+def _abandon(part: ZipWriter) -> None:
+    with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
+        part.close()
+
+
+def _refuse_if_too_large(file: Packed, size: int, most: int | None, parts: int) -> None:
+    if most and size >= most:
+        raise NativepkgError(
+            f"`{file.path}` alone makes a zip of {size:,} bytes, and `--max-size` is {most:,}",
+            "raise `--max-size`: a file is never cut in two, so that each part is an ordinary zip",
+        )
+    if parts > _MOST_PARTS:
+        raise NativepkgError(
+            f"the bundle would take more than {_MOST_PARTS} zips", "raise `--max-size`"
+        )
+
+
+def _compressed(files: Sequence[Packed], cache: Cache) -> Iterator[tuple[Packed, bytes | Deflated]]:
+    def small_ones(batch: list[Packed]) -> list[tuple[Packed, bytes | None]]:
+        return [
+            (f, None if _has_stream(f) else deflate(b"".join(f.verified_chunks(cache))))
+            for f in batch
+        ]
+
+    for batch in in_parallel(small_ones, _batches(files)):
+        for file, body in batch:
+            yield file, deflated(cache, file.entry, file.content) if body is None else body
+
+
+def _has_stream(file: Packed) -> bool:
+    """Whether its deflate stream is upstream's, or is large enough to be kept in the cache."""
+    upstream = isinstance(file.entry, Member) and file.entry.packed.is_deflated
+    return upstream or file.content.size >= LARGE
 
 
 def _batches(files: Iterable[Packed]) -> Iterator[list[Packed]]:
@@ -51,54 +106,6 @@ def _batches(files: Iterable[Packed]) -> Iterator[list[Packed]]:
     yield batch
 
 
-def _has_stream(entry: Entry) -> bool:
-    return isinstance(entry, Member) and entry.packed.is_deflated
-
-
-def _body(file: Packed, cache: Cache) -> bytes | None:
-    """A small file, compressed. The others have their stream in the cache."""
-    if file.content.size >= LARGE or _has_stream(file.entry):
-        return None
-    return deflate(b"".join(file.verified_chunks(cache)))
-
-
-def _write_member(
-    stream: BinaryIO, path: str, file: Packed, data: bytes | Deflated, cache: Cache
-) -> bytes:
-    """Write the local header and the data, and return the member's line of the directory."""
-    name, offset = path.encode(), stream.tell()
-    sizes = [file.content.size, len(data) if isinstance(data, bytes) else data.length]
-    wide_sizes = sizes if max(sizes) >= _ZIP64_FROM else []
-    wide = [*wide_sizes, *([offset] if offset >= _ZIP64_FROM else [])]
-    size, packed_size = (_MOST_32, _MOST_32) if wide_sizes else sizes
-    version, flags = 45 if wide else 20, 0 if path.isascii() else _UTF8_NAME
-    shared = struct.pack(
-        "<5H3IH",
-        version,
-        flags,
-        _DEFLATED,
-        _TIME,
-        _DATE,
-        file.content.crc32,
-        packed_size,
-        size,
-        len(name),
-    )
-    extra = _zip64_field(wide_sizes)
-    stream.write(b"PK\3\4" + shared + struct.pack("<H", len(extra)) + name + extra)
-    stream.writelines([data] if isinstance(data, bytes) else _copied(data, cache))
-
-    extra = _zip64_field(wide)
-    mode = 0o100755 if path.lower().endswith(".exe") else 0o100644
-    where = _MOST_32 if offset >= _ZIP64_FROM else offset
-    rest = struct.pack("<H6xII", len(extra), mode << 16, where)
-    return b"PK\1\2" + struct.pack("<H", _UNIX | version) + shared + rest + name + extra
-
-
-def _zip64_field(numbers: list[int]) -> bytes:
-    return struct.pack(f"<HH{len(numbers)}Q", 1, 8 * len(numbers), *numbers) if numbers else b""
-
-
 def _copied(source: Deflated, cache: Cache) -> Iterator[bytes]:
     checksum = 0
     with source.path.open("rb") as stream:
@@ -108,20 +115,3 @@ def _copied(source: Deflated, cache: Cache) -> Iterator[bytes]:
             yield data
     if checksum != source.crc32:
         raise cache.stale(source.path)
-
-
-def _write_directory(stream: BinaryIO, lines: list[bytes]) -> None:
-    start = stream.tell()
-    stream.writelines(lines)
-    end, members = stream.tell(), len(lines)
-    if end >= _ZIP64_FROM or members >= _MOST_16:
-        stream.write(
-            struct.pack(
-                "<4sQHH8x4Q", b"PK\6\6", 44, _UNIX | 45, 45, members, members, end - start, start
-            )
-        )
-        stream.write(struct.pack("<4s4xQI", b"PK\6\7", end, 1))
-    members = min(members, _MOST_16)
-    stream.write(
-        struct.pack("<4s4xHHII2x", b"PK\5\6", members, members, end - start, min(start, _MOST_32))
-    )
