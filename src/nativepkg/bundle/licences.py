@@ -50,13 +50,8 @@ def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> No
 
 def _texts(name: str, library: Library | None, place: Place) -> Iterator[Item]:
     package = place.package
-    if (
-        package
-        and library
-        and library is not package.release.library
-        and library.about.license_text
-    ):
-        paths = []
+    if package and library is not package.release.library:
+        paths = []  # The package's licence is not that of another vendor's file in it.
     elif package:
         patterns = package.release.library.about.license_file or _IN_PACKAGES
         paths = [

@@ -67,7 +67,8 @@ def sign(
         except OSError as error:
             raise NativepkgError(
                 f"the signing command `{words[0]}` cannot be run: {error.strerror}",
-                'install it, or give its path; write each word apart: sign = ["signtool", "sign", "{file}"]',
+                "install it, or give its path, and write each word apart: "
+                'sign = ["signtool", "sign", "{file}"]',
             ) from None
         if done.returncode or not copy.is_file():
             said = decode(done.stdout, "replace").strip().splitlines()[-12:]

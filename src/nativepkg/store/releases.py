@@ -173,10 +173,12 @@ def _nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
             "your package indexes list none at all: check pip's and conda's settings, or "
             "pass `--search DIR`"
         )
-    for other in wanted.sources:
-        if other not in fitting and other.when.holds_but_for_cuda(variant) and wanted.spec.exact:
-            if wanted.spec.exact in _versions(downloads, wanted, other):
-                help += f". {wanted.spec.exact} exists for {_describe(other)}: see `--cuda`"
+    others = (
+        one for one in wanted.sources if one not in fitting and one.when.holds_but_for_cuda(variant)
+    )
+    for other in others if wanted.spec.exact else ():
+        if wanted.spec.exact in _versions(downloads, wanted, other):
+            help += f". {wanted.spec.exact} exists for {_describe(other)}: see `--cuda`"
     return UnavailableError(f"no release of {wanted.spec} exists for {variant}", help)
 
 
@@ -199,7 +201,7 @@ def _around(versions: list[str], spec: Spec, most: int = 12) -> list[str]:
 
 def _describe(source: Source) -> str:
     when = source.when
-    cuda = {None: None, False: "no CUDA", True: "CUDA"}.get(when.cuda)
+    cuda = None if when.cuda is None else "CUDA" if when.cuda else "no CUDA"
     if isinstance(when.cuda, str):
         cuda = f"CUDA {describe_cuda(when.cuda_releases)}"
     return (
