@@ -66,6 +66,8 @@ def outcome_of(case: Case, command: Command, trace: Trace, runner: str) -> Outco
         faults = _likely_causes(origins, foreseen)
     boxes = [text for process in trace.own_processes for text in process.message_boxes]
     said = "\n".join([output, *boxes]) if symptoms else ""
+    cures = {finding.help for finding in symptoms}
+    answers = [one for one in explain_text(said, case.catalog) if one.seen]
     return Outcome(
         platform=case.platform,
         runner=runner,
@@ -76,7 +78,7 @@ def outcome_of(case: Case, command: Command, trace: Trace, runner: str) -> Outco
         output=output,
         loaded=tuple(loaded),
         findings=tuple({one.message: one for one in [*faults, *symptoms]}.values()),
-        explanations=tuple(one for one in explain_text(said, case.catalog) if one.seen),
+        explanations=tuple(one for one in answers if one.cure not in cures),
         unknown_loads=tuple(unknown_loads(origins, loaded, passed=not symptoms)),
         inconclusive=obstacle,
     )

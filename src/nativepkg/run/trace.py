@@ -64,8 +64,8 @@ class Output:
 class Trace:
     home: str
     """The bundle's folder."""
-    windows: str
-    """The Windows folder."""
+    windows: set[str]
+    """The Windows folder, and any other that the system's own files lie in."""
     under_wine: bool
     """Only Wine's log has `requests` and `unmet`."""
     processes: list[Process] = field(default_factory=list)
@@ -80,7 +80,7 @@ class Trace:
         return _below(self.home, path)
 
     def in_windows(self, path: str) -> bool:
-        return _below(self.windows, path) is not None
+        return any(_below(folder, path) for folder in self.windows)
 
     @property
     def own_processes(self) -> list[Process]:

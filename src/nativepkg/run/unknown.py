@@ -63,7 +63,7 @@ def _run_time_loads(
         by = next(iter(one.asked_by), None)
         if one.origin == "outside":
             yield UnknownLoad(name, None, by, "outside")
-        elif one.origin == "bundle":
+        elif one.origin == "bundle" and _is_own_load(origins, name, by):
             yield UnknownLoad(name, _plugin_folder(one.path, program), by, "loaded")
     for request in process.requests:
         name = requested(request)
@@ -73,6 +73,11 @@ def _run_time_loads(
         if not request.succeeded and not foreign:
             folder = _plugin_folder(_aimed_at(origins, request, program), program)
             yield UnknownLoad(name, folder, origins.shown(request.caller), "failed")
+
+
+def _is_own_load(origins: Origins, name: str, asker: str | None) -> bool:
+    """The system's libraries also take what they need from the program's folder."""
+    return asker is not None or not (origins.trace.under_wine or origins.is_system(name))
 
 
 def _aimed_at(origins: Origins, request: Request, program: str) -> str | None:

@@ -16,6 +16,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.run.machine import FOLDER_NAME, clean_environment, settings
 from nativepkg.run.trace import Output, Process, Trace, plain_path
 from nativepkg.run.win32 import DebugEvent, function, message_boxes, take_path
+from nativepkg.text import base_name, folder_of
 
 _DEBUG_PROCESS, _CREATE_NO_WINDOW = 0x1, 0x0800_0000
 _NO_ERROR_DIALOGS = 0x8003
@@ -35,7 +36,7 @@ class Windows:
 
     def run(self, program: str, arguments: Sequence[str], limit: float) -> Trace:
         windows = Path(os.environ["SYSTEMROOT"]).resolve()
-        trace = Trace(plain_path(str(self.folder)), plain_path(str(windows)), under_wine=False)
+        trace = Trace(plain_path(str(self.folder)), {plain_path(str(windows))}, under_wine=False)
         child = self._start(program, arguments, windows)
         assert child.stdin and child.stdout
         child.stdin.close()
@@ -128,6 +129,9 @@ class _Debugger:
         elif process and event.kind == _LIBRARY_LOADED:
             if path := take_path(details.handles[0]):
                 process.libraries.append(path)
+                # A handle gives the real path, and System32 may be a link or an emulation.
+                if base_name(path).lower() == "ntdll.dll" and not self._trace.in_bundle(path):
+                    self._trace.windows.add(folder_of(path))
         elif process and event.kind == _PROCESS_ENDED:
             process.status = None if self._ending else details.code
             del self.running[event.process]

@@ -30,7 +30,7 @@ class Wine:
         self.folder = prefix.drive / FOLDER_NAME
 
     def run(self, program: str, arguments: Sequence[str], limit: float) -> Trace:
-        trace = Trace(f"C:/{FOLDER_NAME}", "C:/windows", under_wine=True)
+        trace = Trace(f"C:/{FOLDER_NAME}", {"C:/windows"}, under_wine=True)
         environment = self._prefix.environment | {
             "WINEDEBUG": CHANNELS,
             "WINEDLLOVERRIDES": self._overrides(),

@@ -24,7 +24,8 @@ RELAYED = (
 """The calls to log. They show who asks for a library, and the exit status in full."""
 
 _LOG = re.compile(
-    rb"([0-9a-f]{4}):([0-9a-f]{4}):((?:(?:trace|warn|err|fixme):\w+:|Call |Ret  |Starting ).*)\n"
+    rb"([0-9a-f]{4}):([0-9a-f]{4}):"
+    rb"((?:(?:trace|warn|err|fixme):\w+:|Call |Ret  |Starting |exception ).*)\n"
 )
 _STRING = r'L?"((?:[^"\\]|\\.)*)"'
 _LOADED = re.compile(rf"trace:loaddll:\w+ Loaded {_STRING}\S* at (?:0x)?(\w+)")

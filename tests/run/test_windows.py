@@ -1,0 +1,141 @@
+"""The runner for Windows, in Windows' own Python under Wine."""
+
+import asyncio
+import json
+import os
+import site
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+import requests
+
+import nativepkg
+from lab import pe, upstream, wine
+from lab.actor import actor
+from lab.tools import cached
+from nativepkg.archive.tars import unpack
+from nativepkg.progress import Progress
+from nativepkg.run.prefix import own_prefix
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="it brings its own Windows"),
+]
+
+_COMPILED = ("zlib-ng==0.5.1", "zstandard==0.23.0")
+
+
+def _install(folder):
+    import rattler
+
+    windows = rattler.GenericVirtualPackage(
+        rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0")
+    )
+    solving = rattler.solve(
+        ["conda-forge"], ["python 3.11.*"], None, ["win-64", "noarch"], virtual_packages=[windows]
+    )
+    for record in asyncio.run(solving):
+        if record.subdir == "win-64" and record.name.normalized not in ("tk", "ucrt"):
+            response = requests.get(record.url, timeout=300)
+            response.raise_for_status()
+            package = folder.parent / record.file_name
+            package.write_bytes(response.content)
+            unpack(package, package.name, folder)
+    for requirement in _COMPILED:
+        with zipfile.ZipFile(upstream.wheel(requirement)) as wheel:
+            wheel.extractall(folder / "compiled")
+
+
+def run_test(*arguments, env=None):
+    """The exit status and the JSON of the command. Pure Python packages come from this Python."""
+    home = cached("windows-python-3.11", _install)
+    folders = [home / "compiled", Path(nativepkg.__file__).parents[1], *site.getsitepackages()]
+    variables = {
+        "PYTHONPATH": ";".join(map(on_drive_z, folders)),
+        "PYTHONPYCACHEPREFIX": on_drive_z(home / "bytecode"),
+        "WINEPATH": on_drive_z(home / "Library" / "bin"),
+        "SECRET": "1",
+        **(env or {}),
+    }
+    command = ["-m", "nativepkg", "test", "--json", *arguments]
+    done = wine.run(home / "python.exe", *command, cwd=os.getcwd(), env=variables)
+    assert done.stdout, done.stderr
+    return done.status, json.loads(done.stdout)
+
+
+def on_drive_z(path):
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def faults(report):
+    return [(finding["code"], finding["library"]) for finding in report["findings"]]
+
+
+def test_it_passes_and_sees_run_time_loads():
+    actor("app/app.exe")
+    pe.dll("app/filters/blur.dll", exports=["f"])
+    words = ["where", "env=SECRET", "env=PATH", "need=filters\\blur.dll"]
+
+    status, report = run_test("app", "--", *words)
+
+    assert (status, report["runner"], report["status"]) == (0, "Windows", 0)
+    where, secret, path = report["output"].splitlines()
+    assert where.endswith("\\Prüfung für José\\app.exe")
+    assert secret == "SECRET=(unset)"
+    assert all(part.lower().startswith("c:\\windows") for part in path[5:].split(";"))
+    assert report["recipe_lines"] == ['plugins = { "filters" = ["filters/blur.dll"] }']
+
+
+def test_it_sees_outside_libraries_in_children_and_the_whole_status(tmp_path):
+    actor("app/app.exe")
+    stray = pe.dll(tmp_path / "build" / "stray.dll", exports=["f"])
+    child = f"run=app.exe need={on_drive_z(stray)} need=msvcr120.dll"
+
+    status, report = run_test("app", "--", child, "crash")
+
+    assert (status, report["status"]) == (1, 0xC0000005)
+    assert faults(report) == [
+        ("outside-library", "stray.dll"),
+        ("outside-library", "msvcr120.dll"),
+        ("exit-status", "app.exe"),
+    ]
+
+
+def test_a_failed_start_is_explained_by_the_load_graph():
+    pe.exe("app/app.exe", imports={"gone.dll": ["f"]})
+
+    status, report = run_test("app")
+
+    assert (status, report["status"]) == (1, 0xC0000135)
+    assert faults(report) == [("missing-library", "gone.dll"), ("exit-status", "app.exe")]
+
+
+def test_the_time_limit_ends_detached_children_too(tmp_path):
+    actor("app/app.exe")
+    beat = tmp_path / "beat"
+
+    status, report = run_test("app", "--timeout=3", "--", f"detach=app.exe beat={on_drive_z(beat)}")
+
+    assert (status, faults(report)) == (1, [("timeout", "app.exe")])
+    beat.unlink()
+    time.sleep(0.5)
+    assert not beat.exists()
+
+
+def test_a_window_passes_by_staying_open_but_not_on_a_message_box(monkeypatch):
+    actor("app/viewer.exe", window=True)
+
+    monkeypatch.setenv("NATIVEPKG_CACHE", str(upstream.shared_cache()))
+
+    with own_prefix(Progress()) as prefix:  # Unlike the lab's, it opens windows with no display.
+        prefix.start()
+        env = prefix.environment
+        stayed, _ = run_test("app", "--timeout=2", "--", "window", "hang", env=env)
+        stuck, report = run_test("app", "--timeout=4", "--", "box=no plugin", env=env)
+
+    assert (stayed, stuck) == (0, 1)
+    assert faults(report) == [("message-box", "viewer.exe")]
+    assert report["findings"][0]["details"] == ["no plugin"]
