@@ -133,7 +133,7 @@ class Fetcher:
                 raise NativepkgError(f"{asked.spec}: {error.message}", error.help) from None
             self._hint(names, error)
             return None
-        if not asked:
+        if not asked and not self._packages.pinned(wanted):
             self._say(f"chose {library.name} {release.version} for {quoted(names)}")
         absent = Hint(
             f"{library.name} {release.version} has no such file",
@@ -202,13 +202,15 @@ class Fetcher:
                     f"toolset {dotted(floor)} needs a newer one"
                 )
         for versions in (f">={dotted(floor)}" if floor else "", *([] if older else [""])):
+            wanted = Wanted(library, library.sources, versions, variant)
             try:
-                chosen = self._packages.release(Wanted(library, library.sources, versions, variant))
+                chosen = self._packages.release(wanted)
             except UnavailableError as error:
                 self._hint(names, error)
                 continue
-            why = f"toolset {dotted(floor)}" if floor else quoted(names)
-            self._say(f"chose {library.name} {chosen.version} for {why}")
+            if not self._packages.pinned(wanted):
+                why = f"toolset {dotted(floor)}" if floor else quoted(names)
+                self._say(f"chose {library.name} {chosen.version} for {why}")
             return self._open([chosen])[0]
         return older
 

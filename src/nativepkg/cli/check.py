@@ -3,9 +3,11 @@
 import argparse
 from pathlib import Path
 
+from nativepkg.archive.parts import whole_set
 from nativepkg.cli import options
 from nativepkg.cli.report import print_report
 from nativepkg.cli.terminal import print_json
+from nativepkg.errors import NativepkgError
 from nativepkg.rules.judge import judge
 
 EXAMPLES = """\
@@ -16,7 +18,13 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", type=Path, help="a program, library, folder or zip")
+    parser.add_argument(
+        "paths",
+        metavar="PATH",
+        nargs="+",
+        type=Path,
+        help="a program, library, folder or archive; for a split zip, any or all of its parts",
+    )
     parser.add_argument(
         "--html", metavar="FILE", type=Path, help="also write the report as one web page"
     )
@@ -25,12 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with options.opened_case(arguments, arguments.path) as case:
+    path, *others = arguments.paths
+    if stranger := next((other for other in others if other not in whole_set(path)), None):
+        raise NativepkgError(
+            f"`{path}` and `{stranger}` are not parts of one split zip",
+            "check one bundle at a time, or the folder that holds them both",
+        )
+    with options.opened_case(arguments, path) as case:
         report = judge(case)
         if arguments.html:
             from nativepkg.output.html import write_page
 
-            write_page(arguments.html, arguments.path.absolute().name, case, report)
+            write_page(arguments.html, path.absolute().name, case, report)
     if arguments.json:
         print_json(report.to_json())
     else:

@@ -39,6 +39,11 @@ class Manifest(NamedTuple):
     def of_kind(self, *kinds: str) -> list[str]:
         return [file.path for file in self.files if file.kind in kinds]
 
+    def origins(self, tree: Tree) -> dict[str, str]:
+        """Where each file came from, unless its size shows that it was replaced since."""
+        there = ((file, tree.entries.get(file.path)) for file in self.files)
+        return {file.path: file.origin for file, one in there if one and one.size == file.size}
+
     def to_bytes(self) -> bytes:
         settings = self.settings
         document = {

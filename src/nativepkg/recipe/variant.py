@@ -97,7 +97,9 @@ def describe_cuda(releases: frozenset[CudaRelease]) -> str:
     first = str(low_major) if low == 0 and len(releases) > 10 else f"{low_major}.{low}"
     if max(releases) == _EVERY_CUDA[-1]:
         return f"{first} or later"
-    last = str(high_major) if high == _EVERY_CUDA[-1][1] else f"{high_major}.{high}"
+    last = f"{high_major}.{high}"
+    if high == _EVERY_CUDA[-1][1]:
+        last = str(high_major) if first.isdecimal() else f"{high_major}.x"
     return first if first == last else f"{first} to {last}"
 
 

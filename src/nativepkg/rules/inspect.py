@@ -69,6 +69,11 @@ def open_case(
     """The load graph of a binary, folder or archive. Its files can be read inside the block."""
     with ExitStack() as stack:
         _, tree, only = stack.enter_context(open_path(path))
+        if not only and (path.suffix.lower() == ".conda" or "info/index.json" in tree.entries):
+            from nativepkg.rules.conda import open_package
+
+            yield open_package(path, tree, settings, stack, progress, offline)
+            return
         manifest = find_manifest(tree, path.parent if only else path)
         if manifest and only and only not in manifest.of_kind("program"):
             manifest = None
@@ -98,5 +103,5 @@ def open_case(
             declared_in(manifest)._replace(programs=[only]) if only else declared_in(manifest)
         )
         graph = load_graph(world, candidates, declared, as_plugin=settings.role == "plugin")
-        origins = {file.path: file.origin for file in manifest.files} if manifest else {}
+        origins = manifest.origins(tree) if manifest else {}
         yield Case(world, graph, settings, platform.name, not only, manifest, origins)
