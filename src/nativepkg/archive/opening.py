@@ -70,6 +70,6 @@ def not_found(path: Path) -> NativepkgError:
 
 def _without_top_folder(entries: Mapping[str, Entry]) -> Mapping[str, Entry]:
     tops = {path.partition("/")[:2] for path in entries}
-    if len(tops) != 1 or not next(iter(tops))[1]:
+    if len(tops) != 1 or not next(iter(tops))[1] or "info/index.json" in entries:
         return entries
     return {path.partition("/")[2]: entry for path, entry in entries.items()}

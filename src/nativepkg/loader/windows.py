@@ -38,6 +38,10 @@ class World:
     hosted: Hosted = field(default_factory=dict)
     vcredist: bool = False
     supply: Supply | None = None
+    path: tuple[str, ...] = ()
+    """The folders on PATH, where the tree is a whole conda environment."""
+    python_path: tuple[str, ...] = ()
+    """Those of them that its Python searches for the libraries of an extension."""
     irregular: dict[tuple[Module, str, str, Module], list[str]] = field(default_factory=dict)
     """For imports that were bound before, the symbols that are absent or forwarded."""
 
@@ -194,8 +198,8 @@ class Walk:
             pass  # A loose copy of such a library refuses to start.
         else:
             edge.provider = self._outside(name, system32)
-            edge.target = self._search(edge, folders)
-            if edge.target:
+            edge.target = self._search(edge, folders) or self._on_path(edge)
+            if edge.target or (world.path and edge.provider == "python"):
                 edge.provider = None
         if edge.is_missing and name in world.hosted:
             edge.target = self._hosted(name)
@@ -203,6 +207,17 @@ class Walk:
             beside = [edge.importer.folder, self.process.root.folder]
             edge.target = self._search(edge, beside[:1] if folders else beside, supply=not folders)
             edge.unsearched = edge.target is not None
+
+    def _on_path(self, edge: Edge) -> Module | None:
+        """PATH comes after System32, and DependentLoadFlags leave it out."""
+        world, binary = self.world, edge.importer.binary
+        if not world.path or edge.provider in ("system", "vcredist"):
+            return None
+        flags = binary.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
+        if self.root.role == "extension":
+            added = not flags or flags & (_ADDED_FOLDERS | _DEFAULTS)
+            return self._search(edge, world.python_path) if added else None
+        return None if flags else self._search(edge, world.path)
 
     def _outside(self, name: str, system32: bool) -> str | None:
         """Who has a library if the bundle does not."""

@@ -71,6 +71,15 @@ def driver_for_cuda(release: tuple[int, ...]) -> str | None:
     return floors.string(str(release[0])) or floors.string(".".join(map(str, release[:2])))
 
 
+def cuda_of_driver(driver: str) -> str | None:
+    """The newest CUDA release that this driver is known to run."""
+    floors, ptx = _data().table("driver"), _data().table("ptx")
+    rows = [(release, floors.required(release)) for release in floors.data]
+    rows += [(row.required("cuda"), row.required("driver")) for row in map(ptx.table, ptx.data)]
+    releases = (release for release, floor in rows if numbers(floor) <= numbers(driver))
+    return max(releases, key=numbers, default=None)
+
+
 def ptx_origin(isa: tuple[int, ...]) -> tuple[tuple[int, ...], str] | None:
     """The oldest CUDA release that writes this PTX, and the driver needed to compile it."""
     table = _data().table("ptx")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nativepkg.recipe import knowledge
+from nativepkg.recipe.conda import CondaFacts, parse_conda
 from nativepkg.recipe.package import About, parse_about, parse_identity
 from nativepkg.recipe.source import Source, parse_source
 from nativepkg.recipe.table import Table
@@ -11,7 +12,7 @@ from nativepkg.recipe.variant import canonical
 
 SECTIONS = (
     *("format", "package", "about", "library", "source"),
-    *("provides", "loads", "registers", "crash", "singleton", "symbols"),
+    *("provides", "loads", "registers", "crash", "singleton", "symbols", "conda"),
 )
 
 
@@ -39,6 +40,7 @@ class Library:
     crashes: tuple[knowledge.Crash, ...]
     singletons: tuple[knowledge.Singleton, ...]
     symbols: tuple[knowledge.Symbols, ...]
+    conda: CondaFacts
 
     def informed_by(self, other: "Library") -> "Library":
         """A recipe that only says where a known library comes from keeps what is known of it."""
@@ -51,6 +53,7 @@ class Library:
             about=self.about if any(self.about) else other.about._replace(license_text=texts),
             sources=self.sources or other.sources,
             loads=self.loads + other.loads,
+            conda=other.conda if self.conda == CondaFacts() else self.conda,
         )
 
 
@@ -77,4 +80,5 @@ def parse_library(root: Table) -> Library:
         crashes=tuple(map(knowledge.parse_crash, root.tables("crash"))),
         singletons=tuple(map(knowledge.parse_singleton, root.tables("singleton"))),
         symbols=tuple(map(knowledge.parse_symbols, root.tables("symbols"))),
+        conda=parse_conda(root.table("conda")),
     )

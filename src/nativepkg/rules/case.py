@@ -40,6 +40,8 @@ class Case:
     """Patterns for the libraries that the recipe leaves to the customer."""
     beside_origin: Callable[[Module, str], Entry | None] = lambda module, name: None
     """A file in the package or folder that a module was taken from."""
+    findings: Sequence[Finding] = ()
+    """Faults that only the kind of package shows."""
 
     @property
     def catalog(self) -> Catalog:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 from nativepkg.loader.graph import Module
 from nativepkg.recipe.settings import CODES, Allow
@@ -43,7 +44,8 @@ RULES = (
 
 
 def judge(case: Case) -> Report:
-    found = (_waived(finding, case.settings.allow) for rule in RULES for finding in rule(case))
+    raw = chain(case.findings, *(rule(case) for rule in RULES))
+    found = (_waived(finding, case.settings.allow) for finding in raw)
     findings = sorted(
         _once_each(found),
         key=lambda f: (SEVERITIES.index(f.severity), CODES.index(f.code), f.library.lower()),

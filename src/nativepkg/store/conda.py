@@ -31,7 +31,7 @@ def conda_settings() -> dict[str, Any]:
         for key in ("channel_alias", "ssl_verify"):
             settings[key] = os.environ.get(prefix + key.upper()) or settings.get(key)
         if channels := os.environ.get(prefix + "CHANNELS"):
-            settings["channels"] = [*channels.split(","), *_list(settings.get("channels"))]
+            settings["channels"] = [*channels.split(","), *strings(settings.get("channels"))]
     return settings
 
 
@@ -63,7 +63,7 @@ def _parsed(file: Path) -> dict[str, Any]:
     return values if isinstance(values, dict) else {}
 
 
-def _list(value: object) -> list[str]:
+def strings(value: object) -> list[str]:
     return (
         [os.path.expandvars(str(item)).strip() for item in value] if isinstance(value, list) else []
     )
@@ -77,9 +77,11 @@ def channel_addresses(channel: str, settings: dict[str, Any]) -> list[str]:
     """Where to look, in order. The empty string stands for the channel's usual address."""
     if "://" in channel:
         return [channel]
-    listed = [one for one in _list(settings.get("channels")) if "://" in one or os.path.isabs(one)]
-    mirrors = _list(_map(settings.get("mirrored_channels")).get(channel))
-    mirrors += _list(_map(settings.get("custom_multichannels")).get(channel))
+    listed = [
+        one for one in strings(settings.get("channels")) if "://" in one or os.path.isabs(one)
+    ]
+    mirrors = strings(_map(settings.get("mirrored_channels")).get(channel))
+    mirrors += strings(_map(settings.get("custom_multichannels")).get(channel))
     base = _map(settings.get("custom_channels")).get(channel) or settings.get("channel_alias")
     if base:
         mirrors.append(f"{os.path.expandvars(str(base)).rstrip('/')}/{channel}")
@@ -130,23 +132,20 @@ class Conda(Index):
         from rattler import Channel, SparseRepoData
 
         if folder not in self._repodata:
-            self._repodata[folder] = self._fetch(folder)
+            self._repodata[folder] = self.fetch_index(folder)
         fetched = self._repodata[folder]
         if fetched is None:
             return []
         try:
             with (
-                _as_file(*fetched) as file,
+                as_file(*fetched) as file,
                 SparseRepoData(Channel("any"), platform, file) as repodata,
             ):
                 records = repodata.load_records(package)
         except (OSError, zstandard.ZstdError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            raise NativepkgError(
-                f"`{shown(folder)}` is not a conda channel: its index cannot be read",
-                "check the channels in your `.condarc`",
-            ) from None
+            raise unreadable(folder) from None
         records.sort(key=lambda record: (record.build_number, record.file_name), reverse=True)
         return [
             Listed(
@@ -159,7 +158,7 @@ class Conda(Index):
             for record in records
         ]
 
-    def _fetch(self, folder: str) -> tuple[str, bytes] | None:
+    def fetch_index(self, folder: str) -> tuple[str, bytes] | None:
         for name in ("repodata.json.zst", "repodata.json"):
             if path := local_path(f"{folder}/{name}"):
                 if path.is_file():
@@ -172,8 +171,15 @@ class Conda(Index):
         return None
 
 
+def unreadable(folder: str) -> NativepkgError:
+    return NativepkgError(
+        f"`{shown(folder)}` is not a conda channel: its index cannot be read",
+        "check the channels in your `.condarc`",
+    )
+
+
 @contextmanager
-def _as_file(name: str, data: bytes) -> Iterator[Path]:
+def as_file(name: str, data: bytes) -> Iterator[Path]:
     """A channel's index runs to hundreds of megabytes, and rattler reads it from a mapped file."""
     import zstandard
 

@@ -1,0 +1,178 @@
+"""A conda package as a case: its files among those of its solved dependencies."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nativepkg import platforms
+from nativepkg.archive.conda import Record, payload_of, read_record
+from nativepkg.archive.entry import same_content
+from nativepkg.archive.tree import Tree
+from nativepkg.loader.modules import Hosted, Modules
+from nativepkg.loader.roots import binaries_in, load_graph
+from nativepkg.progress import Progress
+from nativepkg.recipe.catalog import load_catalog
+from nativepkg.recipe.manifest import FILE_NAME, Manifest, parse_manifest
+from nativepkg.recipe.settings import Settings
+from nativepkg.recipe.variant import Variant
+from nativepkg.rules.case import Case
+from nativepkg.rules.inspect import declared_in, new_world, platform_of
+from nativepkg.rules.report import Finding
+from nativepkg.store.cache import Cache
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.hosts import hosted_libraries
+from nativepkg.store.solve import Installed, Solver
+from nativepkg.text import base_name, count, decode, quoted
+
+ACTIVATION = "etc/conda/activate.d"
+_ACTIVATED = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
+"""What conda puts on PATH. conda's Python searches these for extensions too."""
+_SETS_PATH = re.compile(r'^\s*@?set\s+"?path=([^"\n]*)', re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass
+class _PackageCase(Case):
+    own: Sequence[str] = field(default_factory=list)
+
+    def shipped(self) -> list[str]:
+        return sorted(self.own)
+
+
+def manifest_path(name: str) -> str:
+    return f"Library/share/{name}/{FILE_NAME}"
+
+
+def open_package(
+    path: Path, tree: Tree, settings: Settings, stack: ExitStack, progress: Progress, offline: bool
+) -> Case:
+    package = Installed(read_record(tree, path), payload_of(tree, path))
+    modules, files = Modules(load_catalog()), package.files
+    manifest = None
+    if found := files.find(manifest_path(package.record.name)):
+        manifest = parse_manifest(files.entries[found].read(), path / found)
+        settings = settings.over(manifest.settings._replace(config=None, cuda=None))
+    if package.record.subdir != "noarch":
+        settings = settings._replace(platform=settings.platform or package.record.subdir)
+    platform = platform_of(modules, settings, ((p, files.entries[p]) for p in binaries_in(files)))
+    settings = settings._replace(platform=platform.name)
+
+    channels, packages, others = _sorted_out(settings.against)
+    home = path.absolute().parent.parent
+    channels += [str(home)] if _is_channel(home) else []
+    solver = Solver(
+        Downloads(Cache(), progress, offline=offline), channels, packages, settings.cuda
+    )
+    environment = solver.environment(package.record, platform.name)
+    if environment:
+        names = sorted(f"{one.record.name} {one.record.version}" for one in environment)
+        progress.say(f"checking against {', '.join(names)}")
+    variant = Variant(platform.name, settings.cuda, settings.config or "release")
+    hosted = hosted_libraries(others, modules.catalog, variant, stack, progress, offline=offline)
+    return installed_case(package, environment, manifest, modules, settings, hosted)
+
+
+def _sorted_out(against: Sequence[str]) -> tuple[list[str], list[Path], list[str]]:
+    """Channels, conda packages, and what `--against` means for any other input."""
+    channels, packages, others = [], [], []
+    for item in against:
+        if "://" in item:
+            channels.append(item)
+        elif _is_channel(Path(item)):
+            channels.append(str(Path(item).absolute()))
+        elif item.lower().endswith((".conda", ".tar.bz2")) and Path(item).is_file():
+            packages.append(Path(item))
+        else:
+            others.append(item)
+    return channels, packages, others
+
+
+def _is_channel(folder: Path) -> bool:
+    return (folder / "noarch" / "repodata.json").is_file()
+
+
+def installed_case(
+    package: Installed,
+    environment: Sequence[Installed],
+    manifest: Manifest | None,
+    modules: Modules,
+    settings: Settings,
+    hosted: Hosted,
+) -> Case:
+    """The package's binaries are the roots. Those of its dependencies count where they load."""
+    platform, files = platforms.named(settings.platform or package.record.subdir), package.files
+    tree = Tree(files.entries)
+    world = new_world(tree, modules, settings, platform, hosted)
+    origins = {file.path: file.origin for file in manifest.files} if manifest else {}
+    for other in environment:
+        for path, entry in other.files.entries.items():
+            name = base_name(path).lower()
+            is_ignored = world.system.is_api_set(name) or world.system.is_fixed(name)
+            if not is_ignored and tree.find(path) is None:
+                tree.add(path, entry)
+                origins[path] = f"the conda package {other.record.stem}"
+    world.path, world.python_path = (*_added_to_path(tree), *_ACTIVATED), _ACTIVATED
+    candidates = binaries_in(files)
+    graph = load_graph(
+        world, candidates, declared_in(manifest), as_plugin=settings.role == "plugin"
+    )
+    case = _PackageCase(
+        world, graph, settings, platform.name, True, manifest, origins, own=list(files.entries)
+    )
+    case.findings = [*_clobbered(package, environment), *_passed_on_alone(case, package.record)]
+    return case
+
+
+def _added_to_path(tree: Tree) -> Iterator[str]:
+    """The folders of the environment that its activation scripts put on PATH."""
+    for script in sorted(tree.files_in(ACTIVATION), reverse=True):
+        if script.lower().endswith(".bat"):
+            for value in _SETS_PATH.findall(decode(tree.entries[script].read(), "replace")):
+                for folder in value.replace("\\", "/").split(";"):
+                    if folder.upper().startswith("%CONDA_PREFIX%/"):
+                        yield folder.partition("/")[2].strip().rstrip("/")
+
+
+def _clobbered(package: Installed, environment: Sequence[Installed]) -> Iterator[Finding]:
+    for other in environment:
+        paths = [
+            path
+            for path, entry in package.files.entries.items()
+            if (twin := other.files.find(path))
+            and not same_content(entry, other.files.entries[twin])
+        ]
+        if paths:
+            binaries = binaries_in(Tree({path: package.files.entries[path] for path in paths}))
+            first = (binaries or paths)[0]
+            yield Finding(
+                code="bad-path",
+                severity="error" if binaries else "warning",
+                library=base_name(first),
+                path=first,
+                message=f"it overwrites {count(len(paths), 'file')} of its dependency "
+                f"{other.record.name}: {quoted(paths)}",
+                notes=("whichever package is installed last wins",),
+                help="leave such a file out, or give it another name or folder",
+            )
+
+
+def _passed_on_alone(case: _PackageCase, record: Record) -> Iterator[Finding]:
+    if any(process.role in ("program", "extension", "plugin") for process in case.graph.processes):
+        return
+    bound: dict[str, list[str]] = {}
+    for path in case.shipped():
+        known = case.catalog.known(base_name(path))
+        if known and known.library.conda.not_alone:
+            bound.setdefault(known.library.name, []).append(path)
+    for name, paths in bound.items():
+        yield Finding(
+            code="not-redistributable",
+            severity="warning",
+            library=base_name(paths[0]),
+            path=paths[0],
+            message=f"{record.name} holds files of {name} and no program: "
+            f"{quoted(map(base_name, paths))}",
+            notes=(case.catalog.libraries[name].conda.not_alone or "",),
+            help="keep the package within your organisation, or get the owner's permission",
+        )
