@@ -71,6 +71,9 @@ def bundle(
     version: str | None = None,
     formats: _Texts = ("dir", "zip"),
     max_size: int | str | None = None,
+    build_number: int = 0,
+    compression: str = "default",
+    conda_build: bool = False,
     output: _Text = "dist",
     locked: bool = False,
     platform: str | None = None,
@@ -88,6 +91,7 @@ def bundle(
 ) -> Bundle:
     """Vendor what a program or a recipe needs, check it, and write it if it is complete."""
     from nativepkg.bundle.plan import Request
+    from nativepkg.output.conda.options import CondaOptions
     from nativepkg.output.job import Job, run_job
     from nativepkg.output.zip import parse_size
 
@@ -99,7 +103,8 @@ def bundle(
     request = Request(specs, [Path(folder) for folder in _listed(search)], Path(output))
     kinds = [kind for text in _listed(formats) for kind in text.split(",")]
     most = None if max_size is None else parse_size(str(max_size))
-    job = Job(fspath(app), settings, request, name, version, kinds, most, offline, locked)
+    conda = CondaOptions(build_number, compression, conda_build)
+    job = Job(fspath(app), settings, request, name, version, kinds, most, offline, locked, conda)
     return run_job(job, progress or Progress())
 
 

@@ -16,7 +16,7 @@ from nativepkg.bundle.subject import Subject
 from nativepkg.bundle.supplier import Supplier
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.graph import Graph
-from nativepkg.loader.modules import Modules
+from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.roots import Declared, binaries_in, load_graph
 from nativepkg.loader.system import system
 from nativepkg.platforms import named
@@ -55,6 +55,8 @@ class Plan:
     pins: tuple[Pin, ...]
     version: str | None
     """Of the library, or from the first program's version resource."""
+    graph: Graph
+    hosted: Hosted
 
 
 class Planner:
@@ -133,7 +135,7 @@ class Planner:
             )
         pins = tuple(sorted((package.pin for package in fetcher.opened), key=str))
         items = sorted(shipment.items.values(), key=lambda item: item.path)
-        return Plan(items, report, pins, self._version(pins))
+        return Plan(items, report, pins, self._version(pins), graph, hosted)
 
     def _compile(self, supplier: Supplier, fetcher: Fetcher) -> None:
         from nativepkg.build.compile import compile_program

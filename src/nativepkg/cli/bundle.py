@@ -12,7 +12,8 @@ EXAMPLES = """\
   nativepkg bundle myapp
   nativepkg bundle build/Release/app.exe --with libtorch==2.9.1
   nativepkg bundle build/Release/app.exe --cuda 12.6 --gpu Turing,Ampere,Ada
-  nativepkg bundle recipe.toml --locked --format zip -o release"""
+  nativepkg bundle recipe.toml --locked --format zip -o release
+  nativepkg bundle libmxnet --format conda"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,21 +30,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--search", action="append", default=[], metavar="DIR", help="a folder that holds DLLs")
     add("--name", metavar="N", help="default: the recipe's, or the program's file name")
     add("--version", metavar="V", help="default: the recipe's, or the program's file version")
-    add("--format", dest="formats", action="append", metavar="LIST", help="default: dir,zip")
+    add(
+        "--format",
+        dest="formats",
+        action="append",
+        metavar="LIST",
+        help="of dir, zip, conda and conda-recipe (default: dir,zip)",
+    )
     add("--max-size", metavar="SIZE", help="split the zip into parts below this, as in 2GiB")
     add("-o", "--output", default="dist", metavar="DIR", help="where to write (default: dist)")
     add("--locked", action="store_true", help="fail rather than change the lock file")
+    add = parser.add_argument_group("conda packages").add_argument
+    add("--build-number", type=int, default=0, metavar="N", help="raise it to publish a rebuild")
+    add("--compression", default="default", metavar="LEVEL", help="fast, default or best")
+    add("--conda-build", action="store_true", help="have the installed conda-build pack it")
     options.add_target(parser)
     options.add_verdict(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     names = ("libraries", "search", "name", "version", "max_size", "output", "locked", "offline")
+    for_conda = ("build_number", "compression", "conda_build")
+    usual = ("conda",) if arguments.conda_build else ("dir", "zip")
     bundle = api.bundle(
         arguments.app,
-        formats=arguments.formats or ("dir", "zip"),
+        formats=arguments.formats or usual,
         progress=TerminalProgress(),
-        **{name: getattr(arguments, name) for name in names},
+        **{name: getattr(arguments, name) for name in (*names, *for_conda)},
         **options.target(arguments),
     )
     if arguments.json:

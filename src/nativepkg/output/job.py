@@ -11,7 +11,9 @@ from nativepkg.bundle.plan import Planner, Request
 from nativepkg.bundle.subject import Subject, find_subject
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.modules import Modules
-from nativepkg.output.release import FORMATS, Release, with_manifest, write_release
+from nativepkg.output.conda import options
+from nativepkg.output.payload import with_manifest
+from nativepkg.output.release import FORMATS, Release, write_release
 from nativepkg.output.result import Bundle, BundledFile
 from nativepkg.output.sbom import sbom
 from nativepkg.progress import Progress
@@ -38,6 +40,7 @@ class Job(NamedTuple):
     max_size: int | None
     offline: bool
     locked: bool
+    conda: options.CondaOptions
 
 
 def run_job(job: Job, progress: Progress) -> Bundle:
@@ -46,6 +49,7 @@ def run_job(job: Job, progress: Progress) -> Bundle:
         version=job.version and name_part(job.version),
         formats=[one_of(name, FORMATS, "format") for name in job.formats or [""]],
     )
+    job = job._replace(conda=job.conda.checked(job.formats))
     try:
         return _attempt(job, progress)
     except StaleError as error:
@@ -79,21 +83,34 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
         if not plan.report.ok:
             return Bundle(name, version, plan.report, (), {})
         heading = Manifest(name, version, settings, (), plan.pins, app.test)
-        files, manifest = with_manifest(plan.items, heading, cache)
+        stem, items, report = f"{name}-{version}-{variant.platform}", plan.items, plan.report
+        files, manifest = with_manifest(items, heading, cache)
+        conda = None
+        if set(job.formats) & set(options.FORMATS):
+            from nativepkg.output.conda.outputs import CondaOutputs
+            from nativepkg.output.conda.planning import CondaPlanner
+
+            planner = CondaPlanner(subject, plan, heading, variant, modules, downloads)
+            planned = planner.plan(job.conda.build_number)
+            if not planned.report.ok:
+                return Bundle(name, version, planned.report, (), {})
+            conda, report = CondaOutputs(planned.package, job.conda), planned.beside(report)
+            if set(job.formats) <= set(options.FORMATS):
+                stem = f"{planned.package.record.stem}-{variant.platform}"
+                items, manifest, report = planned.items, planned.manifest, planned.report
         if lock_file and not job.locked and pins != plan.pins:
             with cache.lock("lock file", str(lock_file.resolve())):
                 lock.write_lock(lock_file, lock.read_lock(lock_file) | {variant: plan.pins})
             progress.say(f"wrote {lock_file}")
-        stem = f"{name}-{version}-{variant.platform}"
-        release = Release(stem, files, sbom(manifest, subject.catalog, app.about.license))
+        release = Release(stem, files, sbom(manifest, subject.catalog, app.about.license), conda)
         written = write_release(
             release, job.formats, job.request.output, job.max_size, cache, progress
         )
     shipped = (
         BundledFile(file.path, file.size, file.sha256, item.source, file.kind, file.reason)
-        for item, file in zip(plan.items, manifest.files, strict=True)
+        for item, file in zip(items, manifest.files, strict=True)
     )
-    return Bundle(name, version, plan.report, tuple(shipped), *written)
+    return Bundle(name, version, report, tuple(shipped), *written)
 
 
 def _variant(subject: Subject, modules: Modules, job: Job) -> Variant:

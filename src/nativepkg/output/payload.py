@@ -1,13 +1,16 @@
 """The files of an output, with the checksums that the output is held against."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
 
-from nativepkg.archive.entry import Entry
+from nativepkg.archive.entry import Entry, MemoryEntry
+from nativepkg.bundle.shipment import Item
+from nativepkg.recipe.manifest import FILE_NAME, Manifest, Shipped
 from nativepkg.store.cache import Cache, Content
 from nativepkg.store.deflated import changed
+from nativepkg.store.members import content_of
 
 
 class Packed(NamedTuple):
@@ -23,6 +26,29 @@ class Packed(NamedTuple):
             yield data
         if (size, checksum) != self.content[:2]:
             raise changed(cache, self.entry)
+
+
+def with_manifest(
+    items: Sequence[Item], heading: Manifest, cache: Cache
+) -> tuple[list[Packed], Manifest]:
+    """Sum the files, and add the manifest that lists them."""
+    files = [Packed(item.path, item.entry, content_of(cache, item.entry)) for item in items]
+    manifest = heading._replace(
+        files=tuple(
+            Shipped(
+                item.path,
+                file.content.size,
+                file.content.sha256,
+                item.origin,
+                item.kind,
+                item.needed_by,
+                item.reason,
+            )
+            for item, file in zip(items, files, strict=True)
+        )
+    )
+    entry = MemoryEntry(manifest.to_bytes())
+    return [*files, Packed(FILE_NAME, entry, content_of(cache, entry))], manifest
 
 
 def listing(files: Iterable[Packed], top: str = "") -> dict[str, int]:

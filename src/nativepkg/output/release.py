@@ -5,51 +5,29 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nativepkg.archive.entry import MemoryEntry
 from nativepkg.archive.parts import part_names, stem_of
-from nativepkg.bundle.shipment import Item
 from nativepkg.errors import NativepkgError
+from nativepkg.output.conda import options
 from nativepkg.output.drafts import Drafts
 from nativepkg.output.folder import FolderUpdate
 from nativepkg.output.payload import Packed
 from nativepkg.output.zip import write_zips
 from nativepkg.progress import Progress
-from nativepkg.recipe.manifest import FILE_NAME, Manifest, Shipped
 from nativepkg.store.cache import Cache
-from nativepkg.store.members import content_of
 
-FORMATS = ("dir", "zip")
+if TYPE_CHECKING:
+    from nativepkg.output.conda.outputs import CondaOutputs
 
-
-def with_manifest(
-    items: Sequence[Item], heading: Manifest, cache: Cache
-) -> tuple[list[Packed], Manifest]:
-    """Sum the files, and add the manifest that lists them."""
-    files = [Packed(item.path, item.entry, content_of(cache, item.entry)) for item in items]
-    manifest = heading._replace(
-        files=tuple(
-            Shipped(
-                item.path,
-                file.content.size,
-                file.content.sha256,
-                item.origin,
-                item.kind,
-                item.needed_by,
-                item.reason,
-            )
-            for item, file in zip(items, files, strict=True)
-        )
-    )
-    entry = MemoryEntry(manifest.to_bytes())
-    return [*files, Packed(FILE_NAME, entry, content_of(cache, entry))], manifest
+FORMATS = ("dir", "zip", *options.FORMATS)
 
 
 class Release(NamedTuple):
     stem: str
     files: Sequence[Packed]
     sbom: bytes
+    conda: "CondaOutputs | None" = None
 
 
 class Written(NamedTuple):
@@ -84,11 +62,19 @@ def write_release(
                 outputs["zip"] = _zips(release, output, max_size, drafts, cache)
             if copying:
                 copying.result()
-        # A folder alone is a working copy, not a release.
-        is_release = set(formats) != {"dir"}
+        conda, recipe = release.conda, None
+        if conda and "conda" in formats:
+            outputs["conda"] = [conda.package_file(output, drafts, cache, progress)]
+        if conda and "conda-recipe" in formats:
+            recipe = conda.recipe_folder(output, cleanup, cache)
+            outputs["conda-recipe"] = [recipe.target]
+        # Folders alone are working copies, not a release.
+        is_release = "zip" in formats or "conda" in formats
         sbom = drafts.write(output / f"{stem}.cdx.json", release.sbom) if is_release else None
         if folder:
             folder.commit()
+        if recipe:
+            recipe.commit()
         return Written(outputs, sbom, drafts.commit())
 
 

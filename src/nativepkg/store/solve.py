@@ -141,7 +141,7 @@ class Solver:
     def _solve(
         self, records: list[Record], indexes: list["SparseRepoData"]
     ) -> list["RepoDataRecord"]:
-        from rattler import ChannelPriority, solve_with_sparse_repodata
+        from rattler import ChannelPriority, MatchSpec, solve_with_sparse_repodata
         from rattler.exceptions import SolverError
 
         package, pinned = records[0], list(map(_pinned, records))
@@ -153,7 +153,7 @@ class Solver:
             *([] if is_strict else [ChannelPriority.Disabled]),
         ):
             solving = solve_with_sparse_repodata(
-                [package.name, *package.depends],
+                [MatchSpec(spec) for spec in (package.name, *package.depends)],
                 indexes,
                 pinned_packages=pinned,
                 virtual_packages=_machine(package),

@@ -1,0 +1,1 @@
+"""conda packages, and the conda-build recipes that give the same payload."""

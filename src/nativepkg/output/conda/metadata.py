@@ -1,0 +1,66 @@
+"""The `info/` folder of a conda package."""
+
+import json
+import os
+
+from nativepkg.archive.entry import Entry, MemoryEntry
+from nativepkg.errors import NativepkgError
+from nativepkg.output.conda.meta_yaml import recipe_files, variant_of
+from nativepkg.output.conda.package import CondaPackage
+from nativepkg.platforms import named
+from nativepkg.recipe.package import FILE_NAME
+
+_EPOCH = 315_532_800
+"""1980-01-01, as in the zip. conda takes anything before 1978 for seconds, not milliseconds."""
+_LATEST = 253_402_300_799
+_ARCHITECTURES = {"x64": "x86_64", "x86": "x86", "arm64": "arm64"}
+
+
+def timestamp() -> int:
+    """In seconds. Never the present, or no two builds would be alike."""
+    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip() or "0"
+    if not (text.isascii() and text.isdecimal() and len(text) < 20 and int(text) <= _LATEST):
+        raise NativepkgError(
+            f"SOURCE_DATE_EPOCH is `{text}`",
+            "set it to a number of seconds since 1970, or unset it",
+        )
+    return max(int(text), _EPOCH)
+
+
+def info_files(package: CondaPackage) -> dict[str, Entry]:
+    record, about = package.record, package.about
+    index = record._asdict() | {
+        "build_number": package.build_number,
+        "platform": "win",
+        "arch": _ARCHITECTURES[named(record.subdir).machine],
+        "timestamp": timestamp() * 1000,
+    }
+    optional = {"license": about.license, "track_features": " ".join(package.track_features)}
+    paths = [
+        {
+            "_path": file.path,
+            "path_type": "hardlink",
+            "sha256": file.content.sha256,
+            "size_in_bytes": file.content.size,
+        }
+        for file in package.payload
+    ]
+    described = {"summary": about.summary, "home": about.home, "license": about.license}
+    documents: dict[str, object] = {
+        "index.json": index | {key: value for key, value in optional.items() if value},
+        "paths.json": {"paths": paths, "paths_version": 1},
+        "about.json": {key: value for key, value in described.items() if value}
+        | {"license_file": [file.path for file in package.licences]},
+    }
+    if package.run_exports:
+        documents["run_exports.json"] = {"weak": package.run_exports}
+    texts = {
+        name: json.dumps(value, indent=2, sort_keys=True).encode() + b"\n"
+        for name, value in documents.items()
+    }
+    texts["files"] = "".join(f"{file.path}\n" for file in package.payload).encode()
+    recipe = recipe_files(record.name, record.version, [variant_of(package)])
+    recipe |= {FILE_NAME: package.recipe} if package.recipe else {}
+    texts |= {f"recipe/{name}": text for name, text in recipe.items()}
+    files: dict[str, Entry] = {f"info/{name}": MemoryEntry(text) for name, text in texts.items()}
+    return files | {f"info/licenses/{file.path}": file.entry for file in package.licences}
