@@ -1,0 +1,108 @@
+"""`nativepkg publish`"""
+
+import argparse
+from pathlib import Path
+
+from nativepkg.channel.address import SERVICES
+from nativepkg.channel.job import Job, Outcome, Publication, publish
+from nativepkg.cli import options
+from nativepkg.cli.report import finding_lines
+from nativepkg.cli.terminal import TerminalProgress, print_json, styled
+from nativepkg.recipe.settings import settings_from_arguments
+from nativepkg.text import byte_size, printable
+
+EXAMPLES = """\
+  nativepkg publish dist/myapp-1.0.0-*.conda --channel /srv/channel
+  nativepkg publish dist/*.conda --channel s3://bucket/channel --dry-run
+  nativepkg publish dist/*.conda --channel anaconda://myteam/label/dev
+  nativepkg publish dist/*.conda --channel quetz://conda.example.com/apps"""
+
+_DONE = {"added": "published", "replaced": "replaced", "unchanged": "already published"}
+_FORESEEN = _DONE | {"added": "would publish", "replaced": "would replace"}
+
+
+class _Uploads(TerminalProgress):
+    def say(self, message: str) -> None:
+        rest = message.removeprefix("downloading ")
+        super().say(message if rest == message else f"uploading {rest}")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("packages", metavar="PACKAGE", nargs="+", help="a .conda or .tar.bz2 file")
+    add("--channel", required=True, metavar="DIR|URL", help="a folder, or a channel's address")
+    add("--service", metavar="NAME", help=f"{', '.join(SERVICES)} (default: from the address)")
+    add("--dry-run", action="store_true", help="check, but write nothing and contact no channel")
+    add("--force", action="store_true", help="replace a published package that differs")
+    add("--private", action="store_true", help="on Anaconda's channels, create it as private")
+    add("--json", action="store_true", help="print one JSON object")
+    add = parser.add_argument_group("check of Windows binaries").add_argument
+    add("--no-check", action="store_true", help="skip it")
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="CODE[:FILE]",
+        help="turn these findings into notes",
+    )
+    add(
+        "--against",
+        action="append",
+        default=[],
+        metavar="CHANNEL|PACKAGE",
+        help="where else dependencies come from",
+    )
+    add("--strict", action="store_true", help="fail on warnings too")
+    add("--offline", action="store_true", help="take dependencies only from the cache")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    names = ("channel", "service", "offline", "dry_run", "force", "private")
+    job = Job(
+        paths=[path for text in arguments.packages for path in _expanded(text)],
+        settings=settings_from_arguments(**options.target(arguments)),
+        check=not arguments.no_check,
+        **{name: getattr(arguments, name) for name in names},
+    )
+    result = publish(job, TerminalProgress(), _Uploads())
+    if arguments.json:
+        print_json(result.to_json())
+    else:
+        for outcome in result.outcomes:
+            _print_faults(outcome)
+        _print_actions(result)
+    return 0 if result.ok else 1
+
+
+def _expanded(text: str) -> list[Path]:
+    """Windows' shells leave wildcards to the program."""
+    import glob
+
+    return [Path(one) for one in ("*" in text and sorted(glob.glob(text))) or [text]]
+
+
+def _print_faults(outcome: Outcome) -> None:
+    package = outcome.package
+    if package.problems:
+        print(
+            f"{styled('error', 'error')}: `{printable(str(package.path))}` is not a valid package"
+        )
+        print(*(printable(f"  {problem}") for problem in package.problems), sep="\n")
+        print("  help: make the package again, and do not rename or edit it\n")
+    if outcome.report and outcome.report.findings:
+        print(styled(f"{package.file}:", "bold"))
+        for finding in outcome.report.findings:
+            print(*finding_lines(finding), "", sep="\n")
+
+
+def _print_actions(result: Publication) -> None:
+    if not result.ok:
+        print("nothing was published")
+        return
+    for outcome in result.outcomes:
+        package = outcome.package
+        word = (_FORESEEN if result.dry_run else _DONE)[outcome.action or "added"]
+        place = styled(f"{result.channel}/{package.place}", "bold")
+        print(f"{word} {place} ({byte_size(package.size)})")
+    if any(outcome.action is None for outcome in result.outcomes):
+        print("the server was not asked what it already has")
