@@ -5,6 +5,7 @@ import os
 import pytest
 
 from lab.server import serve
+from lab.vendors import VENDOR_SITES
 
 _SETTINGS = (
     "NATIVEPKG_",
@@ -38,9 +39,13 @@ def empty_registry(tmp_path_factory):
 def _isolated(request, monkeypatch, tmp_path, tmp_path_factory):
     _unset(monkeypatch, _SETTINGS)
     monkeypatch.setenv("NATIVEPKG_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("NATIVEPKG_CONFIG", os.devnull)
+    # Not even a slow test may fall back on a vendor's own site.
+    nowhere = request.getfixturevalue("empty_registry")
+    monkeypatch.setenv("NATIVEPKG_MIRRORS", " ".join(f"{site}={nowhere}" for site in VENDOR_SITES))
     monkeypatch.chdir(tmp_path)
     if not request.node.get_closest_marker("slow"):
-        _cut_off_registries(monkeypatch, request.getfixturevalue("empty_registry"))
+        _cut_off_registries(monkeypatch, nowhere)
 
 
 def _cut_off_registries(monkeypatch, nowhere):

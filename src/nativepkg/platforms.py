@@ -1,4 +1,4 @@
-"""The platforms that a bundle can be made for."""
+"""The platforms that a bundle can be made for, and those that libraries are fetched for."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,10 @@ class Platform(NamedTuple):
     triple: str
     """The architecture as GCC, clang and zig spell it."""
 
+    @property
+    def is_windows(self) -> bool:
+        return self.name.startswith("win-")
+
 
 PLATFORMS = {
     platform.name: platform
@@ -23,6 +27,11 @@ PLATFORMS = {
     )
 }
 DEFAULT = PLATFORMS["win-64"]
+EVERY = PLATFORMS | {
+    "linux-64": Platform("linux-64", "x64", "manylinux*_x86_64", "x86_64"),
+    "linux-aarch64": Platform("linux-aarch64", "arm64", "manylinux*_aarch64", "aarch64"),
+}
+"""With those that one can only build against."""
 
 
 def named(name: str) -> Platform:
@@ -31,9 +40,16 @@ def named(name: str) -> Platform:
     except KeyError:
         if name.lower().startswith("linux-"):
             raise NativepkgError(
-                f"`{name}` is not a supported target", "use one of: " + ", ".join(PLATFORMS)
+                f"`{name}` is not a supported target",
+                f"use one of: {', '.join(PLATFORMS)}. Only `fetch` and `flags` serve Linux",
             ) from None
         raise NativepkgError(f"unknown platform `{name}`", suggest(name, PLATFORMS)) from None
+
+
+def any_named(name: str) -> Platform:
+    if name.lower() not in EVERY:
+        raise NativepkgError(f"unknown platform `{name}`", suggest(name, EVERY))
+    return EVERY[name.lower()]
 
 
 def of_machine(machine: str) -> Platform | None:

@@ -24,7 +24,8 @@ class Opened(NamedTuple):
 
 
 def is_tar(name: str) -> bool:
-    return name.lower().endswith(_TAR_SUFFIXES)
+    """Whether it is an archive that has to be unpacked as a whole."""
+    return name.lower().endswith((*_TAR_SUFFIXES, ".7z"))
 
 
 def is_zip(path: Path, name: str) -> bool:

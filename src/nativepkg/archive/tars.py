@@ -15,6 +15,7 @@ from typing import IO, Any, BinaryIO, Self, cast
 
 import zstandard
 
+from nativepkg.archive.sevenzip import unpack_7z
 from nativepkg.archive.tree import safe_path
 from nativepkg.archive.zips import is_damage
 from nativepkg.errors import NativepkgError
@@ -46,7 +47,20 @@ class _Member(tarfile.TarInfo):
 
 def unpack(archive: Path, name: str, folder: Path) -> None:
     """Write the regular files into `folder`. A link to one of them becomes a copy."""
+    links = unpack_files(archive, name, folder)
+    for path in links:
+        original = folder / follow(path, links, archive)
+        if os.path.isfile(original) and not os.path.exists(folder / path):
+            with original.open("rb") as source:
+                _write(source, folder, path, name)
+
+
+def unpack_files(archive: Path, name: str, folder: Path) -> dict[str, str]:
+    """Write only the regular files. Gives the links, each with the path that it points to."""
     links: dict[str, str] = {}
+    if name.lower().endswith(".7z"):
+        unpack_7z(archive, name, folder)
+        return links
     try:
         for tar, member in _members(archive, name):
             path = safe_path(member.name, archive)
@@ -60,11 +74,7 @@ def unpack(archive: Path, name: str, folder: Path) -> None:
         if not (is_damage(error) or isinstance(error, tarfile.TarError | zstandard.ZstdError)):
             raise
         raise NativepkgError(f"`{name}` is not a whole archive: {error}", _AGAIN) from None
-    for path in links:
-        original = folder / _follow(path, links, archive)
-        if os.path.isfile(original) and not os.path.exists(folder / path):
-            with original.open("rb") as source:
-                _write(source, folder, path, name)
+    return links
 
 
 def _write(source: IO[bytes], folder: Path, path: str, name: str) -> None:
@@ -82,7 +92,7 @@ def _write(source: IO[bytes], folder: Path, path: str, name: str) -> None:
         shutil.copyfileobj(source, target, CHUNK)
 
 
-def _follow(path: str, links: dict[str, str], archive: Path) -> str:
+def follow(path: str, links: dict[str, str], archive: Path) -> str:
     for _ in range(40):
         if path not in links:
             break

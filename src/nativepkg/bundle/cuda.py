@@ -79,13 +79,14 @@ class CudaSet:
     def _built_for(self, wanted: Wanted) -> Releases:
         self._packages.require_unlocked(str(wanted.spec))
         downloads = self._packages.downloads
-        sources = (source for source in wanted.sources if newest(downloads, wanted, source))
+        listed = (source for source in wanted.sources if source.kind not in ("redist", "installed"))
+        sources = (source for source in listed if newest(downloads, wanted, source))
         return frozenset(release for source in sources for release in source.when.cuda_releases)
 
     def matching(self, wanted: Wanted) -> Wanted:
         """What is wanted, for this CUDA release and in the version that belongs to it."""
         wanted = wanted._replace(variant=self._variant._replace(cuda=self._label))
-        source = next((one for one in wanted.fitting_sources() if one.pinned_by), None)
+        source = next((one for one in wanted.fitting_sources()[:1] if one.pinned_by), None)
         if source is None or wanted.spec.exact or self._packages.pinned(wanted):
             return wanted
         self._packages.require_unlocked(f"{wanted.spec} for {wanted.variant}")
@@ -93,12 +94,8 @@ class CudaSet:
         pin = toolkit.pins.get(canonical(source.target))
         if pin is None or not in_range(pin, wanted.versions):
             return wanted
-        return Wanted(
-            wanted.library,
-            wanted.sources,
-            f"=={pin}",
-            wanted.variant._replace(cuda=toolkit.version),
-        )
+        variant = wanted.variant._replace(cuda=toolkit.version)
+        return wanted._replace(versions=f"=={pin}", variant=variant)
 
     def _choose_toolkit(self, wanted: Wanted) -> Toolkit:
         """The newest set that agrees with what is fixed, else the newest."""

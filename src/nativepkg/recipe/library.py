@@ -6,12 +6,12 @@ from pathlib import Path
 from nativepkg.recipe import knowledge
 from nativepkg.recipe.conda import CondaFacts, parse_conda
 from nativepkg.recipe.package import About, parse_about, parse_identity
-from nativepkg.recipe.source import Source, parse_source
+from nativepkg.recipe.source import Source, parse_sources
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import canonical
 
 SECTIONS = (
-    *("format", "package", "about", "library", "source"),
+    *("format", "package", "about", "library", "source", "sdk"),
     *("provides", "loads", "registers", "crash", "singleton", "symbols", "conda"),
 )
 
@@ -41,6 +41,8 @@ class Library:
     singletons: tuple[knowledge.Singleton, ...]
     symbols: tuple[knowledge.Symbols, ...]
     conda: CondaFacts
+    sdk: Table
+    """How to build against it. Only read by the commands that need it."""
 
     def informed_by(self, other: "Library") -> "Library":
         """A recipe that only says where a known library comes from keeps what is known of it."""
@@ -53,6 +55,7 @@ class Library:
             about=self.about if any(self.about) else other.about._replace(license_text=texts),
             sources=self.sources or other.sources,
             loads=self.loads + other.loads,
+            sdk=self.sdk if self.sdk.data else other.sdk,
             conda=other.conda if self.conda == CondaFacts() else self.conda,
         )
 
@@ -73,12 +76,13 @@ def parse_library(root: Table) -> Library:
         brings=table.strings("brings"),
         sdk_variables=table.strings("sdk_variables"),
         sdk_folders=table.paths("sdk_folders"),
-        sources=tuple(parse_source(source, version) for source in root.tables("source")),
+        sources=parse_sources(root, version),
         provides=tuple(map(knowledge.parse_provides, root.tables("provides"))),
         loads=tuple(map(knowledge.parse_loads, root.tables("loads"))),
         registers=tuple(map(knowledge.parse_registers, root.tables("registers"))),
         crashes=tuple(map(knowledge.parse_crash, root.tables("crash"))),
         singletons=tuple(map(knowledge.parse_singleton, root.tables("singleton"))),
         symbols=tuple(map(knowledge.parse_symbols, root.tables("symbols"))),
+        sdk=root.table("sdk"),
         conda=parse_conda(root.table("conda")),
     )

@@ -143,14 +143,14 @@ class When:
         return fits and self.config in (None, variant.config)
 
 
-def parse_when(table: Table) -> When:
-    table.only("platform", "cuda", "config")
+def parse_when(table: Table, *other_keys: str) -> When:
+    table.only("platform", "cuda", "config", *other_keys)
     cuda: str | bool | None
     if isinstance(table.data.get("cuda"), bool):
         cuda = table.flag("cuda")
     else:
         cuda = table.parsed_one("cuda", cuda_range)
-    names = table.parsed("platform", lambda name: platforms.named(name).name)
+    names = table.parsed("platform", lambda name: platforms.any_named(name).name)
     return When(names, cuda, table.choice("config", CONFIGS))
 
 

@@ -110,16 +110,22 @@ class Conda(Index):
         self.http = Http(_network(settings), progress)
         self._repodata: dict[str, tuple[str, bytes] | None] = {}
 
-    def _ask(self, package: str, platform: str) -> list[Listed]:
-        """From the first channel that has the package, as with conda's strict priority."""
+    def addresses(self, package: str, platform: str) -> list[str]:
+        return [f"{self._base(address)}/{platform}/" for address in self._addresses]
+
+    def _base(self, address: str) -> str:
         from rattler import Channel
 
+        path = local_path(address) if address else None
+        base = path.absolute().as_uri() if path else address or Channel(self._channel).base_url
+        return base.rstrip("/")
+
+    def _ask(self, package: str, platform: str) -> list[Listed]:
+        """From the first channel that has the package, as with conda's strict priority."""
         failures = []
-        for address in self._addresses:
-            path = local_path(address) if address else None
-            base = path.absolute().as_uri() if path else address or Channel(self._channel).base_url
+        for address in self.addresses(package, platform):
             try:
-                if files := self._records(f"{base.rstrip('/')}/{platform}", package, platform):
+                if files := self._records(address.rstrip("/"), package, platform):
                     return files
             except NativepkgError as error:
                 failures.append(error)
@@ -131,9 +137,7 @@ class Conda(Index):
         import zstandard
         from rattler import Channel, SparseRepoData
 
-        if folder not in self._repodata:
-            self._repodata[folder] = self.fetch_index(folder)
-        fetched = self._repodata[folder]
+        fetched = self.repodata(folder)
         if fetched is None:
             return []
         try:
@@ -157,6 +161,16 @@ class Conda(Index):
             )
             for record in records
         ]
+
+    def base_of(self, package: str, platform: str) -> str | None:
+        """The address of the channel that a package comes from."""
+        urls = (file.url for file in self.live(package, platform))
+        return next((url.rsplit("/", 2)[0] for url in urls if url), None)
+
+    def repodata(self, folder: str) -> tuple[str, bytes] | None:
+        if folder not in self._repodata:
+            self._repodata[folder] = self.fetch_index(folder)
+        return self._repodata[folder]
 
     def fetch_index(self, folder: str) -> tuple[str, bytes] | None:
         for name in ("repodata.json.zst", "repodata.json"):

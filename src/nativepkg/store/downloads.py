@@ -1,6 +1,6 @@
 """Getting a listed file into the cache, verified and filed under its hash."""
 
-import shutil
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,8 +10,10 @@ from nativepkg.progress import Progress
 from nativepkg.recipe.source import Source
 from nativepkg.store.cache import Cache, Content, key_of, measure
 from nativepkg.store.conda import Conda
+from nativepkg.store.config import user_config
 from nativepkg.store.http import Http, Network, local_path, shown
 from nativepkg.store.index import Index, Listed
+from nativepkg.store.leases import mark_used, take_lease
 from nativepkg.store.pypi import PyPI
 
 
@@ -22,18 +24,24 @@ class Downloads:
         self.cache, self.progress, self.offline = cache, progress, offline
         self.refresh = refresh
         """Ask the indexes even where a recent answer is at hand."""
-        self._indexes: dict[tuple[str, str], Index] = {}
-        self._http = Http(Network(), progress)
+        self._indexes: dict[str | None, Index] = {}
+        self.http = Http(Network(), progress)
+        take_lease(cache)
 
     def index(self, source: Source) -> Index:
-        key = (source.kind, source.channel)
-        if key not in self._indexes:
-            self._indexes[key] = (
-                Conda(source.channel, self.cache, self.progress, offline=self.offline)
-                if source.kind == "conda"
+        return self._index(source.channel if source.kind == "conda" else None)
+
+    def pypi(self) -> Index:
+        return self._index(None)
+
+    def _index(self, channel: str | None) -> Index:
+        if channel not in self._indexes:
+            self._indexes[channel] = (
+                Conda(channel, self.cache, self.progress, offline=self.offline)
+                if channel
                 else PyPI(self.cache, self.progress, offline=self.offline)
             )
-        return self._indexes[key]
+        return self._indexes[channel]
 
     def at_hand(self, file: Listed) -> bool:
         sha256 = self._expected(file)
@@ -71,6 +79,7 @@ class Downloads:
                 if not self._cached(expected):
                     expected = self._download(source, file, file.url or locate(), expected)
         assert expected
+        mark_used(self.cache, expected)
         return self._stored(expected), expected
 
     def _download(self, source: Source, file: Listed, url: str, expected: str | None) -> str:
@@ -79,17 +88,15 @@ class Downloads:
         resumed = bool(expected) and part.exists()
         if not resumed:  # With no hash, nothing would show that upstream changed in between.
             part.unlink(missing_ok=True)
-        if local := local_path(url):
-            shutil.copyfile(local, part)
-        elif self.offline:
+        mirrored = user_config().mirrored(url)
+        if self.offline and not local_path(mirrored):
             raise not_cached(file.name)
-        else:
-            http = self.index(source).http if source.kind in ("pypi", "conda") else self._http
-            http.download(url, part, file.name)
+        http = self.index(source).http if source.kind in ("pypi", "conda") else self.http
+        http.download(url, part, file.name)
         with part.open("rb") as stream:
             content = measure(chunks(stream))
         try:
-            _verified(file, content, expected, part, url)
+            _verified(file, content, expected, part, mirrored)
         except NativepkgError:
             part.unlink()
             if resumed:
@@ -114,7 +121,8 @@ def not_cached(name: str) -> UnavailableError:
 
 def _identity(file: Listed) -> str:
     """A package's file name is unique. Any other download is known by its address."""
-    return key_of(file.name if file.name.endswith((".whl", ".conda", ".tar.bz2")) else file.url)
+    is_package = file.name.endswith((".whl", ".conda")) or not file.url
+    return key_of(file.name if is_package else file.url)
 
 
 def _verified(
@@ -129,6 +137,11 @@ def _verified(
         raise NativepkgError(
             f"`{where}` gave {'a web page' if head else 'nothing'} instead of {file.name}",
             "a proxy or a login page may be in the way: open the address in a browser",
+        )
+    if not expected and file.name.lower().endswith(".zip") and not zipfile.is_zipfile(path):
+        raise NativepkgError(
+            f"`{where}` gave something other than a whole zip for {file.name}",
+            "run the command again; if it stays so, open the address in a browser",
         )
     if expected:
         raise NativepkgError(

@@ -1,6 +1,7 @@
 """Requests that retry, downloads that resume, and addresses that are safe to show."""
 
 import re
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 from nativepkg import __version__
 from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
+from nativepkg.store.config import user_config
 
 if TYPE_CHECKING:
     import requests
@@ -24,6 +26,10 @@ _PASSING = (408, 425, 429, 500, 502, 503, 504)
 
 class NotFoundError(NativepkgError):
     """The server says that it has no such file."""
+
+
+class _RefusedError(NativepkgError):
+    """HTTP 403, which is also how a storage bucket says that it has no such file."""
 
 
 class _TryAgainError(Exception):
@@ -62,7 +68,7 @@ class Network:
 
 
 class Http:
-    """Proxies from the environment and `.netrc` come with `requests`."""
+    """Applies the user's mirrors. Proxies and `.netrc` come with `requests`."""
 
     def __init__(self, network: Network, progress: Progress) -> None:
         self._network, self._progress = network, progress
@@ -78,11 +84,32 @@ class Http:
 
     def get(self, url: str, headers: Mapping[str, str] | None = None) -> "requests.Response":
         """A whole, successful response."""
+        url = user_config().mirrored(url)
         return self._retrying(url, lambda: self._request(url, headers or {}, stream=False))
+
+    def read(self, url: str) -> bytes:
+        """A small file, also from a mirror that is a folder."""
+        local = local_path(user_config().mirrored(url))
+        return _existing(local).read_bytes() if local else self.get(url).content
+
+    def has(self, url: str) -> bool:
+        url = user_config().mirrored(url)
+        if local := local_path(url):
+            return local.is_file()
+        try:
+            first_byte = {"Range": "bytes=0-0"}
+            self._retrying(url, lambda: self._request(url, first_byte, stream=True)).close()
+        except (NotFoundError, _RefusedError):
+            return False
+        return True
 
     def download(self, url: str, part: Path, name: str) -> None:
         """Fetch into `part`, going on from what it holds already."""
         part.parent.mkdir(parents=True, exist_ok=True)
+        url = user_config().mirrored(url)
+        if local := local_path(url):
+            shutil.copyfile(_existing(local), part)
+            return
         part.touch()
         self._retrying(url, lambda: self._resume(url, part, name), lambda: part.stat().st_size)
 
@@ -91,6 +118,8 @@ class Http:
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
         with self._request(url, headers, stream=True) as response:
             resumed = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
+            if start and response.headers.get("Content-Range") == f"bytes */{start}":
+                return  # An earlier run got all of it.
             if response.status_code in (206, 416) and not resumed:
                 part.write_bytes(b"")
                 raise _TryAgainError("the server refused to resume", 0)
@@ -132,7 +161,7 @@ class Http:
         if status in (404, 410):
             raise NotFoundError(answer, "check the address and the release that it names")
         if status in (401, 403, 407):
-            raise NativepkgError(
+            raise (_RefusedError if status == 403 else NativepkgError)(
                 answer, "check the address, and the credentials in your settings or `.netrc`"
             )
         raise NativepkgError(answer, "check the address, or try again later")
@@ -167,6 +196,10 @@ class Http:
                     "name your CA bundle in pip's `cert`, conda's `ssl_verify` or "
                     "REQUESTS_CA_BUNDLE",
                 ) from None
+            except requests.TooManyRedirects:
+                raise NativepkgError(
+                    f"`{shown(url)}` redirects in a circle", "open the address in a browser"
+                ) from None
             except ValueError:
                 raise NativepkgError(
                     f"`{shown(url)}` is not a valid address", "correct it"
@@ -184,6 +217,14 @@ class Http:
                 )
             backoff = _FIRST_PAUSE * 2 ** (failures - 1)
             time.sleep(backoff if failure.pause is None else failure.pause)
+
+
+def _existing(file: Path) -> Path:
+    if not file.is_file():
+        raise NotFoundError(
+            f"`{file}` does not exist", "put the file there, or correct the address"
+        )
+    return file
 
 
 def _cause(error: Exception) -> str:

@@ -40,6 +40,10 @@ class Index(ABC):
     def _ask(self, package: str, platform: str) -> list[Listed]:
         """The files from the servers, the best of each version first."""
 
+    @abstractmethod
+    def addresses(self, package: str, platform: str) -> list[str]:
+        """Where it would ask."""
+
     def on_disk(self, package: str, platform: str) -> list[Listed]:
         """The files in local folders, which are cheap to list and need no network."""
         return []

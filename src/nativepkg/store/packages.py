@@ -8,8 +8,10 @@ from pathlib import Path
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.tree import Tree, folder_entries
 from nativepkg.errors import NativepkgError
+from nativepkg.platforms import EVERY
 from nativepkg.recipe.lock import Pin, PinnedFile
 from nativepkg.recipe.variant import in_range
+from nativepkg.store import redist
 from nativepkg.store.downloads import Downloads, not_cached
 from nativepkg.store.index import Listed
 from nativepkg.store.members import entries_of
@@ -17,6 +19,7 @@ from nativepkg.store.releases import Release, Wanted, addressed, choose
 from nativepkg.text import folder_of, matches
 
 _AT_ONCE = 4
+_ADDRESSED = ("url", "path", "installed")
 
 
 @dataclass(eq=False)
@@ -31,7 +34,11 @@ class Package:
         """The folders that hold its DLLs, in the recipe's order or else the shallowest first."""
         found = {folder_of(path) for path in self.tree.entries if path.lower().endswith(".dll")}
         ordered = sorted(found, key=lambda folder: (folder.count("/"), folder))
-        patterns = ["" if one == "." else one for one in self.release.source.libraries]
+        source, machine = self.release.source, EVERY[self.release.variant.platform].machine
+        given = source.libraries or (
+            self.release.library.sdk_folders if source.kind == "installed" else ()
+        )
+        patterns = ["" if one == "." else one.replace("{machine}", machine) for one in given]
         named = [folder for one in patterns for folder in ordered if matches(folder, [one])]
         return named if patterns else ordered
 
@@ -51,10 +58,10 @@ class Packages:
             for source in (one for one in wanted.fitting_sources() if one.label == pin.source):
                 variant = wanted.variant._replace(cuda=pin.cuda or wanted.variant.cuda)
                 files = tuple(Listed(file.name, pin.version, file.sha256) for file in pin.files)
-                if source.kind in ("pypi", "conda") and files:
+                if source.kind in ("pypi", "conda", "redist") and files:
                     return Release(wanted.library, source, pin.version, variant, files)
                 exact = wanted._replace(versions=f"==={pin.version}")
-                release = addressed(exact, source) if source.kind in ("url", "path") else None
+                release = addressed(exact, source) if source.kind in _ADDRESSED else None
                 if release and len(release.files) == len(files):
                     pairs = list(zip(release.files, files, strict=True))
                     if all(
@@ -99,11 +106,24 @@ class Packages:
         source = release.source
         package = file.name.rsplit("-", 2)[0] if source.kind == "conda" else source.target
         platform = "any" if file.name.endswith("-any.whl") else release.variant.platform
-        for candidate in self.downloads.index(source).live(package, platform):
+        if source.kind == "redist":
+            wanted = Wanted(release.library, (source,), f"=={release.version}", release.variant)
+            found = redist.releases(self.downloads, wanted, source)
+            candidates = (one.files[0] for one in found)
+        else:
+            index = self.downloads.index(source)
+            subdirs = (platform, "noarch") if source.dependencies else (platform,)
+            candidates = (one for subdir in subdirs for one in index.live(package, subdir))
+        for candidate in candidates:
             if candidate.name == file.name and candidate.url:
                 return candidate.url
         if self.downloads.offline:
             raise not_cached(file.name)
+        if source.kind == "redist":
+            raise NativepkgError(
+                f"NVIDIA's manifests do not list `{file.name}`",
+                "check your mirror, or delete its entry from the lock file",
+            )
         raise NativepkgError(
             f"your package indexes do not list `{file.name}`",
             "check pip's and conda's settings; if upstream withdrew it, delete its entry "

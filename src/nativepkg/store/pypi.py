@@ -107,19 +107,21 @@ class PyPI(Index):
             [Listed(p.name, "", None, p.absolute().as_uri()) for p in paths], package, platform
         )
 
-    def _ask(self, package: str, platform: str) -> list[Listed]:
+    def addresses(self, package: str, platform: str) -> list[str]:
         from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
         pages = [
             f"{(index or PYPI_SIMPLE_ENDPOINT).rstrip('/')}/{canonical(package)}/"
             for index in self._settings.indexes
         ]
-        pages += [
+        return pages + [
             link for link in self._settings.find_links if not os.path.isdir(local_path(link) or "")
         ]
+
+    def _ask(self, package: str, platform: str) -> list[Listed]:
         files: list[Listed] = []
         failures = []
-        for page in pages:
+        for page in self.addresses(package, platform):
             try:
                 files += self._page(page, package)
             except NotFoundError:
@@ -167,7 +169,7 @@ class PyPI(Index):
 
 def _wheels(files: list[Listed], package: str, platform: str) -> list[Listed]:
     """The package's wheels for a platform, where `any` asks for pure ones."""
-    tag = platform if platform == "any" else platforms.named(platform).wheel_tag
+    tag = platform if platform == "any" else platforms.any_named(platform).wheel_tag
     ranked = []
     for file in files:
         parts = file.name.removesuffix(".whl").split("-")

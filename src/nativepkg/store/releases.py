@@ -1,77 +1,54 @@
 """Choosing the release of a library that fits a version range and a variant."""
 
-from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
-
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from nativepkg.errors import NativepkgError, UnavailableError
-from nativepkg.recipe.library import Library
 from nativepkg.recipe.source import Source
-from nativepkg.recipe.variant import Spec, Variant, describe_cuda, in_range, specifiers
+from nativepkg.recipe.variant import Spec, describe_cuda, in_range, specifiers
+from nativepkg.store import addresses, installed, redist
+from nativepkg.store.config import user_config
 from nativepkg.store.downloads import Downloads
+from nativepkg.store.http import shown
 from nativepkg.store.index import Index, Listed
+from nativepkg.store.wanted import Release, Wanted, parsed
+from nativepkg.text import matches
+
+__all__ = ["Release", "Wanted", "addressed", "choose", "listed", "newest", "nothing_fits"]
 
 _UNVERSIONED = "0"
 
 
-class Wanted(NamedTuple):
-    library: Library
-    sources: tuple[Source, ...]
-    versions: str
-    variant: Variant
-
-    @property
-    def spec(self) -> Spec:
-        return Spec(self.library.name, self.versions)
-
-    def fitting_sources(self) -> list[Source]:
-        """A source that was asked for by its package's name says for itself whether it is CUDA."""
-        named = len(self.sources) == 1 and self.sources != self.library.sources
-        return [
-            source
-            for source in self.sources
-            if source.when.holds(self.variant)
-            or (
-                named
-                and source.when.holds_but_for_cuda(self.variant)
-                and not (source.when.cuda and self.variant.cuda)
-            )
-        ]
-
-
-class Release(NamedTuple):
-    library: Library
-    source: Source
-    version: str
-    variant: Variant
-    files: tuple[Listed, ...]
-    """Empty for a local folder."""
-
-    @property
-    def location(self) -> Path:
-        """Of a `path` source."""
-        return (
-            self.source.folder / Path(self.source.expanded(self.version, self.variant)).expanduser()
-        )
-
-
 def choose(downloads: Downloads, wanted: Wanted) -> Release:
     """The newest release of the first source that has one."""
+    failure = None
     for source in wanted.fitting_sources():
-        if release := newest(downloads, wanted, source):
-            return release
-    raise _nothing_fits(downloads, wanted)
+        try:
+            if release := newest(downloads, wanted, source):
+                return release
+        except NativepkgError as error:
+            if source.kind != "redist":
+                raise
+            downloads.progress.say(f"passed over NVIDIA's manifests: {error.message}")
+            failure = error
+    if failure:
+        raise UnavailableError(f"{wanted.spec} was not found: {failure.message}", failure.help)
+    raise nothing_fits(downloads, wanted)
 
 
 def newest(downloads: Downloads, wanted: Wanted, source: Source) -> Release | None:
-    if source.kind in ("url", "path"):
+    if source.kind == "redist":
+        return redist.newest_redistributable(downloads, wanted, source)
+    if source.kind == "url" and source.releases:
+        return addresses.newest_at_address(downloads, wanted, source)
+    if source.kind in ("url", "path", "installed"):
         return addressed(wanted, source)
     index, platform = downloads.index(source), wanted.variant.platform
-    files = listed(
-        downloads, index, source.target, platform, _both(wanted.versions, source.versions)
-    )
+    files = listed(downloads, index, source.target, platform, wanted.range_for(source))
+    if source.kind == "conda":
+        pattern = f"{source.target}-*-{source.builds}"
+        files = [f for f in files if matches(f.name, [f"{pattern}.conda", f"{pattern}.tar.bz2"])]
+    if source.dependencies:
+        return _solved(downloads, wanted, source, files)
     for file in files:
         companions = [
             _companion(downloads, index, platform, file, name) for name in source.companions
@@ -82,8 +59,15 @@ def newest(downloads: Downloads, wanted: Wanted, source: Source) -> Release | No
     return None
 
 
-def _both(*ranges: str) -> str:
-    return ",".join(filter(None, ranges))
+def _solved(
+    downloads: Downloads, wanted: Wanted, source: Source, files: list[Listed]
+) -> Release | None:
+    from nativepkg.store.dependencies import with_dependencies
+
+    for version in dict.fromkeys(file.version for file in files):
+        if whole := with_dependencies(downloads, source, version, wanted.variant.platform):
+            return Release(wanted.library, source, version, wanted.variant, whole)
+    return None
 
 
 def listed(
@@ -93,7 +77,7 @@ def listed(
     exact = any(Spec("", clause).exact for clause in versions.split(","))
 
     def fitting(files: list[Listed]) -> list[Listed]:
-        known = {file.version: version for file in files if (version := _parsed(file.version))}
+        known = {file.version: version for file in files if (version := parsed(file.version))}
         allowed = set(specifiers(versions).filter(known))
         files = [f for f in files if f.version in allowed and (exact or not f.yanked)]
         files = [f for f in files if not downloads.offline or downloads.at_hand(f)]
@@ -103,13 +87,6 @@ def listed(
     if remembered and not downloads.refresh:
         return remembered
     return remembered if downloads.offline else fitting(index.live(package, platform))
-
-
-def _parsed(version: str) -> Version | None:
-    try:
-        return Version(version)
-    except InvalidVersion:
-        return None
 
 
 def _companion(
@@ -126,22 +103,24 @@ def _companion(
 
 def addressed(wanted: Wanted, source: Source) -> Release | None:
     """An address or a path cannot be listed: it holds the release that the recipe or user names."""
+    if source.kind == "installed":
+        return installed.newest_installed(wanted, source)
+    if source.kind == "url" and source.releases:
+        return next(iter(addresses.candidates(wanted, source)), None)
     known = (
         [source.version] if source.version else [version for version in source.sha256 if version]
     )
     if not source.version and (wanted.spec.exact or "{version}" not in source.target):
         known.append(wanted.spec.exact or _UNVERSIONED)
-    parsed = {version: one for version in known if (one := _parsed(version))}
-    fitting = [v for v in parsed if in_range(v, _both(wanted.versions, source.versions))]
+    ordered = {version: one for version in known if (one := parsed(version))}
+    fitting = [v for v in ordered if in_range(v, wanted.range_for(source))]
     if not fitting and (wanted.versions or not source.version):
         return None
-    version = max(fitting, key=parsed.__getitem__, default=source.version or _UNVERSIONED)
+    version = max(fitting, key=ordered.__getitem__, default=source.version or _UNVERSIONED)
+    if source.kind == "url":
+        return addresses.at_address(wanted, source, version)
     release = Release(wanted.library, source, version, wanted.variant, ())
     sha256 = source.sha256.get(version) or source.sha256.get("")
-    if source.kind == "url":
-        url = source.expanded(version, wanted.variant)
-        name = unquote(urlsplit(url).path.rpartition("/")[2]).replace("\\", "_").replace("/", "_")
-        return release._replace(files=(Listed(name or wanted.library.name, version, sha256, url),))
     path = release.location
     if not path.exists():
         raise NativepkgError(
@@ -152,13 +131,30 @@ def addressed(wanted: Wanted, source: Source) -> Release | None:
     return release if path.is_dir() else release._replace(files=(file,))
 
 
-def _nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
+def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     name, variant, fitting = wanted.library.name, wanted.variant, wanted.fitting_sources()
     if not fitting:
-        offered = "; ".join(dict.fromkeys(map(_describe, wanted.sources))) or "none"
+        sources = [one for one in wanted.sources if wanted.only in (None, one.title)]
+        sources = [one for one in sources if one.kind != "installed"] or sources
+        offered = "; ".join(dict.fromkeys(map(_describe, sources))) or "none"
         return UnavailableError(
             f"the recipe of {name} has no source for {variant}",
             f"pass `--search` with a folder that holds it. Its sources serve: {offered}",
+        )
+    for source in (one for one in fitting if one.kind == "url" and one.releases):
+        found = addresses.candidates(wanted, source)
+        if not (found and downloads.offline):
+            tried = f" at `{_shown(found[0])}`" if found else ""
+            return UnavailableError(
+                f"no release of {wanted.spec} exists for {variant}{tried}",
+                addresses.combinations(wanted, source) or f"see `nativepkg recipes {name}`",
+            )
+        break
+    if all(source.kind == "installed" for source in fitting):
+        there = [release.version for s in fitting for release in installed.installations(wanted, s)]
+        return UnavailableError(
+            f"{wanted.spec} for {variant} is not installed",
+            f"there are: {', '.join(there)}" if there else "install it, or pass `--search DIR`",
         )
     if downloads.offline:
         return UnavailableError(
@@ -182,7 +178,16 @@ def _nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     return UnavailableError(f"no release of {wanted.spec} exists for {variant}", help)
 
 
+def _shown(release: Release) -> str:
+    return shown(user_config().mirrored(release.files[0].url or ""))
+
+
 def _versions(downloads: Downloads, wanted: Wanted, source: Source) -> list[str]:
+    if source.kind == "installed":
+        return []
+    if source.kind == "redist":
+        fits = source.when.holds(wanted.variant)
+        return [one.version for one in redist.releases(downloads, wanted, source)] if fits else []
     if source.kind in ("url", "path"):
         return list(filter(None, [source.version, *source.sha256]))
     index = downloads.index(source)
@@ -192,8 +197,8 @@ def _versions(downloads: Downloads, wanted: Wanted, source: Source) -> list[str]
 
 def _around(versions: list[str], spec: Spec, most: int = 12) -> list[str]:
     """The versions nearest to the one that was asked for, else the newest."""
-    ordered = sorted({v for v in versions if _parsed(v)}, key=Version)
-    asked = _parsed(spec.versions.split(",")[0].lstrip("=<>~!").removesuffix(".*"))
+    ordered = sorted({v for v in versions if parsed(v)}, key=Version)
+    asked = parsed(spec.versions.split(",")[0].lstrip("=<>~!").removesuffix(".*"))
     below = sum(asked is None or Version(version) < asked for version in ordered)
     start = max(min(below - most // 2, len(ordered) - most), 0)
     return ordered[start : start + most]

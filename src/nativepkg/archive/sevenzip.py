@@ -1,0 +1,47 @@
+"""7z archives, through 7-Zip itself: no Python reader knows the filter that it uses for DLLs."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from nativepkg.archive.tree import safe_path
+from nativepkg.errors import NativepkgError
+from nativepkg.text import decode
+
+_LINK = re.compile(r"^(Attributes = .*\bl[rwx-]{9}|Attributes = [A-Z]*L|\w+ Link = .)", re.M)
+
+
+def unpack_7z(archive: Path, name: str, folder: Path) -> None:
+    """Nothing is written until the listing shows only files and folders that stay inside."""
+    listing = _call(archive, name, "l", "-slt").partition("\n----------\n")[2]
+    for path in re.findall(r"^Path = (.*)$", listing, re.MULTILINE):
+        safe_path(path, Path(name))
+    if _LINK.search(listing):
+        raise NativepkgError(f"`{name}` holds a link", "unpack it and name the folder")
+    _call(archive, name, "x", "-y", f"-o{folder.absolute()}")
+
+
+def _call(archive: Path, name: str, *words: str) -> str:
+    # With a password given, an encrypted archive fails and asks for none.
+    command = [_program(name), *words, "-t7z", "-p-", "--", str(archive.absolute())]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        said = decode(done.stderr.strip() or done.stdout.strip(), "replace").splitlines()[-1:]
+        raise NativepkgError(
+            f"`{name}` cannot be unpacked: {''.join(said)}", "download or make the archive again"
+        )
+    return decode(done.stdout, "replace")
+
+
+def _program(name: str) -> str:
+    installed = (os.path.join(one, "7-Zip") for one in [os.environ.get("PROGRAMFILES")] if one)
+    path = os.pathsep.join([os.environ.get("PATH", ""), *installed])
+    for program in ("7zz", "7z", "7za", "7zr"):
+        if found := shutil.which(program, path=path):
+            return found
+    raise NativepkgError(
+        f"`{name}` needs 7-Zip, which is not installed",
+        "install it (`winget install 7zip.7zip`, `apt install 7zip`), or name an unpacked folder",
+    )
