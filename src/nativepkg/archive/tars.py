@@ -3,23 +3,27 @@
 import bz2
 import errno
 import gzip
+import io
 import lzma
 import os
-import posixpath
 import shutil
 import tarfile
-import zipfile
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO, Self, cast
 
 import zstandard
 
+from nativepkg import limits
+from nativepkg.archive.allowance import Allowance
+from nativepkg.archive.names import WindowsNames, follow, link_target, refuse_clashes
 from nativepkg.archive.sevenzip import unpack_7z
-from nativepkg.archive.tree import safe_path
-from nativepkg.archive.zips import is_damage
+from nativepkg.archive.tree import folder_entries, safe_path
+from nativepkg.archive.zips import is_damage, zip_entries
 from nativepkg.errors import NativepkgError
 from nativepkg.files import CHUNK
+from nativepkg.text import base_name, folder_of
 
 _AGAIN = "download or make the archive again"
 # `tarfile` can decompress too, but it ignores the checksum at the end of the stream.
@@ -45,14 +49,51 @@ class _Member(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
+class _Metered(io.RawIOBase):
+    """`tarfile` holds long names, pax records and sparse maps in memory, whatever their size."""
+
+    def __init__(self, source: IO[bytes], name: str) -> None:
+        self._source, self._name, self._position = source, name, 0
+        self.allow_header_at(0)
+
+    def allow_header_at(self, offset: int) -> None:
+        self._limit = offset + limits.TAR_HEADER_BYTES + tarfile.RECORDSIZE
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._source.read(size)
+        self._position += len(data)
+        if self._position > self._limit:
+            excess = f"has a header of more than {limits.TAR_HEADER_BYTES >> 10} KiB"
+            raise limits.exceeded(self._name, excess)
+        return data
+
+
 def unpack(archive: Path, name: str, folder: Path) -> None:
     """Write the regular files into `folder`. A link to one of them becomes a copy."""
-    links = unpack_files(archive, name, folder)
-    for path in links:
-        original = folder / follow(path, links, archive)
-        if os.path.isfile(original) and not os.path.exists(folder / path):
-            with original.open("rb") as source:
-                _write(source, folder, path, name)
+    links, allowance = unpack_files(archive, name, folder), Allowance(archive, name)
+    originals = {path: folder / follow(path, links, Path(name)) for path in links}
+    copies = {
+        path: original
+        for path, original in originals.items()
+        if os.path.isfile(original) and not os.path.exists(folder / path)
+    }
+    paths = [*folder_entries(folder), *copies] if folder.exists() else []
+    if os.name == "nt" or not _is_for_linux(paths, folder):
+        refuse_clashes(paths, name)
+    for original in copies.values():
+        allowance.take(original.stat().st_size)
+    for path, original in copies.items():
+        with original.open("rb") as source:
+            _write(source, folder, path, name)
+
+
+def _is_for_linux(paths: list[str], folder: Path) -> bool:
+    """Such archives rightly hold `xt_MARK.h` beside `xt_mark.h`."""
+    if "info/index.json" in paths:
+        with (folder / "info/index.json").open("rb") as index:
+            return b'"linux-' in index.read(CHUNK)
+    suffixes = {suffix for path in paths for suffix in base_name(path).lower().split(".")[1:]}
+    return "so" in suffixes and "dll" not in suffixes
 
 
 def unpack_files(archive: Path, name: str, folder: Path) -> dict[str, str]:
@@ -61,15 +102,20 @@ def unpack_files(archive: Path, name: str, folder: Path) -> dict[str, str]:
     if name.lower().endswith(".7z"):
         unpack_7z(archive, name, folder)
         return links
+    names, shown = WindowsNames(name), Path(name)
     try:
         for tar, member in _members(archive, name):
-            path = safe_path(member.name, archive)
-            if member.issym():
-                links[path] = posixpath.join(posixpath.dirname(path), member.linkname)
-            elif member.islnk():
-                links[path] = member.linkname
+            path = safe_path(member.name, shown)
+            if member.issym() or member.islnk():
+                start = folder_of(path) if member.issym() else ""
+                links[path] = link_target(path, start, member.linkname, shown)
             elif member.isfile() and (source := tar.extractfile(member)):
+                refusal = names.refusal(path)
+                if refusal and (os.name == "nt" or os.path.lexists(folder / path)):
+                    raise refusal
                 _write(source, folder, path, name)
+                if member.mode & 0o100:
+                    (folder / path).chmod(0o755)
     except Exception as error:
         if not (is_damage(error) or isinstance(error, tarfile.TarError | zstandard.ZstdError)):
             raise
@@ -92,34 +138,45 @@ def _write(source: IO[bytes], folder: Path, path: str, name: str) -> None:
         shutil.copyfileobj(source, target, CHUNK)
 
 
-def follow(path: str, links: dict[str, str], archive: Path) -> str:
-    for _ in range(40):
-        if path not in links:
-            break
-        path = safe_path(posixpath.normpath(links[path]), archive)
-    return path
-
-
 def _members(archive: Path, name: str) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    allowance = Allowance(archive, name)
     if not name.lower().endswith(".conda"):
         with archive.open("rb") as packed:
             head = packed.peek(8)
             openers = (how for magic, how in _DECOMPRESSORS.items() if head.startswith(magic))
             decompress = next(openers, None)
-            yield from _stream(decompress(packed) if decompress else packed)
+            yield from _stream(decompress(packed) if decompress else packed, name, allowance)
         return
-    with zipfile.ZipFile(archive) as outer:
-        parts = [part for part in outer.namelist() if part.endswith(".tar.zst")]
-        if not any(part.startswith("pkg-") for part in parts):
-            raise tarfile.ReadError("it holds no `pkg-*.tar.zst`")
-        for part in parts:
-            with outer.open(part) as inner:
-                yield from _stream(zstandard.open(cast(BinaryIO, inner)))
+    parts = {path: one for path, one in zip_entries(archive).items() if path.endswith(".tar.zst")}
+    if not any(path.startswith("pkg-") for path in parts):
+        raise tarfile.ReadError("it holds no `pkg-*.tar.zst`")
+    for part in parts.values():
+        pieces = part.chunks()
+        yield from _stream(zstandard.open(cast(BinaryIO, _Pieces(pieces))), name, allowance)
+        deque(pieces, 0)  # On to the zip's checksum.
 
 
-def _stream(source: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    with source, tarfile.open(fileobj=source, mode="r|", tarinfo=_Member) as tar:
-        for member in tar:
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = filter(None, pieces)
+
+    def read(self, size: int = -1) -> bytes:
+        """The next piece whatever its size, which `zstandard` does not mind."""
+        return next(self._pieces, b"")
+
+
+def _stream(
+    source: IO[bytes], name: str, allowance: Allowance
+) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    metered = _Metered(source, name)
+    with source, tarfile.open(fileobj=cast(BinaryIO, metered), mode="r|", tarinfo=_Member) as tar:
+        end = 0
+        while member := tar.next():
+            cast(Any, tar).members.clear()
+            if member.size < 0 or len(tar.pax_headers or ()) > limits.NESTING:
+                raise tarfile.ReadError("invalid header")
+            allowance.take(max(member.size, tar.offset - end))
+            metered.allow_header_at(end := tar.offset)
             yield tar, member
-        while source.read(CHUNK):  # On to the checksum.
-            pass
+        while data := source.read(CHUNK):  # On to the checksum.
+            allowance.take(len(data), files=0)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nativepkg.errors import NativepkgError
 from nativepkg.files import write_whole
+from nativepkg.recipe.git import parse_commit
 from nativepkg.recipe.source import parse_sha256
 from nativepkg.recipe.table import Table, read_table
 from nativepkg.recipe.variant import CONFIGS, Variant, parse_cuda
@@ -30,12 +31,15 @@ class Pin(NamedTuple):
     """Empty for a local folder."""
     cuda: str | None = None
     """The CUDA release that it was chosen for."""
+    commit: str | None = None
+    """Of a git source."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
     def to_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "files": [file._asdict() for file in self.files]}
+        fields = {key: value for key, value in self._asdict().items() if value or key != "commit"}
+        return {**fields, "files": [file._asdict() for file in self.files]}
 
 
 def read_lock(file: Path) -> dict[Variant, tuple[Pin, ...]]:
@@ -71,6 +75,7 @@ def parse_pin(table: Table) -> Pin:
         table.required("source"),
         tuple(files),
         table.parsed_one("cuda", parse_cuda),
+        table.parsed_one("commit", parse_commit),
     )
 
 

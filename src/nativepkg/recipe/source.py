@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError, suggest
+from nativepkg.recipe import git
 from nativepkg.recipe.choices import Choice, chosen, parse_choices
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import Variant, When, parse_when, version_range
 from nativepkg.text import dotted
 
-KINDS = ("pypi", "conda", "url", "path", "redist", "installed")
+KINDS = ("pypi", "conda", "url", "path", "redist", "installed", "git")
 _PLACEHOLDERS = ("version", "cuda", "cuda_major", "cuda_digits", "platform", "config")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _TARGETS = {
@@ -50,6 +51,7 @@ class Source:
     """A pattern for a conda package's build string."""
     dependencies: bool = False
     """All that a conda package depends on comes with it."""
+    revision: git.Revision = field(default_factory=git.Revision)
 
     @property
     def title(self) -> str:
@@ -105,7 +107,7 @@ def parse_source(table: Table, package_version: str | None) -> Source:
         *KINDS,
         *("when", "versions", "version", "sha256", "libraries"),
         *("channel", "companions", "pinned_by", "builds", "dependencies"),
-        *("name", "like", "releases", "listed_by", "fields"),
+        *("name", "like", "releases", "listed_by", "fields", *git.KEYS),
     )
     kinds = [kind for kind in KINDS if kind in table]
     if len(kinds) != 1:
@@ -141,6 +143,7 @@ def parse_source(table: Table, package_version: str | None) -> Source:
         fields=fields,
         builds=table.parsed_one("builds", _build_pattern) or "*",
         dependencies=table.flag("dependencies"),
+        revision=git.parse_revision(table),
     )
 
 

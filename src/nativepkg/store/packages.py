@@ -11,7 +11,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.platforms import EVERY
 from nativepkg.recipe.lock import Pin, PinnedFile
 from nativepkg.recipe.variant import in_range
-from nativepkg.store import redist
+from nativepkg.store import git, redist
 from nativepkg.store.downloads import Downloads, not_cached
 from nativepkg.store.index import Listed
 from nativepkg.store.members import entries_of
@@ -19,7 +19,7 @@ from nativepkg.store.releases import Release, Wanted, addressed, choose
 from nativepkg.text import folder_of, matches
 
 _AT_ONCE = 4
-_ADDRESSED = ("url", "path", "installed")
+_ADDRESSED = ("url", "path", "installed", "git")
 
 
 @dataclass(eq=False)
@@ -62,6 +62,8 @@ class Packages:
                     return Release(wanted.library, source, pin.version, variant, files)
                 exact = wanted._replace(versions=f"==={pin.version}")
                 release = addressed(exact, source) if source.kind in _ADDRESSED else None
+                if source.revision.commit not in (None, pin.commit):
+                    continue
                 if release and len(release.files) == len(files):
                     pairs = list(zip(release.files, files, strict=True))
                     if all(
@@ -69,15 +71,17 @@ class Packages:
                         for now, old in pairs
                     ):
                         return release._replace(
-                            files=tuple(old._replace(url=now.url) for now, old in pairs)
+                            files=tuple(old._replace(url=now.url) for now, old in pairs),
+                            commit=pin.commit,
                         )
         return None
 
     def release(self, wanted: Wanted) -> Release:
-        if release := self.pinned(wanted):
-            return release
-        self.require_unlocked(f"{wanted.spec} for {wanted.variant}")
-        return choose(self.downloads, wanted)
+        release = self.pinned(wanted)
+        if release is None:
+            self.require_unlocked(f"{wanted.spec} for {wanted.variant}")
+            release = choose(self.downloads, wanted)
+        return git.checked_out(self.downloads, release) if release.source.kind == "git" else release
 
     def require_unlocked(self, what: str) -> None:
         if self._locked_by:
@@ -141,4 +145,4 @@ class Packages:
             pinned.append(PinnedFile(file.name, sha256))
         cuda = release.variant.cuda if release.source.when.cuda else None
         pin = Pin(release.library.name, release.version, release.source.label, tuple(pinned), cuda)
-        return Package(release, pin, Tree(entries), file_of)
+        return Package(release, pin._replace(commit=release.commit), Tree(entries), file_of)

@@ -40,7 +40,7 @@ def newest(downloads: Downloads, wanted: Wanted, source: Source) -> Release | No
         return redist.newest_redistributable(downloads, wanted, source)
     if source.kind == "url" and source.releases:
         return addresses.newest_at_address(downloads, wanted, source)
-    if source.kind in ("url", "path", "installed"):
+    if source.kind in ("url", "path", "installed", "git"):
         return addressed(wanted, source)
     index, platform = downloads.index(source), wanted.variant.platform
     files = listed(downloads, index, source.target, platform, wanted.range_for(source))
@@ -110,7 +110,8 @@ def addressed(wanted: Wanted, source: Source) -> Release | None:
     known = (
         [source.version] if source.version else [version for version in source.sha256 if version]
     )
-    if not source.version and (wanted.spec.exact or "{version}" not in source.target):
+    address = source.target + (source.revision.tag or "")
+    if not source.version and (wanted.spec.exact or "{version}" not in address):
         known.append(wanted.spec.exact or _UNVERSIONED)
     ordered = {version: one for version in known if (one := parsed(version))}
     fitting = [v for v in ordered if in_range(v, wanted.range_for(source))]
@@ -120,6 +121,8 @@ def addressed(wanted: Wanted, source: Source) -> Release | None:
     if source.kind == "url":
         return addresses.at_address(wanted, source, version)
     release = Release(wanted.library, source, version, wanted.variant, ())
+    if source.kind == "git":
+        return release
     sha256 = source.sha256.get(version) or source.sha256.get("")
     path = release.location
     if not path.exists():
@@ -188,7 +191,7 @@ def _versions(downloads: Downloads, wanted: Wanted, source: Source) -> list[str]
     if source.kind == "redist":
         fits = source.when.holds(wanted.variant)
         return [one.version for one in redist.releases(downloads, wanted, source)] if fits else []
-    if source.kind in ("url", "path"):
+    if source.kind in ("url", "path", "git"):
         return list(filter(None, [source.version, *source.sha256]))
     index = downloads.index(source)
     files = listed(downloads, index, source.target, wanted.variant.platform, source.versions)

@@ -55,6 +55,7 @@ class Release(NamedTuple):
     files: tuple[Listed, ...]
     """Empty for a local folder."""
     installed_in: Path | None = None
+    commit: str | None = None
 
     @property
     def location(self) -> Path:

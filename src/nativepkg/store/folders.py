@@ -1,0 +1,46 @@
+"""Whole folders in the cache, which count only while they are as they were left."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable
+from pathlib import Path
+
+from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.leases import mark_used
+
+
+def seal(cache: Cache, folder: Path) -> None:
+    cache.record(_stamps(folder), "seals", key_of(folder.relative_to(cache.root).parts))
+
+
+def is_sealed(cache: Cache, folder: Path) -> bool:
+    """Whether every file is still there, untouched. Files that were added do no harm."""
+    stamps = cache.recall("seals", key_of(folder.relative_to(cache.root).parts))
+    if stamps is None or not folder.is_dir():
+        return False
+    mark_used(cache, folder.name)
+    return bool(stamps.items() <= _stamps(folder).items())
+
+
+def _stamps(folder: Path) -> dict[str, str]:
+    stamps = {}
+    for parent, _, names in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in names):
+            status = os.lstat(path)
+            # In seconds, which is all that survives a CI system's cache.
+            stamps[path[len(str(folder)) :]] = f"{status.st_size} {int(status.st_mtime)}"
+    return stamps
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a file or folder, if it is there. Git makes files that Windows will not delete."""
+
+    def insist(remove: Callable[[str], object], name: str, _: object) -> None:
+        os.chmod(name, stat.S_IRWXU)
+        remove(name)
+
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, onerror=insist)
+    else:
+        path.unlink(missing_ok=True)
