@@ -18,22 +18,41 @@ def printable(text: str) -> str:
 
 def decode(data: bytes, errors: str = "strict") -> str:
     """Decode UTF-8, or UTF-16 as PowerShell and Notepad save it, with Unix line ends."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     elif data[1:2] == b"\0" and data[:1] != b"\0":
         encoding = "utf-16-le"
     elif data[:1] == b"\0" and data[1:2] not in (b"", b"\0"):
         encoding = "utf-16-be"
     else:
-        encoding = "utf-8-sig"
-    return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
+        encoding = "utf-8"
+    text = data.decode(encoding, errors).lstrip("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @cache
 def _wildcards(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    parts = (re.escape(p).replace(r"\*", "[^/]*").replace(r"\?", "[^/]") for p in patterns)
-    joined = "|".join(parts).replace("[^/]*[^/]*/", "(?:.*/)?").replace("[^/]*[^/]*", ".*")
-    return re.compile(joined, re.IGNORECASE)
+    return re.compile("|".join(map(_wildcard, patterns)), re.IGNORECASE | re.DOTALL)
+
+
+def _wildcard(pattern: str) -> str:
+    """Each star but the last takes the shortest text that fits and keeps it: no backtracking."""
+    first, *rest = re.split(r"((?<![^/])\*{2,}/|\*{2,})", pattern)
+    expression = _shallow(first, is_last=not rest)
+    for at in range(0, len(rest), 2):
+        gap = "(?:.*?/)??" if rest[at].endswith("/") else ".*?"
+        is_last = at + 2 == len(rest)
+        after = gap + _shallow(rest[at + 1], is_last)
+        expression += after if is_last else f"(?>{after})"
+    return expression
+
+
+def _shallow(pattern: str, is_last: bool) -> str:
+    first, *rest = (re.escape(part).replace(r"\?", "[^/]") for part in pattern.split("*"))
+    end = f"[^/]*{rest.pop()}" if is_last and rest else ""
+    return first + "".join(f"(?>[^/]*?{part})" for part in rest) + end
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -100,5 +119,5 @@ def dotted(version: Iterable[int]) -> str:
 
 def numbers(version: str) -> tuple[int, ...]:
     """The leading numbers of a dotted version, for comparing."""
-    found = re.match(r"\d+(\.\d+)*", version)
+    found = re.match(r"\d+(\.\d+)*", version[:256])
     return tuple(map(int, found[0].split("."))) if found else ()

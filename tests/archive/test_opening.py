@@ -164,7 +164,7 @@ def test_two_different_zip_members_under_one_name():
     ("offset", "value", "words"),
     [
         (8, 1, "encrypted"),
-        (10, 9, "compression method 9"),
+        (10, 98, "compression method 98"),
         (16, 0, "checksum"),
         (24, 1, "checksum"),
     ],

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nativepkg.archive.documents import read_json
 from nativepkg.archive.tree import Tree
 from nativepkg.errors import NativepkgError
 
@@ -68,7 +69,7 @@ def _document(tree: Tree, path: str, package: Path) -> dict[str, Any]:
     if path not in tree.entries:
         raise NativepkgError(f"`{package}` is not a conda package: it has no `{path}`", _AGAIN)
     try:
-        document = json.loads(tree.entries[path].read())
+        document = json.loads(read_json(tree.entries[path], package / path))
     except (ValueError, RecursionError):
         document = None
     if not isinstance(document, dict):

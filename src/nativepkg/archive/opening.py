@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import Entry
+from nativepkg.archive.names import is_macos_litter
 from nativepkg.archive.parts import whole_set
 from nativepkg.archive.tree import Neighbourhood, Tree, folder_entries
 from nativepkg.errors import NativepkgError, nearest
@@ -38,7 +39,7 @@ def is_zip(path: Path, name: str) -> bool:
 @contextmanager
 def open_path(path: Path) -> Iterator[Opened]:
     if path.is_dir():
-        yield Opened(path, Tree(folder_entries(path)))
+        yield Opened(path, Tree(_without_litter(folder_entries(path))))
     elif not path.is_file():
         raise not_found(path)
     elif is_tar(path.name):
@@ -69,7 +70,13 @@ def not_found(path: Path) -> NativepkgError:
     return NativepkgError(f"`{path}` does not exist", hint)
 
 
+def _without_litter(entries: Mapping[str, Entry]) -> Mapping[str, Entry]:
+    return {path: entry for path, entry in entries.items() if not is_macos_litter(path)}
+
+
 def _without_top_folder(entries: Mapping[str, Entry]) -> Mapping[str, Entry]:
+    if "info/index.json" not in entries:  # A conda package lists all that it holds.
+        entries = _without_litter(entries)
     tops = {path.partition("/")[:2] for path in entries}
     if len(tops) != 1 or not next(iter(tops))[1] or "info/index.json" in entries:
         return entries

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from nativepkg.archive.allowance import Allowance
+from nativepkg.archive.names import WindowsNames
 from nativepkg.archive.tree import safe_path
 from nativepkg.errors import NativepkgError
 from nativepkg.text import decode
@@ -16,8 +18,13 @@ _LINK = re.compile(r"^(Attributes = .*\bl[rwx-]{9}|Attributes = [A-Z]*L|\w+ Link
 def unpack_7z(archive: Path, name: str, folder: Path) -> None:
     """Nothing is written until the listing shows only files and folders that stay inside."""
     listing = _call(archive, name, "l", "-slt").partition("\n----------\n")[2]
-    for path in re.findall(r"^Path = (.*)$", listing, re.MULTILINE):
-        safe_path(path, Path(name))
+    allowance, names = Allowance(archive, name), WindowsNames(name)
+    for block in listing.split("\n\n"):
+        allowance.take(sum(map(int, re.findall(r"^Size = (\d{1,20})$", block, re.MULTILINE))))
+        for path in re.findall(r"^Path = (.*)$", block, re.MULTILINE):
+            path = safe_path(path, Path(name))
+            if "\nAttributes = D" not in block and (refusal := names.refusal(path)):
+                raise refusal
     if _LINK.search(listing):
         raise NativepkgError(f"`{name}` holds a link", "unpack it and name the folder")
     _call(archive, name, "x", "-y", f"-o{folder.absolute()}")

@@ -5,9 +5,12 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from nativepkg import limits
 from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.errors import NativepkgError
 from nativepkg.text import base_name, folder_of, join
+
+DISTRUST = "do not unpack it; get the archive again from a source that you trust"
 
 
 class Tree:
@@ -70,12 +73,21 @@ def find_on_disk(root: Path, path: str) -> Path | None:
 
 def folder_entries(root: Path, *, recursive: bool = True) -> dict[str, Entry]:
     """The regular files below a folder. Links count as what they point to."""
-    return dict(_walk(root, "", recursive, (root.stat(),)))
+    entries: dict[str, Entry] = {}
+    for number, (path, entry) in enumerate(_walk(root, "", recursive, (root.stat(),)), 1):
+        if number > limits.FILES:
+            raise limits.exceeded(root, f"holds more than {limits.FILES:,} files")
+        if entry:
+            entries[path] = entry
+    return entries
 
 
 def _walk(
     folder: Path, prefix: str, recursive: bool, above: tuple[os.stat_result, ...]
-) -> Iterator[tuple[str, Entry]]:
+) -> Iterator[tuple[str, Entry | None]]:
+    """Folders come too, with no entry: links among them can multiply without a single file."""
+    if len(above) > limits.FOLDER_DEPTH:
+        raise limits.exceeded(folder, f"lies more than {limits.FOLDER_DEPTH} folders deep")
     with os.scandir(folder) as listing:
         children = list(listing)
     for child in children:
@@ -92,21 +104,25 @@ def _walk(
             status = path.stat()  # On Windows a listing leaves the inode out.
             if status.st_ino and any(os.path.samestat(status, other) for other in above):
                 raise NativepkgError(f"`{path}` links to a folder that holds it", "remove the link")
+            yield prefix + child.name, None
             yield from _walk(path, f"{prefix}{child.name}/", recursive, (*above, status))
 
 
 def safe_path(name: str, archive: Path) -> str:
     """A member's name as a tree path. One that would land outside its folder is refused."""
+    if len(name) > limits.PATH_LENGTH:
+        raise limits.exceeded(archive, f"has a name of over {limits.PATH_LENGTH:,} characters")
     parts = [part for part in name.replace("\\", "/").split("/") if part not in ("", ".")]
+    if len(parts) > limits.FOLDER_DEPTH:
+        raise limits.exceeded(archive, f"nests more than {limits.FOLDER_DEPTH} folders")
     path = "/".join(parts)
     # Windows drops the spaces at the end of a name.
     if (
         name.startswith(("/", "\\"))
         or path[1:2] == ":"
-        or any(p.rstrip(" ") == ".." for p in parts)
+        or (".." in path and any(p.rstrip(" ") == ".." for p in parts))
     ):
         raise NativepkgError(
-            f"`{archive}` has a member that would land outside its folder: `{name}`",
-            "do not unpack it; get the archive again from a source that you trust",
+            f"`{archive}` has a member that would land outside its folder: `{name}`", DISTRUST
         )
     return path

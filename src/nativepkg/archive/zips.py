@@ -3,23 +3,35 @@
 import errno
 import io
 import lzma
+import os
+import stat
 import struct
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from zlib_ng import zlib_ng
 
+from nativepkg import limits
+from nativepkg.archive.allowance import Allowance
 from nativepkg.archive.entry import Entry
+from nativepkg.archive.methods import METHODS
+from nativepkg.archive.names import follow, link_target
 from nativepkg.archive.tree import safe_path
 from nativepkg.errors import NativepkgError
 from nativepkg.files import CHUNK, chunks
+from nativepkg.text import folder_of
 
 _IN_MEMORY = 1 << 23
+_HEADER, _UTF8_NAME = 30, 1 << 11
+_SPARE_EFFORT, _EFFORT_TO_OPEN = 1 << 24, 1 << 15
+"""In bytes: some 30 ms in all."""
 _AGAIN = "download or make the archive again"
 # What `zipfile` and the decompressors raise on bad bytes. They have no common base.
 _DAMAGE: tuple[Any, ...] = (
@@ -36,6 +48,10 @@ _DAMAGE: tuple[Any, ...] = (
 )
 
 
+class DamagedZipError(NativepkgError):
+    """The bytes of a zip contradict each other."""
+
+
 def is_damage(error: Exception) -> bool:
     """Whether an error from reading an archive is the fault of its bytes and not of the disk."""
     if isinstance(error, OSError):
@@ -48,6 +64,8 @@ class ZipEntry(Entry):
         self.archive = archive
         self.info = info
         self.size = info.file_size
+        self.verified = False
+        self._stream_crc = 0
 
     @property
     def is_deflated(self) -> bool:
@@ -56,18 +74,25 @@ class ZipEntry(Entry):
     def data_offset(self) -> int:
         """Where the member's compressed bytes start in the archive."""
         with self.archive.open("rb") as stream:
-            end = stream.seek(0, io.SEEK_END)
-            stream.seek(self.info.header_offset if 0 <= self.info.header_offset < end else end)
-            header = stream.read(30)
-        if len(header) < 30 or header[:4] != b"PK\3\4":
+            return self._data_offset(stream)
+
+    def _data_offset(self, stream: BinaryIO) -> int:
+        end = stream.seek(0, io.SEEK_END)
+        stream.seek(self.info.header_offset if 0 <= self.info.header_offset < end else end)
+        header = stream.read(_HEADER)
+        if len(header) < _HEADER or header[:4] != b"PK\3\4":
             raise self._damaged("its header is gone")
         lengths: tuple[int, int] = struct.unpack_from("<HH", header, 26)
-        return self.info.header_offset + 30 + sum(lengths)
+        return self.info.header_offset + _HEADER + sum(lengths)
 
     def compressed(self) -> Iterator[bytes]:
+        checksum = 0
         with self.archive.open("rb") as stream:
-            stream.seek(self.data_offset())
-            yield from chunks(stream, self.info.compress_size, CHUNK // 4)
+            stream.seek(self._data_offset(stream))
+            for data in chunks(stream, self.info.compress_size, CHUNK // 4):
+                checksum = zlib_ng.crc32(data, checksum)
+                yield data
+        self._stream_crc = checksum
 
     def chunks(self) -> Iterator[bytes]:
         size = checksum = 0
@@ -84,32 +109,24 @@ class ZipEntry(Entry):
             raise self._damaged(str(error)) from None
         if (size, checksum) != (self.size, self.info.CRC):
             raise self._damaged("its checksum is wrong")
+        self.verified = True
+
+    def verify(self) -> int:
+        """Read it unless that has been done. Gives the CRC of its compressed bytes."""
+        if not self.verified:
+            deque(self.chunks(), 0)
+        return self._stream_crc
 
     def _expanded(self) -> Iterator[bytes]:
         if self.info.flag_bits & 1:
             raise NativepkgError(f"`{self.archive}` is encrypted", "unpack it and name the folder")
-        if self.info.compress_type == zipfile.ZIP_STORED:
-            yield from self.compressed()
-        elif self.is_deflated:
-            inflater = zlib_ng.decompressobj(-15)
-            for data in self.compressed():
-                while data and not inflater.eof:
-                    yield inflater.decompress(data, CHUNK)
-                    data = inflater.unconsumed_tail
-            yield inflater.flush()
-        else:
-            yield from self._through_zipfile()
-
-    def _through_zipfile(self) -> Iterator[bytes]:
-        try:
-            with zipfile.ZipFile(self.archive) as archive, archive.open(self.info) as stream:
-                yield from iter(lambda: stream.read(CHUNK), b"")
-        except NotImplementedError:
+        if self.info.compress_type not in METHODS:
             raise NativepkgError(
                 f"`{self.archive}` packs `{self.info.filename}` with compression method "
                 f"{self.info.compress_type}, which cannot be read",
                 "unpack it and name the folder",
-            ) from None
+            )
+        return METHODS[self.info.compress_type](self.compressed())
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
@@ -119,25 +136,87 @@ class ZipEntry(Entry):
             yield spool
 
     def _damaged(self, cause: str) -> NativepkgError:
-        return NativepkgError(
+        return DamagedZipError(
             f"`{self.archive}` is damaged at `{self.info.filename}`: {cause}", _AGAIN
         )
 
 
+class _Listing(io.BufferedReader):
+    """`zipfile` reads the directory in one piece, and then as many members as that holds."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size and size > limits.ZIP_LISTING_BYTES:
+            excess = f"has a directory of more than {limits.ZIP_LISTING_BYTES >> 20} MiB"
+            raise limits.exceeded(self.name, excess)
+        data = super().read(size)
+        if data.count(b"PK\1\2") > limits.FILES:
+            raise limits.exceeded(self.name, f"holds more than {limits.FILES:,} files")
+        return data
+
+
 def zip_entries(archive: Path) -> dict[str, ZipEntry]:
+    """The files by path. A link to one of them counts as that file."""
+    entries: dict[str, ZipEntry] = {}
+    links: dict[str, str] = {}
+    allowance = Allowance(archive, archive)
+    for info in _listed(archive):
+        path = safe_path(_name_of(info), archive)
+        if not path or info.filename.endswith(("/", "\\")) or path.startswith("__MACOSX/"):
+            continue
+        if path in entries and entries[path].info.CRC != info.CRC:
+            raise DamagedZipError(f"`{archive}` holds two different files named `{path}`", _AGAIN)
+        allowance.take(info.file_size)
+        entry = ZipEntry(archive, info)
+        if stat.S_ISLNK(info.external_attr >> 16) and entry.size <= limits.PATH_LENGTH:
+            target = entry.read().decode("utf-8", "replace")
+            links[path] = link_target(path, folder_of(path), target, archive)
+        else:
+            entries[path] = entry
+    for path in links:
+        if original := entries.get(follow(path, links, archive)):
+            allowance.take(original.size, files=0)
+            entries.setdefault(path, original)
+    return entries
+
+
+def _listed(archive: Path) -> list[zipfile.ZipInfo]:
     try:
-        with zipfile.ZipFile(archive) as opened:
+        with _Listing(io.FileIO(os.fspath(archive))) as stream, zipfile.ZipFile(stream) as opened:
             members = opened.infolist()
     except Exception as error:
         if not is_damage(error):
             raise
-        raise NativepkgError(f"`{archive}` is not a whole zip: {error}", _AGAIN) from None
-    entries: dict[str, ZipEntry] = {}
-    for info in members:
-        path = safe_path(info.filename, archive)
-        if not path or info.filename.endswith(("/", "\\")) or path.startswith("__MACOSX/"):
-            continue
-        if path in entries and entries[path].info.CRC != info.CRC:
-            raise NativepkgError(f"`{archive}` holds two different files named `{path}`", _AGAIN)
-        entries[path] = ZipEntry(archive, info)
-    return entries
+        raise DamagedZipError(f"`{archive}` is not a whole zip: {error}", _AGAIN) from None
+    for one, following in pairwise(sorted(members, key=lambda info: info.header_offset)):
+        if one.header_offset + _HEADER + one.compress_size > following.header_offset:
+            raise DamagedZipError(
+                f"`{archive}` is damaged, or a zip bomb: "
+                f"`{one.filename}` and `{following.filename}` overlap",
+                _AGAIN,
+            )
+    return members
+
+
+def _name_of(info: zipfile.ZipInfo) -> str:
+    """Unmarked names are UTF-8 from macOS, and in the OEM code page from Explorer."""
+    if info.filename.isascii() or info.flag_bits & _UTF8_NAME:
+        return info.filename
+    with suppress(UnicodeError):
+        raw = info.filename.encode("cp437")
+        # 7-Zip and WinZip add the true name: Info-ZIP's field 0x7075, version 1.
+        at = info.extra.find(b"\1" + struct.pack("<I", zlib_ng.crc32(raw)))
+        if at >= 4 and info.extra[at - 4 : at - 2] == b"up":
+            raw = info.extra[at + 5 : at + int.from_bytes(info.extra[at - 2 : at], "little")]
+        return raw.decode("utf-8")
+    return info.filename
+
+
+def verify_unread(entries: Iterable[Entry], *, all_of_them: bool) -> None:
+    """Test the checksums of members that nothing has read: the smallest, unless all are wanted."""
+    unread = [entry for entry in entries if isinstance(entry, ZipEntry) and not entry.verified]
+    effort = 0
+    for entry in sorted(unread, key=lambda entry: entry.size):
+        effort += entry.size + _EFFORT_TO_OPEN
+        if effort > _SPARE_EFFORT and not all_of_them:
+            return
+        entry.verify()

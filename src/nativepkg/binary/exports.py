@@ -6,6 +6,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from nativepkg import limits
 from nativepkg.binary.facts import DamagedError, Export
 from nativepkg.binary.image import Image, name_bytes, name_text
 
@@ -21,6 +22,9 @@ class ExportTable:
         self._addresses = _numbers(image, "I", tables[0], functions)
         self._names = _numbers(image, "I", tables[1], names)
         self._slots = _numbers(image, "H", tables[2], names)
+        if max(functions, names) > limits.EXPORTS:
+            raise DamagedError(f"has more than {limits.EXPORTS:,} exports")
+        self._size = image.size
         self._text = image.read_up_to(self._start, size) if self._start else b""
         # Linkers keep the names inside the directory. Packers and patchers do not always.
         end = self._start + self._text.rfind(b"\0")
@@ -45,8 +49,8 @@ class ExportTable:
         if address in self._outside:
             return self._outside[address]
         start = address - self._start
-        end = self._text.find(b"\0", start)
-        return self._text[start:end] if end >= 0 else self._text[start:]
+        end = self._text.find(b"\0", start, start + limits.NAME_BYTES)
+        return self._text[start : end if end >= 0 else start + limits.NAME_BYTES]
 
     def find(self, symbol: str, hint: int = 0) -> Export | None:
         if symbol[:1] == "#" and symbol[1:6].isdecimal() and len(symbol) <= 6:
@@ -65,10 +69,16 @@ class ExportTable:
         if not self._start <= address < self._end:
             return _HERE
         library, _, symbol = name_text(self._string(address)).rpartition(".")
-        return Export((library, symbol)) if library else None
+        return Export((library, symbol)) if 0 < len(library) <= limits.PATH_LENGTH else None
 
     def names(self) -> Iterator[str]:
-        return (name_text(self._string(address)) for address in self._names)
+        """They end early where they overlap so much that they add up to more than the file."""
+        budget = self._size
+        for name in map(self._string, self._names):
+            budget -= len(name)
+            if budget < 0:
+                return
+            yield name_text(name)
 
     def ordinals(self) -> Iterator[int]:
         return (self._base + slot for slot, address in enumerate(self._addresses) if address)

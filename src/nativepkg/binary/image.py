@@ -1,14 +1,15 @@
 """A PE file's headers, and reading it by the addresses that its tables use."""
 
 import struct
+from bisect import bisect_right
+from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
 
+from nativepkg import limits
 from nativepkg.binary.facts import DamagedError
 
 _PAGE = 1 << 14
 _MOST_PAGES = 2048
-_LONGEST_NAME = 1 << 16
-_LARGEST_TABLE = 1 << 29
 
 
 class Section(NamedTuple):
@@ -48,6 +49,9 @@ class Image:
             Section(name.rstrip(b"\0").decode("latin-1"), *rest)
             for name, *rest in struct.iter_unpack("<8sIIII12xI", table)
         ]
+        mapped = (s for s in self.sections if s.virtual_size or s.raw_size)
+        self._mapped = sorted(mapped, key=lambda section: section.address)
+        self._starts = [section.address for section in self._mapped]
         needed = max((s.offset + s.raw_size for s in self.sections if s.raw_size), default=0)
         if needed > self.size:
             raise DamagedError(f"is cut short: it has {self.size:,} of at least {needed:,} bytes")
@@ -80,10 +84,11 @@ class Image:
 
     def _locate(self, address: int) -> tuple[int, int, int]:
         """The file offset of an address, and the bytes after it in the file and in memory."""
-        for section in self.sections:
+        if after := bisect_right(self._starts, address):
+            section = self._mapped[after - 1]
             inside = address - section.address
             extent = max(section.virtual_size, section.raw_size)
-            if 0 <= inside < extent:
+            if inside < extent:
                 return section.offset + inside, max(section.raw_size - inside, 0), extent - inside
         if 0 <= address < (end := min(self.headers_size, self.size)):
             return address, end - address, end - address
@@ -94,16 +99,16 @@ class Image:
         if not size:
             return b""
         offset, stored, mapped = self._locate(address)
-        if size > min(mapped, _LARGEST_TABLE, stored + _PAGE):
+        if size > min(mapped, limits.TABLE_BYTES, stored + _PAGE):
             raise DamagedError(f"has a table that runs past its section (address {address:#x})")
         return self._bytes(offset, min(size, stored)).ljust(size, b"\0")
 
     def read_up_to(self, address: int, size: int) -> bytes:
         offset, stored, _ = self._locate(address)
-        return self._bytes(offset, min(size, stored, _LARGEST_TABLE))
+        return self._bytes(offset, min(size, stored, limits.TABLE_BYTES))
 
     def string(self, address: int) -> bytes:
-        for size in (256, _LONGEST_NAME):
+        for size in (256, limits.NAME_BYTES):
             data = self.read_up_to(address, size)
             end = data.find(b"\0")
             if end >= 0 or len(data) < size:
@@ -122,6 +127,17 @@ class Image:
             self.stream.seek(number * _PAGE)
             page = self._pages[number] = self.stream.read(_PAGE)
         return page[inside : inside + size]
+
+
+def file_ranges(sections: Iterable[Section]) -> list[tuple[int, int]]:
+    """The (offset, size) of each section, less what an earlier one covers already."""
+    ranges, covered = [], 0
+    for offset, size in sorted((section.offset, section.raw_size) for section in sections):
+        start, end = max(offset, covered), offset + size
+        if start < end:
+            ranges.append((start, end - start))
+            covered = end
+    return ranges
 
 
 def name_text(raw: bytes) -> str:

@@ -4,28 +4,32 @@ import struct
 from collections.abc import Iterator
 from itertools import count
 
+from nativepkg import limits
 from nativepkg.binary.facts import DamagedError, Import
 from nativepkg.binary.image import Image, name_text
 
-_MOST_LIBRARIES = 1 << 14
-_MOST_NAME_BYTES = 1 << 27
 _USUAL_NAME = 512
+_OVERHEAD = 64
 
 
 def read_imports(image: Image) -> tuple[Import, ...]:
     """One entry per library and kind: linkers may list a library several times."""
     tables: dict[tuple[str, bool], tuple[str, dict[str, int]]] = {}
-    budget = _MOST_NAME_BYTES
+    # A symbol takes four bytes of the file or more, unless the tables overlap.
+    budget = min(limits.IMPORT_NAME_BYTES, image.size * _OVERHEAD // 4)
     for number, (name, thunks, bias, delayed) in enumerate(_descriptors(image)):
-        if number > _MOST_LIBRARIES:
-            raise DamagedError(f"imports more than {_MOST_LIBRARIES:,} libraries")
+        if number > limits.IMPORTED_LIBRARIES:
+            raise DamagedError(f"imports more than {limits.IMPORTED_LIBRARIES:,} libraries")
         library = name_text(image.string(name))
         if not library:
             raise DamagedError("imports a library with no name")
+        budget -= len(library)
+        if budget < 0:
+            raise DamagedError("has import tables with no end")
         _, symbols = tables.setdefault((library.lower(), delayed), (library, {}))
         for symbol, hint in _symbols(image, thunks, bias):
             symbols[symbol] = hint
-            budget -= len(symbol) + 64
+            budget -= len(symbol) + _OVERHEAD
             if budget < 0:
                 raise DamagedError("has import tables with no end")
     return tuple(

@@ -1,8 +1,11 @@
 """Library names that occur as strings in a binary."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import BinaryIO
+
+from nativepkg import limits
 
 _WINDOW = 1 << 22
 _OVERLAP = 256
@@ -13,7 +16,10 @@ _STEM_BACKWARDS = re.compile(rb"[\w.+%*-]+")
 
 def read_mentions(stream: BinaryIO, ranges: Iterable[tuple[int, int]]) -> frozenset[str]:
     """The names ending in `.dll` within some (offset, size) ranges, narrow or wide."""
-    names = set()
+    return frozenset(filter(None, islice(_mentions(stream, ranges), limits.MENTIONS)))
+
+
+def _mentions(stream: BinaryIO, ranges: Iterable[tuple[int, int]]) -> Iterator[str | None]:
     for start, size in ranges:
         for position in range(start, start + size, _WINDOW):
             lead = min(_OVERLAP, position - start)
@@ -22,11 +28,8 @@ def read_mentions(stream: BinaryIO, ranges: Iterable[tuple[int, int]]) -> frozen
             for suffix, width in ((_NARROW, 1), (_WIDE, 2)):
                 for found in suffix.finditer(data, lead):
                     before = data[max(found.start() - _OVERLAP, 0) : found.start()][::-1]
-                    if width == 2:
-                        before = _narrowed(before)
-                    if stem := _STEM_BACKWARDS.match(before):
-                        names.add(stem[0][::-1].decode("ascii") + ".dll")
-    return frozenset(names)
+                    stem = _STEM_BACKWARDS.match(_narrowed(before) if width == 2 else before)
+                    yield stem[0][::-1].decode("ascii") + ".dll" if stem else None
 
 
 def _narrowed(backwards: bytes) -> bytes:

@@ -12,11 +12,11 @@ _MOST_COMPARED = 2000
 
 def demangle(symbol: str) -> str:
     """The name as source code spells it; the symbol itself if it is not a C++ name."""
-    if not symbol.startswith(("?", "_Z", "__Z")) or not symbol.isascii() or len(symbol) > 4096:
+    if not symbol.startswith(("?", "_Z", "__Z")):
         return symbol
-    import pydemumble  # type: ignore[import-untyped, unused-ignore]
+    from nativepkg.binary.demangler import demangled
 
-    readable: str = pydemumble.demangle(symbol) or symbol
+    readable = demangled(symbol) or symbol
     return _NOISE.sub("", readable).replace("(void)", "()").strip()
 
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from nativepkg.binary.exports import ExportTable
 from nativepkg.binary.facts import Binary, DamagedError, GpuCode
 from nativepkg.binary.fatbin import read_gpu_code
-from nativepkg.binary.image import Image
+from nativepkg.binary.image import Image, file_ranges
 from nativepkg.binary.imports import read_imports
 from nativepkg.binary.mentions import read_mentions
 from nativepkg.binary.resources import read_manifest, read_version
@@ -106,9 +106,9 @@ def _gpu_code(image: Image, loads_kernels: bool) -> GpuCode | None:
     if any(s.virtual_size > s.raw_size + (1 << 16) for s in own):
         return None  # Packed: it is only unpacked in memory.
     data = [s for s in image.sections if not s.is_code and s.name not in (".pdata", ".reloc")]
-    code = read_gpu_code(image.stream, [(s.offset, s.raw_size) for s in data])
+    code = read_gpu_code(image.stream, file_ranges(data))
     return code if code.sass or code.ptx or not own else None
 
 
 def _string_ranges(image: Image) -> list[tuple[int, int]]:
-    return [(s.offset, s.raw_size) for s in image.sections if s.name in (".rdata", ".data")]
+    return file_ranges(s for s in image.sections if s.name in (".rdata", ".data"))

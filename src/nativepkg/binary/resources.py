@@ -2,6 +2,7 @@
 
 import struct
 
+from nativepkg import limits
 from nativepkg.binary.facts import DamagedError, VersionInfo
 from nativepkg.binary.image import Image
 
@@ -45,6 +46,6 @@ def _resource(image: Image, kind: int, number: int | None) -> bytes | None:
                 return None
             node = child & ~_SUBTREE
         address, size = struct.unpack("<II", image.read(root + node, 8))
-        return image.read_up_to(address, min(size, 1 << 22))
+        return image.read_up_to(address, min(size, limits.XML_BYTES))
     except DamagedError:  # Packers leave resources that only they can read, and such files load.
         return None

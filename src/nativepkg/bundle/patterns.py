@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from nativepkg import limits
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.archive.tree import find_on_disk, folder_entries
 from nativepkg.errors import NativepkgError, nearest
@@ -17,6 +18,11 @@ def expand(pattern: Pattern, recipe_folder: Path, output: Path) -> dict[str, Dis
     parts = PurePosixPath(pattern.glob).parts
     fixed = next((n for n, part in enumerate(parts) if re.search("[*?]", part)), len(parts))
     base, wild = _resolve(recipe_folder, parts[:fixed]), parts[fixed:]
+    if wild.count("**") > limits.DEEP_WILDCARDS:
+        raise NativepkgError(
+            f"{pattern.where}: `{pattern.glob}` has more than {limits.DEEP_WILDCARDS} `**`",
+            "one `**` stands for any number of folders",
+        )
     found: dict[str, Path] = {}
     if base and not wild and base.is_file():
         base, found = base.parent, {base.name: base}

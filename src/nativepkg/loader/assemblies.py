@@ -3,6 +3,8 @@
 from typing import NamedTuple
 from xml.parsers import expat
 
+from nativepkg import limits
+from nativepkg.archive.documents import read_whole
 from nativepkg.archive.tree import Tree
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Module
@@ -28,7 +30,7 @@ def declared_by(module: Module, binary: Binary, tree: Tree) -> Declared:
     """The embedded manifest, or for a program without one, `NAME.exe.manifest` beside it."""
     data = binary.manifest
     if data is None and binary.is_program and (path := tree.find(module.path + ".manifest")):
-        data = tree.entries[path].read()
+        data = read_whole(tree.entries[path], path, limits.XML_BYTES)
     return parse(data) if data else Declared()
 
 
@@ -40,7 +42,9 @@ def parse(data: bytes) -> Declared:
     ended = False
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        stack.append((tag.rpartition(":")[2], attributes))
+        stack.append((tag.rpartition(":")[2][:64], attributes))
+        if len(stack) > limits.NESTING:
+            raise ValueError(f"elements nest more than {limits.NESTING} deep")
         place = "/".join(tag for tag, _ in stack[1:5])
         name = attributes.get("name")
         if not name:
@@ -58,7 +62,12 @@ def parse(data: bytes) -> Declared:
         stack.pop()
         ended = not stack
 
+    def doctype(name: str, system: str | None, public: str | None, has_subset: bool) -> None:
+        if has_subset:
+            raise ValueError("it declares entities or elements of its own")
+
     parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = doctype
     parser.StartElementHandler, parser.EndElementHandler = start, end
     try:
         parser.Parse(data.lstrip(b" \t\r\n"), True)
@@ -77,7 +86,7 @@ def private_assembly(wanted: Identity, folder: str, tree: Tree) -> dict[str, str
         return None
     if path.lower().endswith(".dll"):
         return {f"{name}.dll".lower(): path}
-    declared = parse(tree.entries[path].read())
+    declared = parse(read_whole(tree.entries[path], path, limits.XML_BYTES))
     # No policy redirects a private assembly, so only the very version that was named will do.
     found = declared.identity
     if found is None or (found.name.lower(), found.version) != (name.lower(), wanted.version):

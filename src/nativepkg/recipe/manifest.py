@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nativepkg.archive.documents import read_json
 from nativepkg.archive.tree import Tree
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe.application import Test
@@ -67,7 +68,9 @@ class Manifest(NamedTuple):
 
 def find_manifest(tree: Tree, location: Path) -> Manifest | None:
     path = tree.find(FILE_NAME)
-    return parse_manifest(tree.entries[path].read(), location / path) if path else None
+    if path is None:
+        return None
+    return parse_manifest(read_json(tree.entries[path], location / path), location / path)
 
 
 def parse_manifest(data: bytes, file: Path) -> Manifest:

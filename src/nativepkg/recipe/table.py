@@ -3,9 +3,11 @@
 import re
 import tomllib
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from nativepkg import limits
 from nativepkg.errors import NativepkgError, suggest
 from nativepkg.text import decode
 
@@ -13,6 +15,9 @@ T = TypeVar("T")
 KeyPath = tuple[str | int, ...]
 
 _HEADER = re.compile(r"\s*(\[\[?)([^\]]+)\]")
+_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_KEY = re.compile(rf"(?:^|(?<=[{{,.]))\s*+({_PART})\s*+(?=[=.])")
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_PART})[ \t]*+){{{limits.NESTING}}}")
 _BACKSLASH_IN_QUOTES = re.compile(r'"[^"]*\\[^"]*"')
 _PATH_HELP = "a backslash starts an escape inside \"...\": write paths with `/`, or inside '...'"
 
@@ -128,14 +133,12 @@ class Table:
 
 def read_table(file: Path, newest_format: int) -> Table:
     """Parse a versioned TOML file, however an editor saved it."""
-    try:
-        text = decode(file.read_bytes())
-    except UnicodeError as error:
-        line = file.read_bytes()[: getattr(error, "start", 0)].count(b"\n") + 1
-        raise NativepkgError(f"{file}:{line}: not UTF-8 text", "save the file as UTF-8") from None
+    text = _text_of(file)
+    if _DEEP_KEY.search(text):  # `tomllib` takes memory by the square of a key's length.
+        raise limits.exceeded(file, f"has a key of more than {limits.NESTING} parts")
     try:
         table = Table(tomllib.loads(text), file, text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise _syntax_error(file, text, str(error)) from None
     except RecursionError:
         raise NativepkgError(f"{file}: values are nested too deeply", "flatten them") from None
@@ -148,11 +151,23 @@ def read_table(file: Path, newest_format: int) -> Table:
     return table
 
 
+def _text_of(file: Path) -> str:
+    with file.open("rb") as stream:
+        data = stream.read(limits.TOML_BYTES + 1)
+    if len(data) > limits.TOML_BYTES:
+        raise limits.exceeded(file, f"has more than {limits.TOML_BYTES >> 20} MiB")
+    try:
+        return decode(data).rstrip("\x1a")  # `copy` ends a file with Ctrl-Z.
+    except UnicodeError as error:
+        line = data[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise NativepkgError(f"{file}:{line}: not UTF-8 text", "save the file as UTF-8") from None
+
+
 def _syntax_error(file: Path, text: str, message: str) -> NativepkgError:
     found = re.search(r" \(at line (\d+), column \d+\)", message)
     lines = text.split("\n")
     number = int(found[1]) if found else len(text.rstrip().split("\n"))
-    line = lines[min(number, len(lines)) - 1]
+    line = lines[min(number, len(lines)) - 1][:400]
     if re.search("[\u2018\u2019\u201c\u201d\u201e]", line):
         help = 'the line has typographic quotes: use plain " instead'
     elif re.search("[\u00a0\u200b\u202f\ufeff]", line):
@@ -170,27 +185,34 @@ def _syntax_error(file: Path, text: str, message: str) -> NativepkgError:
 
 def _line_of(text: str, path: KeyPath) -> int:
     """The line that defines most of a key's path. `tomllib` keeps no positions."""
-    best, best_depth = 0, 0
+    lines = _lines(text)
+    for end in range(len(path), 0, -1):
+        for start in range(end, -1, -1):
+            if number := lines.get((path[:start], None if start == end else path[end - 1])):
+                return number
+    return 0
+
+
+@lru_cache(maxsize=8)
+def _lines(text: str) -> dict[tuple[KeyPath, str | int | None], int]:
+    """The first line of each header, and of each key that occurs at any depth below it."""
+    lines: dict[tuple[KeyPath, str | int | None], int] = {}
     current: KeyPath = ()
     lengths: dict[KeyPath, int] = {}
     for number, line in enumerate(text.split("\n"), 1):
         header = _HEADER.match(line)
-        if header:
-            current = ()
-            names = [name.strip(" \"'") for name in header[2].split(".")]
-            for position, name in enumerate(names, 1):
-                current = (*current, name)
-                if header[1] == "[[" and position == len(names):
-                    lengths[current] = lengths.get(current, 0) + 1
-                if current in lengths:
-                    current = (*current, lengths[current] - 1)
-        if current != path[: len(current)]:
+        if not header:
+            for found in _KEY.finditer(line):
+                lines.setdefault((current, found[1].strip("\"'")), number)
             continue
-        depth = len(current) if header else 0
-        for position, part in enumerate(path[len(current) :], len(current) + 1):
-            key = rf"(^|[{{,.])\s*[\"']?{re.escape(str(part))}[\"']?\s*[=.]"
-            if not header and re.search(key, line):
-                depth = position
-        if depth > best_depth:
-            best, best_depth = number, depth
-    return best
+        current = ()
+        names = [name.strip(" \"'") for name in header[2].split(".")[: limits.NESTING]]
+        for position, name in enumerate(names, 1):
+            current = (*current, name)
+            lines.setdefault((current, None), number)
+            if header[1] == "[[" and position == len(names):
+                lengths[current] = lengths.get(current, 0) + 1
+            if current in lengths:
+                current = (*current, lengths[current] - 1)
+        lines.setdefault((current, None), number)
+    return lines

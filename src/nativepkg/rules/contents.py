@@ -1,16 +1,12 @@
 """bundled-system, not-redistributable, bad-path: files that should not ship as they are."""
 
-import re
 from collections.abc import Iterator
 
+from nativepkg.archive.names import name_problem
 from nativepkg.rules.case import Case
 from nativepkg.rules.report import Finding
 from nativepkg.text import base_name, folder_of
 
-_RESERVED = re.compile(
-    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
-)
-_FORBIDDEN = re.compile('[<>:"|?*\\\\\x00-\x1f\ud800-\udfff]')
 _IGNORED = "Windows ignores this copy"
 _MAX_PATH = 259
 _INSTALL_FOLDER = 60
@@ -80,7 +76,7 @@ def bad_paths(case: Case) -> Iterator[Finding]:
             yield _bad(path, f"and `{other}` differ only in letter case", "rename or remove one")
         elif folder := next((one for one in above if one.lower() in files), None):
             yield _bad(path, f"needs a folder `{folder}`, and a file has that name", "rename one")
-        elif problem := next(filter(None, map(_name_problem, parts)), None):
+        elif problem := next(filter(None, map(name_problem, parts)), None):
             yield _bad(path, problem, "rename it")
         elif (length := len(path.encode("utf-16-le")) // 2) + _INSTALL_FOLDER > _MAX_PATH:
             problem = (
@@ -88,14 +84,6 @@ def bad_paths(case: Case) -> Iterator[Finding]:
                 "of MAX_PATH for the folder that it is installed in"
             )
             yield _bad(path, problem, "shorten its folders or its name", "warning")
-
-
-def _name_problem(name: str) -> str | None:
-    if _RESERVED.fullmatch(name):
-        return f"uses `{name}`, a name that Windows reserves for a device"
-    if found := _FORBIDDEN.search(name):
-        return f"holds {found[0]!a}, which Windows does not allow in a name"
-    return "has a name that ends in a dot or a space" if name.endswith((".", " ")) else None
 
 
 def _bad(path: str, problem: str, help: str, severity: str = "error") -> Finding:

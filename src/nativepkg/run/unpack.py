@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.archive.names import refuse_clashes
 from nativepkg.progress import Progress
 from nativepkg.rules.case import Case
 from nativepkg.text import byte_size
@@ -32,6 +33,7 @@ def files_to_copy(case: Case, path: Path, progress: Progress) -> dict[str, Entry
 
 def copy(files: Mapping[str, Entry], folder: Path) -> None:
     """Real copies, since the program may write to its files."""
+    refuse_clashes(files, "the bundle")
     for path, entry in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         with (folder / path).open("wb") as stream:

@@ -1,0 +1,18 @@
+"""Reading a file that has to fit into memory."""
+
+from nativepkg import limits
+from nativepkg.archive.entry import Entry
+
+
+def read_whole(entry: Entry, name: object, most: int) -> bytes:
+    if entry.size > most:
+        raise limits.exceeded(name, f"has more than {most >> 20} MiB")
+    return entry.read()
+
+
+def read_json(entry: Entry, name: object) -> bytes:
+    """Once parsed, `{},` takes twenty times its size, so the values are counted first."""
+    data = read_whole(entry, name, limits.JSON_BYTES)
+    if data.count(b"{") + data.count(b"[") > limits.FILES or data.count(b",") > 8 * limits.FILES:
+        raise limits.exceeded(name, f"lists more than {limits.FILES:,} things")
+    return data

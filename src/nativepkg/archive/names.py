@@ -1,0 +1,90 @@
+"""The names of an archive's members: which may be written at all, and which Windows can hold."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from nativepkg import limits
+from nativepkg.archive.tree import DISTRUST, safe_path
+from nativepkg.errors import NativepkgError
+
+_RESERVED = re.compile(
+    r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE
+)
+_FORBIDDEN = re.compile('[<>:"|?*\\\\\x00-\x1f\ud800-\udfff]')
+
+
+def link_target(link: str, folder: str, target: str, archive: Path) -> str:
+    """The tree path of `target`, as seen from `folder`. A link that leads out is refused."""
+    target = target.replace("\\", "/")
+    path = posixpath.normpath(posixpath.join(folder, target))
+    if target[1:2] == ":" or path.partition("/")[0] in ("", ".."):
+        raise NativepkgError(
+            f"`{archive}` has a link that leads outside its folder: `{link}` to `{target}`",
+            DISTRUST,
+        )
+    return safe_path(path, archive)
+
+
+def follow(path: str, links: Mapping[str, str], archive: Path) -> str:
+    """Where a chain of links ends. A circle ends at a link."""
+    for _ in range(limits.LINK_CHAIN):
+        if path not in links:
+            break
+        path = safe_path(links[path], archive)
+    return path
+
+
+def is_macos_litter(path: str) -> bool:
+    """Finder's settings, and the resource forks that macOS stores as `._app.exe`."""
+    marked = f"/{path}"
+    return "/._" in marked or "/__MACOSX/" in marked or marked.endswith("/.DS_Store")
+
+
+def name_problem(name: str) -> str | None:
+    """Why Windows cannot hold one part of a path."""
+    if _RESERVED.fullmatch(name):
+        return f"uses `{name}`, a name that Windows reserves for a device"
+    if found := _FORBIDDEN.search(name):
+        return f"holds {found[0]!a}, which Windows does not allow in a name"
+    return "has a name that ends in a dot or a space" if name.endswith((".", " ")) else None
+
+
+class WindowsNames:
+    """The files that go into one folder, held against what Windows would make of them."""
+
+    def __init__(self, archive: object) -> None:
+        self._archive = archive
+        self._files: dict[str, str] = {}
+        self._folders: set[str] = set()
+
+    def refusal(self, path: str) -> NativepkgError | None:
+        problem = self._problem(path)
+        if problem is None:
+            return None
+        return NativepkgError(
+            f"`{self._archive}` cannot be unpacked: `{path}` {problem}",
+            "rename or remove it, and make the archive again",
+        )
+
+    def _problem(self, path: str) -> str | None:
+        if (other := self._files.setdefault(path.lower(), path)) != path:
+            return f"and `{other}` differ only in letter case"
+        if path.lower() in self._folders:
+            return "is also a folder"
+        folder, _, name = path.rpartition("/")
+        problem = name_problem(name)
+        while not problem and folder and folder.lower() not in self._folders:
+            if folder.lower() in self._files:
+                return f"needs a folder `{folder}`, and a file has that name"
+            self._folders.add(folder.lower())
+            folder, _, name = folder.rpartition("/")
+            problem = name_problem(name)
+        return problem
+
+
+def refuse_clashes(paths: Iterable[str], archive: object) -> None:
+    names = WindowsNames(archive)
+    if refusal := next(filter(None, map(names.refusal, paths)), None):
+        raise refusal
