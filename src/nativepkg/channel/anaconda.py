@@ -69,7 +69,7 @@ class Anaconda(Channel):
             said = scrubbed(str(error.message), self._login.secrets)
             if said.startswith("Error uploading package"):  # The client withholds the reason.
                 raise NativepkgError(
-                    f"cannot publish to `{self.name}`: its storage refused the file (HTTP {status})",
+                    f"the storage behind `{self.name}` refused the file (HTTP {status})",
                     "it may be larger than the storage accepts, or have changed during the upload",
                 ) from None
             raise refusal(self.name, status, said, self._login.help) from None

@@ -26,11 +26,16 @@ from nativepkg.text import base_name, join
 _PART, _MOST_PARTS, _AT_ONCE = 8 << 20, 10_000, 4
 _LOGIN = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
 _RIGHTS = f"{_LOGIN}; publishing needs the rights to list, get, put and delete objects"
+_ENDPOINT = "check the bucket's name, the network and your AWS settings, such as AWS_ENDPOINT_URL"
 _STATUSES = {"EntityTooLarge": 413, "QuotaExceeded": 402, "ExpiredToken": 401, "InvalidToken": 401}
 
 
-class _AbsentError(Exception):
-    pass
+class _AbsentError(NativepkgError):
+    """No such object. Where none was asked for, the endpoint is no S3 server."""
+
+
+class _UnsupportedError(NativepkgError):
+    """The server lacks a part of S3."""
 
 
 class Bucket(Storage):
@@ -41,6 +46,7 @@ class Bucket(Storage):
             raise missing_extra("boto3", "s3")
         self._bucket, self._prefix, self._progress = bucket, prefix, progress
         self.name = f"s3://{join(bucket, prefix)}"
+        self._stranger = f"the endpoint of `{self.name}` does not answer like an S3 server"
         self._secrets: list[str] = []
         self._conditional = True
 
@@ -57,7 +63,7 @@ class Bucket(Storage):
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
-        from botocore import exceptions
+        from botocore import exceptions, parsers
 
         try:
             yield
@@ -69,17 +75,15 @@ class Bucket(Storage):
             cause = " ".join(map(shown, scrubbed(str(error), self._secrets).split()))
             if isinstance(error, exceptions.HTTPClientError):  # Its text may quote a header.
                 cause = "the request broke off"
-            raise NativepkgError(
-                f"`{self.name}` cannot be reached: {cause}",
-                "check the bucket's name, the network and your AWS settings, such as "
-                "AWS_ENDPOINT_URL",
-            ) from None
+            raise NativepkgError(f"`{self.name}` cannot be reached: {cause}", _ENDPOINT) from None
+        except parsers.ResponseParserError:
+            raise NativepkgError(self._stranger, _ENDPOINT) from None
 
     def _refusal(self, response: dict[str, Any]) -> Exception:
         code = response.get("Error", {}).get("Code", "")
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         if code in ("NoSuchKey", "404"):
-            return _AbsentError()
+            return _AbsentError(self._stranger, _ENDPOINT)
         if status == 412 or code in ("ConditionalRequestConflict", "PreconditionFailed"):
             return OvertakenError()
         if code == "NoSuchBucket":
@@ -87,12 +91,8 @@ class Bucket(Storage):
                 f"the bucket of `{self.name}` does not exist",
                 "create it, or check its name and AWS_ENDPOINT_URL",
             )
-        if code == "NotImplemented" and self._conditional:
-            self._conditional = False
-            self._progress.say(
-                f"`{self.name}` has no conditional writes: let only one publisher run at a time"
-            )
-            return NotImplementedError()
+        if code == "NotImplemented":
+            return _UnsupportedError(self._stranger, _ENDPOINT)
         said = scrubbed(f"{code}: {response.get('Error', {}).get('Message', '')}", self._secrets)
         return refusal(self.name, _STATUSES.get(code, status), said, _RIGHTS, answered=status)
 
@@ -103,10 +103,14 @@ class Bucket(Storage):
 
     def _call_if(self, condition: dict[str, str], operation: str, path: str, **rest: Any) -> None:
         try:
-            if self._conditional:
-                with suppress(NotImplementedError):
-                    self._call(operation, path, **rest, **condition)
-                    return
+            self._call(operation, path, **rest, **(condition if self._conditional else {}))
+        except _UnsupportedError:
+            if not (self._conditional and condition):
+                raise
+            self._conditional = False
+            self._progress.say(
+                f"`{self.name}` has no conditional writes: let only one publisher run at a time"
+            )
             self._call(operation, path, **rest)
         except _AbsentError:
             raise OvertakenError from None
@@ -152,6 +156,8 @@ class Bucket(Storage):
             answer = self._call("get_object", path)
         except _AbsentError:
             return Stored()
+        if "ETag" not in answer:
+            raise NativepkgError(self._stranger, _ENDPOINT)
         return Stored(b"".join(self._pieces(answer)), answer["ETag"])
 
     def write(self, path: str, data: bytes, over: Stored) -> None:
@@ -201,7 +207,7 @@ class Bucket(Storage):
             yield commit
         finally:
             if not completed:
-                with suppress(NativepkgError, _AbsentError):
+                with suppress(NativepkgError):
                     self._call("abort_multipart_upload", place, UploadId=upload)
 
     def _sent_parts(self, package: Package, upload: str) -> Iterator[dict[str, Any]]:

@@ -12,10 +12,10 @@ from nativepkg.recipe.settings import settings_from_arguments
 from nativepkg.text import byte_size, printable
 
 EXAMPLES = """\
-  nativepkg publish dist/myapp-1.0.0-*.conda --channel /srv/channel
-  nativepkg publish dist/*.conda --channel s3://bucket/channel --dry-run
-  nativepkg publish dist/*.conda --channel anaconda://myteam/label/dev
-  nativepkg publish dist/*.conda --channel quetz://conda.example.com/apps"""
+  nativepkg publish dist/win-64/myapp-1.0.0-*.conda --channel /srv/channel
+  nativepkg publish dist/*/*.conda --channel s3://bucket/channel --dry-run
+  nativepkg publish dist/*/*.conda --channel anaconda://myteam/label/dev
+  nativepkg publish dist/*/*.conda --channel quetz://conda.example.com/apps"""
 
 _DONE = {"added": "published", "replaced": "replaced", "unchanged": "already published"}
 _FORESEEN = _DONE | {"added": "would publish", "replaced": "would replace"}
