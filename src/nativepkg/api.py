@@ -13,7 +13,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.output.result import Bundle, BundledFile
 from nativepkg.progress import Progress
 from nativepkg.recipe.settings import settings_from_arguments
-from nativepkg.recipe.variant import parse_spec
+from nativepkg.recipe.variant import parse_requirement
 from nativepkg.rules.inspect import open_case
 from nativepkg.rules.judge import judge
 from nativepkg.rules.report import Finding, GpuTargets, ModuleInfo, Report, Requirements, Unchecked
@@ -99,7 +99,7 @@ def bundle(
         platform=platform, os=os, cuda=cuda, gpu=_listed(gpu), config=config, role=role,
         assume=_listed(assume), against=_listed(against), allow=_listed(allow), strict=strict,
     )  # fmt: skip
-    specs = [parse_spec(text) for text in _listed(libraries)]
+    specs = [parse_requirement(text) for text in _listed(libraries)]
     request = Request(specs, [Path(folder) for folder in _listed(search)], Path(output))
     kinds = [kind for text in _listed(formats) for kind in text.split(",")]
     most = None if max_size is None else parse_size(str(max_size))

@@ -1,6 +1,6 @@
 """Fetching what was asked for, and what is still missing where the choice is safe."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from nativepkg import platforms
 from nativepkg.bundle.cuda import CudaSet, Releases
@@ -39,18 +39,24 @@ class Fetcher:
         self.opened: list[Package] = []
         self.hints: dict[str, Hint] = {}
 
-    def ask(self, specs: Iterable[Spec]) -> None:
+    def ask(self, specs: Iterable[Spec], build: Callable[[Spec], Package]) -> None:
         """Of two specs for one library, the later wins. Some wait until the closure is known."""
+        latest = {}
         for spec in specs:
             library, sources = self._catalog.named(spec.name)
+            latest[library.name] = spec
             self._asked[library.name] = Wanted(library, sources, spec.versions, self._variant)
+        built = {name for name, spec in latest.items() if spec.built}
         waiting = {
             n
             for n, w in self._asked.items()
-            if w.library.choose in ("cuda", "toolset") and w.library.provides
+            if w.library.choose in ("cuda", "toolset") and w.library.provides and n not in built
         }
         self._supplier.awaited = waiting
-        self._open([self._packages.release(w) for n, w in self._asked.items() if n not in waiting])
+        # Fetching comes first: it fails sooner than a build does.
+        ready = (wanted for name, wanted in self._asked.items() if name not in waiting | built)
+        self._open(list(map(self._packages.release, ready)))
+        self._place([build(spec) for spec in latest.values() if spec.built])
 
     def now(self, spec: Spec) -> Place:
         """A library that was asked for, without waiting for a closure."""
@@ -70,8 +76,11 @@ class Fetcher:
         return [wanted.spec for name, wanted in self._asked.items() if name not in taken]
 
     def _open(self, releases: Sequence[Release]) -> list[Place]:
+        return self._place(self._packages.open(releases))
+
+    def _place(self, packages: Iterable[Package]) -> list[Place]:
         places = []
-        for package in self._packages.open(releases):
+        for package in packages:
             name = package.pin.name
             self.opened.append(package)
             self._supplier.awaited.discard(name)

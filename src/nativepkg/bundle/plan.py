@@ -29,7 +29,7 @@ from nativepkg.rules.inspect import new_world
 from nativepkg.rules.judge import judge
 from nativepkg.rules.report import Report
 from nativepkg.store.hosts import hosted_libraries
-from nativepkg.store.packages import Packages
+from nativepkg.store.packages import Package, Packages
 from nativepkg.text import base_name, dotted, folder_of
 
 _REASONS = {
@@ -99,7 +99,7 @@ class Planner:
         )
         supplier.local = [_search_place(folder) for folder in (*self._request.search, *app.search)]
         fetcher = Fetcher(supplier, self._packages, catalog, self._variant, sdks)
-        fetcher.ask([*app.requirements, *self._request.specs])
+        fetcher.ask([*app.requirements, *self._request.specs], self._build)
         if app.compile:
             self._compile(supplier, fetcher)
             self._roots.add_own_files(programs)
@@ -136,6 +136,12 @@ class Planner:
         pins = tuple(sorted((package.pin for package in fetcher.opened), key=str))
         items = sorted(shipment.items.values(), key=lambda item: item.path)
         return Plan(items, report, pins, self._version(pins), graph, hosted)
+
+    def _build(self, spec: Spec) -> Package:
+        from nativepkg.build.requirement import built_package
+
+        catalog, gpus = self._subject.catalog, self._settings.gpus
+        return built_package(spec, self._app, self._variant, gpus, self._packages, catalog)
 
     def _compile(self, supplier: Supplier, fetcher: Fetcher) -> None:
         from nativepkg.build.compile import compile_program

@@ -12,7 +12,7 @@ from nativepkg.recipe.catalog import Catalog, is_application, load_catalog
 from nativepkg.recipe.library import parse_library
 from nativepkg.recipe.package import FILE_NAME, FORMAT
 from nativepkg.recipe.table import Table, read_table
-from nativepkg.recipe.variant import Spec, Variant, parse_spec
+from nativepkg.recipe.variant import Spec, Variant, parse_requirement
 
 
 class Subject(NamedTuple):
@@ -64,7 +64,7 @@ def _from_recipe(file: Path) -> Subject:
 
 
 def _from_name(app: str) -> Subject:
-    catalog, spec = load_catalog(), parse_spec(app)
+    catalog, spec = load_catalog(), parse_requirement(app)
     try:
         catalog.named(spec.name)
     except NativepkgError:

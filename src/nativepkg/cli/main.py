@@ -15,6 +15,7 @@ COMMANDS = {
     "bundle": "make a folder and a zip that start on a clean machine",
     "check": "say whether a program, folder or zip starts on a clean machine",
     "test": "run a bundle on a clean system and watch what it loads",
+    "build": "build a library from source",
     "tree": "show who loads what",
     "why": "show why a library is loaded",
     "diff": "compare two libraries or two bundles",

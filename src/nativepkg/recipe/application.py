@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe import settings as settings_module
+from nativepkg.recipe.build_choices import Choices, parse_choices
 from nativepkg.recipe.knowledge import inner_folder
 from nativepkg.recipe.package import About, parse_about, parse_identity
 from nativepkg.recipe.settings import Settings, settings_from_table
 from nativepkg.recipe.table import Table
-from nativepkg.recipe.variant import Spec, Variant, parse_spec, parse_when
+from nativepkg.recipe.variant import Spec, Variant, parse_requirement, parse_when
 
 _KEYS = {
-    "requirements": ("run",),
+    "requirements": ("run", "source"),
     "build": ("program", "sources", "link", "flags"),
     "bundle": (
         *("programs", "data", "plugins", "include", "exclude", "search", "sign"),
@@ -60,6 +61,8 @@ class Application:
     """The recipe; None for a program that was named directly."""
     about: About = field(default_factory=About)
     requirements: tuple[Spec, ...] = ()
+    builds: dict[str, Choices] = field(default_factory=dict)
+    """How the requirements that are marked `[source]` are built."""
     programs: tuple[Pattern, ...] = ()
     data: tuple[Pattern, ...] = ()
     plugins: tuple[Pattern, ...] = ()
@@ -113,7 +116,8 @@ def _read(root: Table, layers: list[Table]) -> Application:
         folder=folder,
         file=root.file,
         about=parse_about(root),
-        requirements=last("requirements", "run").parsed("run", parse_spec),
+        requirements=last("requirements", "run").parsed("run", parse_requirement),
+        builds=parse_choices(last("requirements", "source").table("source")),
         programs=_patterns(last("bundle", "programs"), "programs", default=""),
         data=_patterns(last("bundle", "data"), "data", default=None),
         plugins=_patterns(last("bundle", "plugins"), "plugins", default=None),

@@ -75,7 +75,11 @@ def load_catalog(*folders: Path) -> Catalog:
 
 
 def is_application(root: Table) -> bool:
-    return "bundle" in root or not any(key in root for key in ("source", "provides", "loads"))
+    return "bundle" in root or not (
+        any(key in root for key in ("source", "provides", "loads"))
+        or any(key in root.table("build") for key in ("source", "cmake", "step"))
+        or root.file.with_name("build.toml").is_file()
+    )
 
 
 def _built_in_folder() -> Path:

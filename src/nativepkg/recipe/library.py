@@ -12,7 +12,7 @@ from nativepkg.recipe.variant import canonical
 
 SECTIONS = (
     *("format", "package", "about", "library", "source", "sdk"),
-    *("provides", "loads", "registers", "crash", "singleton", "symbols", "conda"),
+    *("provides", "loads", "registers", "crash", "singleton", "symbols", "conda", "build"),
 )
 
 
@@ -43,6 +43,8 @@ class Library:
     conda: CondaFacts
     sdk: Table
     """How to build against it. Only read by the commands that need it."""
+    build_file: Path
+    """Where its `[build]` is, if it has one. Only read when a build is asked for."""
 
     def informed_by(self, other: "Library") -> "Library":
         """A recipe that only says where a known library comes from keeps what is known of it."""
@@ -55,6 +57,7 @@ class Library:
             about=self.about if any(self.about) else other.about._replace(license_text=texts),
             sources=self.sources or other.sources,
             loads=self.loads + other.loads,
+            build_file=self.build_file if self.build_file.is_file() else other.build_file,
             sdk=self.sdk if self.sdk.data else other.sdk,
             conda=other.conda if self.conda == CondaFacts() else self.conda,
         )
@@ -84,5 +87,6 @@ def parse_library(root: Table) -> Library:
         singletons=tuple(map(knowledge.parse_singleton, root.tables("singleton"))),
         symbols=tuple(map(knowledge.parse_symbols, root.tables("symbols"))),
         sdk=root.table("sdk"),
+        build_file=root.file if "build" in root else root.file.with_name("build.toml"),
         conda=parse_conda(root.table("conda")),
     )

@@ -47,9 +47,11 @@ class Spec(NamedTuple):
 
     name: str
     versions: str = ""
+    built: bool = False
+    """It is to be built from source."""
 
     def __str__(self) -> str:
-        return self.name + self.versions
+        return self.name + "[source]" * self.built + self.versions
 
     @property
     def exact(self) -> str | None:
@@ -69,6 +71,12 @@ def parse_spec(text: str) -> Spec:
             f"`{text}` has no comparison", f"write `{found[1]}=={versions.lstrip('=')}`"
         )
     return Spec(canonical(found[1]), version_range(versions) if versions else "")
+
+
+def parse_requirement(text: str) -> Spec:
+    """A spec that may ask for a source build: `libtorch[source]==2.9.1`."""
+    plain, marks = re.subn(r"(?<=\w)\s*\[\s*source\s*\]", "", text, count=1)
+    return parse_spec(plain)._replace(built=bool(marks))
 
 
 def canonical(name: str) -> str:

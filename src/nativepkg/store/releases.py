@@ -136,6 +136,10 @@ def addressed(wanted: Wanted, source: Source) -> Release | None:
 
 def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     name, variant, fitting = wanted.library.name, wanted.variant, wanted.fitting_sources()
+    if not wanted.sources and wanted.library.build_file.is_file():
+        return UnavailableError(
+            f"{name} has no prebuilt release", f"ask for a source build: `{name}[source]`"
+        )
     if not fitting:
         sources = [one for one in wanted.sources if wanted.only in (None, one.title)]
         sources = [one for one in sources if one.kind != "installed"] or sources

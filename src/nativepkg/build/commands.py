@@ -1,0 +1,137 @@
+"""A settled build as the steps to take, with every placeholder filled in."""
+
+import os
+import posixpath
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.build.cmake import cmake_options, cmake_steps
+from nativepkg.build.settling import Setup
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.building import Step
+from nativepkg.recipe.placeholders import expand
+
+
+class Commands(NamedTuple):
+    env: Mapping[str, str]
+    path: tuple[str, ...]
+    search: tuple[str, ...]
+    steps: tuple[Step, ...]
+
+
+def commands_of(setup: Setup, work: str) -> Commands:
+    """`work` is the folder that holds `source`, `build` and `prefix`."""
+    return _Filler(setup, _values(setup, work)).commands(_speed_env(setup, work))
+
+
+def essence_of(setup: Setup) -> Commands:
+    """The same, without what cannot change the result: folders, jobs, generator and cache."""
+    placeless = ("recipe", "python", "python_folder", "cuda_root", "jobs")
+    values = _values(setup, "") | {name: f"<{name}>" for name in placeless}
+    return _Filler(setup, values, is_essence=True).commands({})
+
+
+class _Filler:
+    def __init__(self, setup: Setup, values: dict[str, str], *, is_essence: bool = False) -> None:
+        self._setup, self._values, self._is_essence = setup, values, is_essence
+        self._options: dict[str, str] = {}
+        defaults = cmake_options(setup) if setup.recipe.cmake else {}
+        for name, value in {**defaults, **setup.layer.options}.items():
+            self._options[name] = setup.choices.options.get(name) or self._fill(value)
+        self._options |= setup.choices.options
+
+    def commands(self, env: Mapping[str, str]) -> Commands:
+        setup, layer = self._setup, self._setup.layer
+        env = {
+            **({} if setup.toolchain.kind == "gcc" else setup.toolchain.compilers),
+            **env,
+            **({} if setup.recipe.cmake else self._options),
+            **{name: self._fill(value) for name, value in layer.env.items()},
+        }
+        return Commands(
+            env=dict(sorted(env.items())),
+            path=tuple(filter(None, map(self._fill, layer.path))),
+            search=tuple(self._fill(folder) for folder in layer.search if self._is_known(folder)),
+            steps=tuple(map(self._step, self._steps())),
+        )
+
+    def _steps(self) -> list[Step]:
+        setup = self._setup
+        own = [step for condition, step in setup.recipe.steps if condition.holds(setup.facts)]
+        if setup.recipe.cmake is None:
+            return own
+        steps = []
+        for stage in cmake_steps(setup):
+            if setup.choices.targets and stage.name != "configure":
+                return [*steps, stage]
+            if self._is_essence:
+                stage = stage._replace(arguments=(setup.recipe.cmake, "{options}"))
+            steps += [*(step for step in own if step.before == stage.name), stage]
+        return steps + [step for step in own if step.before is None]
+
+    def _step(self, step: Step) -> Step:
+        options = sorted(self._options.items()) if self._is_essence else self._options.items()
+        arguments: list[str] = []
+        for word in step.arguments:
+            is_list = word == "{options}"
+            arguments += [f"-D{n}={v}" for n, v in options] if is_list else [self._fill(word)]
+        folder = self._fill(step.folder)
+        if not (folder.startswith("/") or folder[1:2] == ":"):
+            start = self._values["prefix" if step.action == "copy" else "source"]
+            folder = posixpath.normpath(f"{start}/{folder}")
+        return step._replace(name=self._fill(step.name), arguments=tuple(arguments), folder=folder)
+
+    def _is_known(self, text: str) -> bool:
+        return "\0" not in expand(text, lambda name: self._value(name) or "\0")
+
+    def _fill(self, text: str) -> str:
+        return expand(text, self._value)
+
+    def _value(self, name: str) -> str:
+        kind, _, key = name.partition(".")
+        if kind == "env":
+            return os.environ.get(key, "")
+        if kind == "option":
+            return self._options.get(key, "")
+        if name == "options":
+            raise NativepkgError(
+                f"{self._setup.recipe.file}: `{{options}}` stands for several arguments",
+                "make it a whole word of `run`",
+            )
+        return self._values[name]
+
+
+def _values(setup: Setup, work: str) -> dict[str, str]:
+    facts, toolchain = setup.facts, setup.toolchain
+    dotted = [f"{gpu[:-1]}.{gpu[-1]}" for gpu in facts.gpus]
+    python = Path(sys.executable)
+    return {
+        **{name: f"{work}/{name}" for name in ("source", "build", "prefix")},
+        "recipe": setup.recipe.file.parent.absolute().as_posix(),
+        "python": python.as_posix() if toolchain.is_here else "python",
+        "python_folder": str(python.parent) if toolchain.is_here else "",
+        "cuda_root": setup.toolkit.root,
+        "version": facts.version,
+        "platform": facts.variant.platform,
+        "config": facts.variant.config,
+        "build_type": facts.variant.config.title(),
+        "linkage": facts.linkage,
+        "crt": facts.crt,
+        "triple": toolchain.triple,
+        "jobs": str(setup.jobs),
+        "cuda": setup.toolkit.release,
+        "gpus": ";".join(dotted),
+        "gpus_ptx": ";".join(dotted) + ("+PTX" if dotted else ""),
+        "gpu_numbers": ";".join(facts.gpus),
+        "newest_gpu": "".join(facts.gpus[-1:]),
+    }
+
+
+def _speed_env(setup: Setup, work: str) -> dict[str, str]:
+    if setup.compiler_cache is None:
+        return {}
+    env = {f"CMAKE_{name}_COMPILER_LAUNCHER": setup.compiler_cache for name in ("C", "CXX", "CUDA")}
+    # With paths made relative, a build with other options finds the objects of this one.
+    return env | ({"CCACHE_BASEDIR": work} if setup.compiler_cache == "ccache" else {})

@@ -1,0 +1,43 @@
+"""The installed CUDA toolkit of a release."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.build.toolchain import Toolchain, output
+from nativepkg.recipe.building import Pitfall
+from nativepkg.text import numbers
+
+_VARIABLES = ("CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT")
+
+
+class Toolkit(NamedTuple):
+    root: str = ""
+    release: str = ""
+    """As `12.6`."""
+    problems: tuple[Pitfall, ...] = ()
+
+
+def find_toolkit(wanted: str, toolchain: Toolchain) -> Toolkit:
+    release = ".".join(wanted.split(".")[:2])
+    usual = f"/usr/local/cuda-{release}"
+    if toolchain.kind == "msvc":
+        usual = f"C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v{release}"
+    if not toolchain.is_here:
+        return Toolkit(usual, release)
+    names = [*_VARIABLES, *sorted((n for n in os.environ if "CUDA_PATH_V" in n), reverse=True)]
+    on_path = toolchain.which("nvcc")
+    roots = [*map(os.environ.get, names), on_path and str(Path(on_path).parent.parent), usual]
+    others = set()
+    for root in filter(None, [*roots, "/usr/local/cuda"]):
+        nvcc = shutil.which("nvcc", path=Path(root, "bin"))
+        if nvcc and (found := re.search(r"release (\d+\.\d+)", output(nvcc, "--version"))):
+            if numbers(found[1])[: len(numbers(release))] == numbers(release):
+                return Toolkit(Path(root).as_posix(), found[1])
+            others.add(found[1])
+    message = f"the CUDA {release} toolkit was not found"
+    message += f", only {' and '.join(sorted(others))}" if others else ""
+    problem = Pitfall("missing-tool", True, message, "install it, or set CUDA_PATH to its folder")
+    return Toolkit(usual, release, (problem,))

@@ -1,0 +1,39 @@
+"""A failed step as an error that gives the cause and the cure."""
+
+import re
+from pathlib import Path
+
+from nativepkg.errors import NativepkgError
+from nativepkg.explain import explain_text
+from nativepkg.explain.log import decode_log
+
+_MOST_BYTES = 4 << 20
+_LINES, _WIDTH = 14, 240
+_ERROR = re.compile(r"(?:^|[ :])(?:fatal )?error\b[ :]|^CMake Error|^Traceback|undefined reference")
+_OUT_OF_MEMORY = re.compile(r"Killed signal terminated|C1060|virtual memory exhausted")
+
+
+def failure(what: str, log: Path, start: int) -> NativepkgError:
+    """`start` is where the step's output begins in the log."""
+    with log.open("rb") as stream:
+        stream.seek(max(start, log.stat().st_size - _MOST_BYTES))
+        text = decode_log(stream.read())
+    lines = [what, *_excerpt(text)]
+    cures = []
+    for answer in explain_text(text)[:2] if text.strip() else ():
+        if answer.seen:
+            lines.append(f"cause: {answer.title}. {' '.join(answer.cause.split())}")
+            cures.append(" ".join(answer.cure.split()))
+    if _OUT_OF_MEMORY.search(text):
+        lines.append("cause: the compiler ran out of memory.")
+        cures.append("Lower `--jobs`.")
+    resume = f"The same command resumes the build. Its log is `{log}`"
+    return NativepkgError("\n".join(lines), " ".join([*cures, resume]))
+
+
+def _excerpt(text: str) -> list[str]:
+    """From the first error on, since parallel jobs go on writing after it. Else the end."""
+    lines = [line.rstrip().expandtabs(4) for line in text.splitlines() if line.strip()]
+    first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), None)
+    chosen = lines[-_LINES:] if first is None else lines[first : first + _LINES]
+    return [f"| {line[:_WIDTH]}{'...' * (len(line) > _WIDTH)}" for line in chosen]

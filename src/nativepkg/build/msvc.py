@@ -1,0 +1,89 @@
+"""Finding Visual Studio, and the environment of its 64-bit compiler and linker."""
+
+import json
+import os
+import subprocess
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from nativepkg.errors import NativepkgError
+from nativepkg.text import decode
+
+_YEARS = {"15": "2017", "16": "2019", "17": "2022", "18": "2026"}
+_USUAL = "2022"
+_SCRIPTS = {"x64": "vcvars64.bat", "x86": "vcvarsamd64_x86.bat", "arm64": "vcvarsamd64_arm64.bat"}
+_COMPONENT = "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
+
+
+class VisualStudio(NamedTuple):
+    folder: str
+    major: str
+
+    @property
+    def year(self) -> str:
+        return _YEARS.get(self.major, self.major)
+
+    @property
+    def generator(self) -> str:
+        return f"Visual Studio {self.major} {self.year}"
+
+    def script(self, machine: str) -> str:
+        """The one that sets up x64-hosted tools for this target."""
+        return str(PureWindowsPath(self.folder, "VC", "Auxiliary", "Build", _SCRIPTS[machine]))
+
+
+def assumed(year: str | None) -> VisualStudio:
+    """Where an installation usually is, for the commands of another machine."""
+    majors = {known: major for major, known in _YEARS.items()}
+    year = year if year in majors else _USUAL
+    programs = "Program Files (x86)" if year < _USUAL else "Program Files"
+    name = year if year <= _USUAL else majors[year]
+    return VisualStudio(rf"C:\{programs}\Microsoft Visual Studio\{name}\Community", majors[year])
+
+
+def installed(year: str | None) -> VisualStudio | None:
+    """That of the developer prompt in use, else that of `year`, else the newest."""
+    folder, version = os.environ.get("VSINSTALLDIR"), os.environ.get("VISUALSTUDIOVERSION")
+    if folder and version:
+        return VisualStudio(folder, version.partition(".")[0])
+    programs = os.environ.get("PROGRAMFILES(X86)", r"C:\Program Files (x86)")
+    vswhere = Path(programs, "Microsoft Visual Studio", "Installer", "vswhere.exe")
+    query = ["-products", "*", "-requires", _COMPONENT, "-format", "json", "-utf8"]
+    try:
+        rows = json.loads(subprocess.run([str(vswhere), *query], capture_output=True).stdout)
+        found = [
+            VisualStudio(row["installationPath"], row["installationVersion"].partition(".")[0])
+            for row in rows
+        ]
+    except (OSError, ValueError, KeyError):
+        return None
+    return max(found, key=lambda one: (one.year == year, one.major), default=None)
+
+
+def environment(studio: VisualStudio, machine: str) -> dict[str, str]:
+    """The variables that its script changes. None, in a prompt that is already the right one."""
+    prompt = (os.environ.get("VSCMD_ARG_HOST_ARCH"), os.environ.get("VSCMD_ARG_TGT_ARCH"))
+    if prompt in (("x64", machine), ("arm64", machine)):
+        return {}
+    # What a 32-bit prompt has set would survive behind the new values, or stop the script.
+    stale = ("VSCMD_", "__VSCMD_", "INCLUDE", "LIB", "LIBPATH") if prompt[0] else ()
+    start = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in stale and not name.startswith(stale[:2])
+    }
+    done = subprocess.run(
+        [os.environ.get("COMSPEC", "cmd"), "/d", "/u", "/c", rf".\{_SCRIPTS[machine]} >nul && set"],
+        cwd=Path(studio.folder, "VC", "Auxiliary", "Build"),
+        env=start,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    pairs = (line.partition("=") for line in decode(done.stdout, "replace").splitlines())
+    variables = {name.upper(): value for name, _, value in pairs if name}
+    if done.returncode or "VCTOOLSVERSION" not in variables:
+        raise NativepkgError(
+            f"`{studio.script(machine)}` did not set up a compiler",
+            f"run it in `cmd` to see why; the Visual Studio Installer adds the {machine} C++ tools",
+        )
+    return {name: value for name, value in variables.items() if os.environ.get(name) != value}

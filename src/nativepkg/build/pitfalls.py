@@ -1,0 +1,151 @@
+"""What would stop a build hours from now, found before it starts."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from nativepkg.build import machine
+from nativepkg.build.commands import Commands
+from nativepkg.build.settling import Setup
+from nativepkg.build.toolchain import missing_tool
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.recipe.building import Pitfall, parse_pitfalls
+from nativepkg.recipe.condition import is_set
+from nativepkg.recipe.table import Table, read_table
+from nativepkg.recipe.variant import cuda_releases, describe_cuda
+from nativepkg.text import byte_size, quoted
+
+_IN_CODE = (
+    *("unsupported-gpu", "32-bit-linker", "missing-submodule"),
+    *("missing-tool", "missing-variable", "other-compiler", "low-disk", "low-memory"),
+)
+_LINKER_HELP = "use the x64-hosted tools: `host=x64`, or those that `vcvars64.bat` sets up"
+
+
+@cache
+def _data() -> Table:
+    return read_table(Path(__file__).with_name("pitfalls.toml"), 1)
+
+
+def of_the_choices(setup: Setup) -> Iterator[Pitfall]:
+    """Those that hold on any machine."""
+    own = [one for _, one in setup.recipe.pitfalls]
+    general = parse_pitfalls(_data())
+    known = [*(one.id for one in own), *(one.id for _, one in general), *_IN_CODE]
+    for name in (name for name in setup.choices.allow if name not in known):
+        raise NativepkgError(f"no pitfall is named `{name}`", suggest(name, dict.fromkeys(known)))
+    said = set(setup.layer.harmless)
+    for condition, pitfall in (*setup.recipe.pitfalls, *general):
+        if pitfall.id not in said and condition.holds(setup.facts):
+            said.add(pitfall.id)
+            yield pitfall
+    yield from _unsupported_gpus(setup)
+    options = setup.facts.options
+    toolset = options.get("CMAKE_GENERATOR_TOOLSET", "host=x64").lower()
+    programs = (value for name, value in options.items() if re.search("_(COMPILER|LINKER)$", name))
+    if setup.toolchain.kind == "msvc" and (
+        not re.search("host=(x64|arm64)", toolset) or any(map(_is_32_bit, programs))
+    ):
+        message = "the options allow the 32-bit linker, which runs out of memory (LNK1102)"
+        yield Pitfall("32-bit-linker", True, message, _LINKER_HELP)
+
+
+def _is_32_bit(program: str) -> bool:
+    return "hostx86" in program.lower()
+
+
+def _unsupported_gpus(setup: Setup) -> Iterator[Pitfall]:
+    release, table = setup.toolkit.release, _data().table("toolkits")
+    for gpu in setup.facts.gpus if release else ():
+        able = cuda_releases(table.string(gpu) or "")
+        if not able & cuda_releases(f"=={release}.*"):
+            message = f"CUDA {release} cannot compile for sm_{gpu}"
+            help = f"leave that GPU out, or use CUDA {describe_cuda(able)}"
+            yield Pitfall("unsupported-gpu", True, message, help)
+
+
+def of_the_machine(setup: Setup, commands: Commands, work: Path) -> Iterator[Pitfall]:
+    toolchain, layer = setup.toolchain, setup.layer
+    yield from toolchain.problems
+    yield from setup.toolkit.problems
+    path = os.pathsep.join([*commands.path, toolchain.path])
+    for tool in dict.fromkeys(_tools(setup, commands)):
+        if not shutil.which(tool, path=path):
+            yield missing_tool(tool)
+    for module in layer.python_modules:
+        if importlib.util.find_spec(module.partition(".")[0]) is None:
+            help = f"install it for `{sys.executable}`"
+            yield Pitfall("missing-tool", True, f"the build needs Python's `{module}`", help)
+    for name, purpose in layer.variables.items():
+        if not os.environ.get(name):
+            yield Pitfall("missing-variable", True, f"{name} is not set", f"set it to {purpose}")
+    if toolchain.kind == "msvc" and _is_32_bit(compiler := toolchain.which("cl") or ""):
+        message = f"`{compiler}` comes with the 32-bit linker, which runs out of memory (LNK1102)"
+        yield Pitfall("32-bit-linker", True, message, _LINKER_HELP)
+    if not setup.choices.targets:
+        yield from _disk(int((layer.disk_gb or 0) * machine.GB), work)
+    needed = setup.jobs * (layer.memory_per_job_gb or 0) * machine.GB
+    if (memory := machine.available_memory()) is not None and memory < needed:
+        message = f"the compilers may need {byte_size(needed)}, and {byte_size(memory)} is free"
+        yield Pitfall("low-memory", False, message, "close other programs, or lower `--jobs`")
+
+
+def _tools(setup: Setup, commands: Commands) -> Iterator[str]:
+    yield from setup.layer.tools
+    for step in commands.steps:
+        if step.action == "run" and not re.search(r"[\\/]", step.arguments[0]):
+            yield step.arguments[0]
+    if setup.recipe.cmake and setup.facts.generator == "ninja":
+        yield "ninja"
+    if setup.recipe.cmake and setup.facts.generator == "make" and setup.toolchain.shell == "sh":
+        yield "make"
+    if setup.layer.patches or setup.choices.patches:
+        yield "patch" if setup.toolchain.which("patch") and not shutil.which("git") else "git"
+
+
+def _disk(needed: int, work: Path) -> Iterator[Pitfall]:
+    free = machine.free_disk(work)
+    if free < needed and free + machine.disk_used(work) < needed:
+        message = (
+            f"the build needs about {byte_size(needed)} of disk, and {byte_size(free)} is free"
+        )
+        yield Pitfall("low-disk", True, message, "free some, or move the cache: NATIVEPKG_CACHE")
+
+
+def of_the_source(setup: Setup, tree: Path) -> Iterator[Pitfall]:
+    listing = tree / ".gitmodules"
+    listed = listing.read_text(errors="replace").split() if listing.is_file() else None
+    empty = []
+    for path, excuses in setup.layer.submodules.items():
+        folder = tree / path
+        is_foreign = listed is not None and path not in listed and not folder.exists()
+        if is_foreign or any(is_set(setup.facts.options, *excuse) for excuse in excuses):
+            continue
+        if not folder.is_dir() or not set(os.listdir(folder)) - {".git"}:
+            empty.append(path)
+    if empty:
+        ways = dict.fromkeys(
+            "=".join(way[0]) for path in empty if (way := setup.layer.submodules[path])
+        )
+        help = "run `git submodule update --init --recursive` there"
+        help += f"; {quoted((f'-D {way}' for way in ways), 20)} would spare some" if ways else ""
+        message = f"`{tree}` lacks the submodules in {quoted(empty, 20)}"
+        yield Pitfall("missing-submodule", True, message, help)
+
+
+def allowed(pitfalls: Iterable[Pitfall], ids: Iterable[str]) -> list[Pitfall]:
+    return [one._replace(refuse=False) if one.id in ids else one for one in pitfalls]
+
+
+def refusal(title: str, pitfalls: Iterable[Pitfall]) -> NativepkgError:
+    refused = [pitfall for pitfall in pitfalls if pitfall.refuse]
+    lines = [f"the build of {title} would fail"]
+    for pitfall in refused:
+        lines += [f"[{pitfall.id}] {pitfall.message}", f"  {pitfall.help}"]
+    ids = " ".join(f"--allow {name}" for name in dict.fromkeys(one.id for one in refused))
+    return NativepkgError("\n".join(lines), f"to try anyway, pass `{ids}` to `nativepkg build`")

@@ -1,0 +1,119 @@
+"""Everything about a build that can be known without the network."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg import platforms
+from nativepkg.build import pitfalls, shell, sources
+from nativepkg.build.commands import Commands, commands_of, essence_of
+from nativepkg.build.settling import Setup, settle
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.build_choices import Choices
+from nativepkg.recipe.building import Pitfall, Step, read_build
+from nativepkg.recipe.library import Library
+from nativepkg.recipe.lock import Pin
+from nativepkg.recipe.variant import Spec, Variant
+from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.releases import Release
+
+_COMPILER_VARIABLES = (
+    *("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAFLAGS", "CL", "_CL_", "LINK"),
+    *("CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
+)
+_FOLDER_ELSEWHERE = {"cmd": "C:/nativepkg", "sh": "/var/tmp/nativepkg"}
+
+
+class Request(NamedTuple):
+    library: Library
+    spec: Spec
+    variant: Variant
+    gpus: tuple[str, ...]
+    choices: Choices
+
+
+@dataclass(frozen=True)
+class Plan:
+    setup: Setup
+    release: Release
+    patches: tuple[Path, ...]
+    patching: tuple[Step, ...]
+    commands: Commands
+    work: Path
+    """Shared by every state of the same source, so that an edit compiles only what it touches."""
+    inputs: str
+    """A key for all that decides the result, but for the content of the source and patches."""
+
+    def pitfalls(self, *, rehearsal: bool) -> list[Pitfall]:
+        """A rehearsal may be for another machine, so what this one lacks is only a warning."""
+        setup = self.setup
+        found = list(pitfalls.of_the_choices(setup))
+        if setup.toolchain.is_here:
+            local = pitfalls.of_the_machine(setup, self.commands, self.work)
+            found += (one._replace(refuse=one.refuse and not rehearsal) for one in local)
+        if tree := sources.local_tree(self.release):
+            found += pitfalls.of_the_source(setup, tree)
+        return pitfalls.allowed(found, setup.choices.allow)
+
+    def script(self) -> Iterator[str]:
+        """The commands, for the shell of the machine that runs them."""
+        setup, kind = self.setup, self.setup.toolchain.shell
+        yield shell.comment(kind, f"{setup.title} for {setup.facts.variant}")
+        yield shell.comment(kind, f"source: {sources.describe(self.release)}")
+        if studio := setup.toolchain.studio:
+            script = studio.script(platforms.any_named(setup.facts.variant.platform).machine)
+            yield shell.command_line(kind, ["call", script])
+        yield from (shell.before_path(kind, folder) for folder in reversed(self.commands.path))
+        yield from (shell.assignment(kind, *pair) for pair in self.commands.env.items())
+        folder = None
+        for step in (*self.patching, *self.commands.steps):
+            if step.action == "run" and step.folder != folder:
+                yield shell.change_folder(kind, folder := step.folder)
+            yield self.line(step)
+
+    def line(self, step: Step) -> str:
+        kind, files = self.setup.toolchain.shell, ", ".join(step.arguments)
+        if step.action == "run":
+            return shell.command_line(kind, step.arguments)
+        if step.action == "copy":
+            return shell.comment(kind, f"nativepkg copies {files} to {step.folder}")
+        return shell.comment(kind, f"nativepkg puts every DLL that it needs beside {files}")
+
+
+def plan_build(request: Request, cache: Cache, pin: Pin | None = None) -> Plan:
+    recipe, choices = read_build(request.library), request.choices
+    if choices.targets and recipe.cmake is None:
+        raise NativepkgError(f"`{recipe.file}` does not use CMake", "leave `--target` out")
+    for patch in (patch for patch in choices.patches if not patch.is_file()):
+        raise NativepkgError(f"the patch `{patch}` does not exist", "check the path")
+    release = sources.choose_source(recipe, request.spec, request.variant, choices.tree, pin)
+    setup = settle(recipe, release.version, request.variant, request.gpus, choices)
+    inputs = _inputs(replace(setup, choices=replace(choices, targets=())))
+    name = key_of(inputs, sources.describe(release), setup.facts.generator)[:10]
+    work = cache.path("work", name)
+    is_here = setup.toolchain.is_here
+    folder = work.as_posix() if is_here else f"{_FOLDER_ELSEWHERE[setup.toolchain.shell]}/{name}"
+    patches = tuple(patch.absolute() for patch in (*setup.layer.patches, *choices.patches))
+    patching = tuple(_patch_step(setup, patch, f"{folder}/source") for patch in patches)
+    return Plan(setup, release, patches, patching, commands_of(setup, folder), work, inputs)
+
+
+def _inputs(setup: Setup) -> str:
+    facts, layer = setup.facts, setup.layer
+    names = sorted({*_COMPILER_VARIABLES, *layer.reads, *layer.variables})
+    return key_of(
+        (setup.title, facts.variant.platform, facts.variant.config, setup.toolkit.release),
+        (facts.gpus, facts.linkage, facts.crt, layer.expect),
+        (setup.toolchain.title, setup.toolchain.compilers),
+        [(name, os.environ.get(name, "")) for name in names],
+        essence_of(setup),
+    )
+
+
+def _patch_step(setup: Setup, patch: Path, source: str) -> Step:
+    command = ["git", "apply", "--ignore-whitespace", "--whitespace=nowarn"]
+    if setup.toolchain.which("patch") and not setup.toolchain.which("git"):
+        command = ["patch", "-p1", "--batch", "--forward", "--input"]
+    return Step(f"apply {patch.name}", "run", (*command, patch.as_posix()), source)

@@ -1,0 +1,45 @@
+"""Completing what a build installed, so that it can be moved into the store and bundled."""
+
+import os
+import shutil
+from pathlib import Path
+
+from nativepkg.build.settling import Setup
+from nativepkg.build.work import Work
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.text import matches, quoted
+
+_LICENCES = ("licen?e*", "copying*", "notice*")
+_HOLDS_PATHS = (".pc", ".cmake", ".la")
+
+
+def complete(work: Work, setup: Setup, catalog: Catalog, destination: Path) -> None:
+    files = _files(work.prefix)
+    absent = [one for one in setup.layer.expect if not any(matches(f, [one]) for f in files)]
+    if absent or not files:
+        work.forget_steps()
+        raise NativepkgError(
+            f"the build of {setup.title} did not install {quoted(absent, 20) or 'anything'}",
+            f"see its log `{work.log}`, and the steps and `expect` in `{setup.recipe.file}`",
+        )
+    if setup.facts.os == "windows":
+        # What has a recipe of its own is left to `bundle`, which knows its parts and its licence.
+        binaries = [work.prefix / file for file in files if matches(file, ["**.dll", "**.exe"])]
+        work.gather(binaries, lambda name: catalog.known(name) is None)
+    patterns = setup.recipe.library.about.license_file or _LICENCES
+    for text in (file for file in _files(work.source) if matches(file, patterns)):
+        (work.prefix / text).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(work.source / text, work.prefix / text)
+    old, new = (os.fsencode(path.as_posix()) for path in (work.prefix, destination))
+    for file in (work.prefix / file for file in files if file.endswith(_HOLDS_PATHS)):
+        if file.is_file() and old in (content := file.read_bytes()):
+            file.write_bytes(content.replace(old, new))
+
+
+def _files(folder: Path) -> list[str]:
+    return [
+        Path(parent, name).relative_to(folder).as_posix()
+        for parent, _, names in os.walk(folder)
+        for name in names
+    ]

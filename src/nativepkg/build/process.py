@@ -1,0 +1,116 @@
+"""Running one command of a build into its log, so that it never outlives nativepkg."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from nativepkg.errors import NativepkgError
+
+_COUNTER = re.compile(rb"(?:^|\r)\[ *(\d+)(?:/(\d+)|%)\]", re.MULTILINE)
+_POLL = 0.25
+_OFTEN, _AT_LEAST = 10, 120
+"""Seconds between two reports: while the percentage moves, and while it does not."""
+
+
+def run_logged(
+    words: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
+    log: Path,
+    say: Callable[[str], None],
+) -> int:
+    """The output goes straight to the file: a compiler's server may hold a pipe open for ever."""
+    name = str(folder / words[0]) if re.search(r"[\\/]", words[0]) else words[0]
+    program = shutil.which(name, path=env.get("PATH"))
+    if program is None:
+        raise NativepkgError(
+            f"`{words[0]}` is not a program that can be run", "install it, or correct the recipe"
+        )
+    with log.open("ab") as output, log.open("rb") as written:
+        written.seek(0, os.SEEK_END)
+        meter = Meter(time.monotonic())
+        process = subprocess.Popen(
+            [program, *words[1:]],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        with _ended_with_us(process):
+            while process.poll() is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL)
+                if report := meter.report(written.read(), time.monotonic()):
+                    say(report)
+    return process.returncode
+
+
+@contextmanager
+def _ended_with_us(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """A compiler that ran on would write into the folder of the build that resumes."""
+    if sys.platform == "win32":
+        try:
+            yield
+        finally:
+            if process.poll() is None:
+                subprocess.run(
+                    ["taskkill", "/t", "/f", "/pid", str(process.pid)], capture_output=True
+                )
+        return
+    # The pipe closes unwritten however this process ends, by SIGKILL too.
+    watcher = subprocess.Popen(
+        ["/bin/sh", "-c", f"read done || kill -TERM -{process.pid}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield
+    finally:
+        watcher.communicate(b"" if process.poll() is None else b"\n")
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+class Meter:
+    """Turns the counters of Ninja and Make into a line now and then."""
+
+    def __init__(self, start: float) -> None:
+        self._start = self._said_at = start
+        self._said = self._count = (0, 0)
+
+    def report(self, output: bytes, now: float) -> str | None:
+        for done, total in _COUNTER.findall(output)[-1:]:
+            self._count = int(done), int(total or 100)
+        (done, total), spent = self._count, now - self._start
+        moved = _percent(*self._count) != _percent(*self._said)
+        if now - self._said_at < (_OFTEN if moved else _AT_LEAST):
+            return None
+        self._said, self._said_at = self._count, now
+        if not 0 < done <= total:
+            return f"still running after {duration(spent)}"
+        left = duration(spent * (total - done) / done)
+        return f"{done:,} of {total:,} after {duration(spent)}; about {left} to go"
+
+
+def _percent(done: int, total: int) -> int:
+    return 100 * done // (total or 1)
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

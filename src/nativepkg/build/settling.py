@@ -1,0 +1,111 @@
+"""Settling one build: the recipe's layers under the user's choices, and the tools for it."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nativepkg.build import machine
+from nativepkg.build.cuda import Toolkit, find_toolkit
+from nativepkg.build.toolchain import Toolchain, find_toolchain, kind_for, runs_here
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.build_choices import Choices
+from nativepkg.recipe.building import BuildRecipe, Layer
+from nativepkg.recipe.condition import Facts, is_set
+from nativepkg.recipe.gpus import parse_gpus
+from nativepkg.recipe.variant import Variant
+
+_MEMORY_PER_JOB_GB = 1
+
+
+@dataclass(frozen=True)
+class Setup:
+    recipe: BuildRecipe
+    choices: Choices
+    facts: Facts
+    layer: Layer
+    toolchain: Toolchain
+    toolkit: Toolkit
+    jobs: int
+    compiler_cache: str | None
+
+    @property
+    def title(self) -> str:
+        return f"{self.recipe.library.name} {self.facts.version}"
+
+
+def settle(
+    recipe: BuildRecipe, version: str, variant: Variant, gpus: tuple[str, ...], choices: Choices
+) -> Setup:
+    if not recipe.cuda:
+        variant, gpus = variant._replace(cuda=None), ()
+    kind = kind_for(recipe, variant.platform, choices.toolchain, cuda=bool(variant.cuda))
+    is_here = runs_here(kind, variant.platform)
+    facts = Facts(
+        version=version,
+        variant=variant,
+        gpus=_gpus_in(choices.options, recipe) or gpus,
+        toolchain=kind,
+        generator=choices.generator or "ninja",
+        linkage=choices.linkage or _linkage_in(choices.options) or "",
+        crt=choices.crt or _crt_in(choices.options) or "",
+        options=choices.options,
+        lacks=lambda program: is_here and not shutil.which(program),
+    )
+    # Each default may depend on those before it.
+    facts = facts._replace(linkage=facts.linkage or _layer(recipe, facts).linkage or "shared")
+    facts = facts._replace(crt=facts.crt or _layer(recipe, facts).crt or "shared")
+    early = _layer(recipe, facts)
+    toolchain = find_toolchain(kind, variant.platform, early.visual_studio)
+    facts = facts._replace(generator=_generator(choices.generator or early.generator, toolchain))
+    layer = _layer(recipe, facts)
+    facts = facts._replace(options={**layer.options, **choices.options})
+    toolkit = find_toolkit(variant.cuda, toolchain) if variant.cuda else Toolkit()
+    jobs = choices.jobs or machine.job_count(layer.memory_per_job_gb or _MEMORY_PER_JOB_GB)
+    cache = None if layer.compiler_cache is False else _compiler_cache(facts, toolchain)
+    return Setup(recipe, choices, facts, layer, toolchain, toolkit, jobs, cache)
+
+
+def _layer(recipe: BuildRecipe, facts: Facts) -> Layer:
+    layer = recipe.base
+    for condition, addition in recipe.variants:
+        if condition.holds(facts._replace(options={**layer.options, **facts.options})):
+            layer = layer.under(addition)
+    return layer
+
+
+def _gpus_in(options: Mapping[str, str], recipe: BuildRecipe) -> tuple[str, ...]:
+    """An option that lists architectures is held to the same rules as `--gpu`."""
+    for name in (name for name in recipe.gpu_options if name in options):
+        with suppress(NativepkgError):
+            return tuple(sorted(set(parse_gpus(options[name])), key=int))
+    return ()
+
+
+def _linkage_in(options: Mapping[str, str]) -> str | None:
+    if "BUILD_SHARED_LIBS" not in options:
+        return None
+    return "static" if is_set(options, "BUILD_SHARED_LIBS", "OFF") else "shared"
+
+
+def _crt_in(options: Mapping[str, str]) -> str | None:
+    runtime = options.get("CMAKE_MSVC_RUNTIME_LIBRARY")
+    return runtime and ("shared" if runtime.endswith("DLL") else "static")
+
+
+def _generator(wanted: str | None, toolchain: Toolchain) -> str:
+    if wanted == "visual-studio" and toolchain.kind != "msvc":
+        raise NativepkgError("the `visual-studio` generator needs MSVC", "use `ninja` or `make`")
+    if wanted:
+        return wanted
+    if toolchain.which("ninja") or not toolchain.is_here:
+        return "ninja"
+    return "visual-studio" if toolchain.kind == "msvc" else "make"
+
+
+def _compiler_cache(facts: Facts, toolchain: Toolchain) -> str | None:
+    """MSBuild ignores one, and none can cache compilers that share a PDB file."""
+    is_msvc = toolchain.kind == "msvc"
+    if facts.generator == "visual-studio" or (is_msvc and facts.variant.config == "debug"):
+        return None
+    return next(filter(toolchain.which, ("sccache", "ccache")[:: 1 if is_msvc else -1]), None)

@@ -1,0 +1,138 @@
+"""Where a build's source code comes from, and what pins it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.opening import not_found
+from nativepkg.build.trees import content_key, list_tree
+from nativepkg.build.unpacking import unpack_source
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.building import BuildRecipe
+from nativepkg.recipe.lock import Pin, PinnedFile
+from nativepkg.recipe.source import parse_source
+from nativepkg.recipe.table import Table
+from nativepkg.recipe.variant import Spec, Variant, in_range
+from nativepkg.store import git
+from nativepkg.store.cache import Cache
+from nativepkg.store.folders import is_sealed, remove_tree, seal
+from nativepkg.store.http import shown
+from nativepkg.store.packages import Packages
+from nativepkg.store.releases import addressed
+from nativepkg.store.wanted import Release, Wanted, parsed
+
+_ANY_VERSION = "0"
+
+
+class Code(NamedTuple):
+    """The exact source of a build."""
+
+    identity: str
+    files: tuple[PinnedFile, ...]
+    commit: str | None
+    folder: Callable[[], Path]
+    """Fetches or unpacks it, which a finished build never needs."""
+
+
+def label_of(release: Release) -> str:
+    """What a lock file calls it."""
+    return f"build:{release.source.kind}"
+
+
+def choose_source(
+    recipe: BuildRecipe, spec: Spec, variant: Variant, tree: Path | None, pin: Pin | None
+) -> Release:
+    """Asks no server. A pin counts while the recipe and the range still allow it."""
+    library, sources = recipe.library, recipe.sources
+    if pin and in_range(pin.version, spec.versions) and not spec.exact:
+        wanted = [f"=={pin.version}", spec.versions]
+    else:
+        wanted = [spec.versions]
+    if tree:
+        if not tree.exists():
+            raise not_found(tree)
+        table = Table({"path": "."}, recipe.file, "")
+        local = parse_source(table, None if spec.exact else recipe.version)
+        name = "." if tree.is_dir() else f"./{tree.name}"
+        sources = (replace(local, target=name, folder=(tree if tree.is_dir() else tree.parent)),)
+    fitting = [source for source in sources if source.when.holds(variant)]
+    releases = (
+        addressed(Wanted(library, (source,), versions, variant), source)
+        for versions in wanted
+        for source in fitting
+    )
+    release = next(filter(None, releases), None)
+    if release is None or (release.version == _ANY_VERSION and recipe.versions):
+        raise _no_source(recipe, spec, variant, has_sources=bool(fitting))
+    if parsed(release.version) is None or not in_range(release.version, recipe.versions):
+        raise NativepkgError(
+            f"the recipe of {library.name} cannot build {release.version}",
+            f"name a release in `{recipe.versions or '>=0'}`",
+        )
+    return _pinned(release, pin) if pin else release
+
+
+def _no_source(
+    recipe: BuildRecipe, spec: Spec, variant: Variant, *, has_sources: bool
+) -> NativepkgError:
+    name = recipe.library.name
+    if has_sources and not spec.exact:
+        within = f", in `{recipe.versions}`" if recipe.versions else ""
+        return NativepkgError(
+            f"a source build of {name} needs one release", f"name it: `{name}==VERSION`{within}"
+        )
+    return NativepkgError(
+        f"`{recipe.file}` has no source code for {spec} on {variant}",
+        "name another release, give a folder with `--source`, or add a [[build.source]]",
+    )
+
+
+def _pinned(release: Release, pin: Pin) -> Release:
+    if (pin.version, pin.source) != (release.version, label_of(release)):
+        return release
+    hashes = dict(pin.files)
+    files = (file._replace(sha256=file.sha256 or hashes.get(file.name)) for file in release.files)
+    commit = release.source.revision.commit or pin.commit
+    return release._replace(files=tuple(files), commit=commit)
+
+
+def describe(release: Release) -> str:
+    if release.source.kind == "path":
+        return str(release.location.resolve())
+    if release.source.kind == "url":
+        return shown(release.files[0].url or "")
+    revision = release.source.revision
+    at = revision.commit or revision.tag_of(release.version)
+    also = ", with its submodules" if revision.submodules else ""
+    return f"{shown(git.remote_of(release).address)} at {at}{also}"
+
+
+def local_tree(release: Release) -> Path | None:
+    return release.location if release.source.kind == "path" and not release.files else None
+
+
+def obtain(release: Release, packages: Packages) -> Code:
+    downloads, cache = packages.downloads, packages.downloads.cache
+    if tree := local_tree(release):
+        return Code(content_key(list_tree(tree, cache), cache), (), None, lambda: tree)
+    if release.source.kind == "git":
+        commit = git.commit_of(downloads, release)
+        identity = f"{commit} {release.source.revision.submodules}"
+        return Code(identity, (), commit, lambda: git.checkout(downloads, release, commit))
+    name = release.files[0].name
+    archive, sha256 = packages.fetch(release, release.files[0])
+    files = (PinnedFile(name, sha256),)
+    return Code(sha256, files, None, lambda: _unpacked(cache, archive, name, sha256))
+
+
+def _unpacked(cache: Cache, archive: Path, name: str, sha256: str) -> Path:
+    folder = cache.path("sources", sha256[:16])
+    with cache.lock(folder):
+        if not is_sealed(cache, folder):
+            remove_tree(folder)
+            folder.mkdir(parents=True)
+            unpack_source(archive, name, folder)
+            seal(cache, folder)
+    tops = list(folder.iterdir())
+    return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder

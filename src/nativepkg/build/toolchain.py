@@ -1,0 +1,143 @@
+"""The compilers of one build: MSVC, MinGW for Windows from elsewhere, or Linux's own."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nativepkg import platforms
+from nativepkg.build import machine, msvc
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.building import BuildRecipe, Pitfall
+from nativepkg.text import decode
+
+_MINGW_RUNTIME = ("libstdc++-6.dll", "libwinpthread-1.dll")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolchain:
+    kind: str
+    is_here: bool
+    """False where only another kind of machine can run it."""
+    title: str
+    """Its name and release. Another one is another build."""
+    triple: str = ""
+    compilers: Mapping[str, str] = field(default_factory=dict)
+    """Programs by the variable that names each, as in `CC`."""
+    studio: msvc.VisualStudio | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    """What Visual Studio's script sets."""
+    problems: tuple[Pitfall, ...] = ()
+
+    @property
+    def shell(self) -> str:
+        on_windows = self.is_here and machine.host_platform().startswith("win")
+        return "cmd" if self.kind == "msvc" or on_windows else "sh"
+
+    @property
+    def path(self) -> str:
+        return self.env.get("PATH") or os.environ.get("PATH", "")
+
+    def which(self, program: str) -> str | None:
+        return shutil.which(program, path=self.path) if self.is_here else None
+
+    def runtime_folders(self) -> list[str]:
+        """Where MinGW keeps the DLLs that its output imports."""
+        if self.kind != "mingw":
+            return []
+        compiler = self.compilers["CXX"]
+        files = (Path(output(compiler, f"-print-file-name={name}")) for name in _MINGW_RUNTIME)
+        beside = Path(self.which(compiler) or compiler)
+        return [str(file.parent) for file in (*files, beside) if file.is_absolute()]
+
+
+def kind_for(recipe: BuildRecipe, platform: str, wanted: str | None, *, cuda: bool) -> str:
+    if not platform.startswith("win"):
+        possible = ["gcc"]
+    elif cuda:
+        possible = ["msvc"]  # The only host compiler that nvcc takes on Windows.
+    else:
+        possible = ["msvc", "mingw"][:: 1 if machine.host_platform().startswith("win") else -1]
+    possible = [kind for kind in possible if kind in recipe.toolchains]
+    if not possible or wanted not in (None, *possible):
+        raise NativepkgError(
+            f"{recipe.library.name} cannot be built for {platform}"
+            + (" with CUDA" if cuda else "")
+            + (f" by {wanted}" if wanted else ""),
+            f"use {' or '.join(possible)}" if possible else f"see `toolchains` in `{recipe.file}`",
+        )
+    return wanted or possible[0]
+
+
+def runs_here(kind: str, platform: str) -> bool:
+    host = machine.host_platform()
+    return {"msvc": host.startswith("win"), "mingw": True, "gcc": host == platform}[kind]
+
+
+def find_toolchain(kind: str, platform: str, visual_studio: str | None) -> Toolchain:
+    target, is_here = platforms.any_named(platform), runs_here(kind, platform)
+    if kind == "msvc":
+        return _msvc(target.machine, visual_studio, is_here=is_here)
+    if kind == "gcc":
+        triple = f"{target.triple}-linux-gnu"
+        compilers = {"CC": os.environ.get("CC", "cc"), "CXX": os.environ.get("CXX", "c++")}
+        help = "install GCC (Debian: `apt install g++`), or set CC and CXX"
+    else:
+        triple = f"{target.triple}-w64-mingw32"
+        compilers = {
+            # Debian's other flavour has no `std::thread`.
+            name: next(filter(shutil.which, [f"{triple}-{tool}-posix"]), f"{triple}-{tool}")
+            for name, tool in (("CC", "gcc"), ("CXX", "g++"), ("RC", "windres"), ("AR", "ar"))
+        }
+        help = f"install MinGW (Debian: `apt install g++-mingw-w64-{target.triple}-posix`)"
+        help = help.replace("x86_64", "x86-64")
+    programs = [(compilers[name].split() or ["cc"])[0] for name in ("CC", "CXX")]
+    absent = [name for name in programs if is_here and not shutil.which(name)]
+    version = output(*compilers["CXX"].split(), "--version") if is_here and not absent else ""
+    return Toolchain(
+        kind=kind,
+        is_here=is_here,
+        title=version.partition("\n")[0] or compilers["CXX"],
+        triple=triple,
+        compilers=compilers,
+        problems=tuple(missing_tool(name, help) for name in absent[:1]),
+    )
+
+
+def _msvc(target: str, year: str | None, *, is_here: bool) -> Toolchain:
+    found = msvc.installed(year) if is_here else None
+    studio = found or msvc.assumed(year)
+    env = msvc.environment(studio, target) if found else {}
+    variables = {**os.environ, **env}
+    problems = []
+    if is_here and not found:
+        help = 'install it or its Build Tools, with "Desktop development with C++"'
+        problems.append(Pitfall("missing-tool", True, "Visual Studio was not found", help))
+    if found and year not in (None, found.year):
+        message = f"the recipe is for Visual Studio {year}, and {found.year} is used"
+        problems.append(Pitfall("other-compiler", False, message, f"install {year} beside it"))
+    release = variables.get("VCTOOLSVERSION") if found else None
+    return Toolchain(
+        kind="msvc",
+        is_here=is_here,
+        title=f"Visual Studio {studio.year}" + (f", MSVC {release}" if release else ""),
+        compilers={"CC": "cl", "CXX": "cl"},
+        studio=studio,
+        env=env,
+        problems=tuple(problems),
+    )
+
+
+def missing_tool(name: str, help: str = "install it, on PATH") -> Pitfall:
+    return Pitfall("missing-tool", True, f"`{name}` was not found", help)
+
+
+def output(*command: str) -> str:
+    """What a tool answers; nothing if it cannot be run."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError:
+        return ""
+    return decode(done.stdout, "replace").strip()

@@ -1,0 +1,78 @@
+"""Source trees: listing one, naming its content, and keeping a copy of it up to date."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.entry import DiskEntry, same_content
+from nativepkg.recipe import lock, package
+from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.folders import remove_tree
+
+_NEVER_SOURCE = (".git", "__pycache__", lock.FILE_NAME)
+
+
+class Listing(NamedTuple):
+    root: Path
+    folders: list[str]
+    files: list[str]
+
+
+def list_tree(root: Path, cache: Cache) -> Listing:
+    """Links count as what they point to. Build folders, bundles and the cache are left out."""
+    found = list(_walk(root, "", (root.resolve(), cache.root.parent.resolve())))
+    if (root / package.FILE_NAME).is_file():
+        found = [item for item in found if item[0].partition("/")[0] != "dist"]
+    folders, files = ([path for path, is_dir in found if is_dir == kind] for kind in (True, False))
+    return Listing(root, folders, files)
+
+
+def _walk(folder: Path, prefix: str, barred: tuple[Path, ...]) -> Iterator[tuple[str, bool]]:
+    with os.scandir(folder) as listing:
+        children = sorted(listing, key=lambda child: child.name)
+    for child in (child for child in children if child.name not in _NEVER_SOURCE):
+        if os.path.isfile(child):
+            yield prefix + child.name, False
+        elif os.path.isdir(child):
+            real = Path(child).resolve()
+            if real not in barred and not (real / "CMakeCache.txt").exists():
+                yield prefix + child.name, True
+                yield from _walk(real, f"{prefix}{child.name}/", (*barred, real))
+
+
+def content_key(listing: Listing, cache: Cache) -> str:
+    """The files are only read again once one of them has been touched."""
+    stamps = [
+        (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_mode & 0o100)
+        for path in listing.files
+        for status in [os.stat(os.path.join(listing.root, path))]
+    ]
+    place, stamp = key_of(str(listing.root.resolve())), key_of(stamps)
+    known: list[str] | None = cache.recall("trees", place)
+    if known is None or known[0] != stamp:
+        sums = [(row[0], row[-1], cache.content(listing.root / row[0]).sha256) for row in stamps]
+        known = [stamp, key_of(sums)]
+        cache.record(known, "trees", place)
+    return known[1]
+
+
+def mirror(listing: Listing, copy: Path) -> None:
+    """Make `copy` the same. What is already right keeps its time, and so is not compiled again."""
+    files, folders = set(listing.files), set(listing.folders)
+    for parent, inner, names in os.walk(copy):
+        for wanted, children in ((folders, inner), (files, names)):
+            for path in (Path(parent, name) for name in children):
+                if path.is_symlink() or path.relative_to(copy).as_posix() not in wanted:
+                    remove_tree(path)
+    for folder in ("", *listing.folders):
+        (copy / folder).mkdir(parents=True, exist_ok=True)
+    now = time.time_ns()  # One time for all, or `make` would regenerate `configure`.
+    for name in listing.files:
+        original, target = listing.root / name, copy / name
+        if not (target.exists() and same_content(DiskEntry(original), DiskEntry(target))):
+            shutil.copyfile(original, target)
+            os.utime(target, ns=(now, now))
+        target.chmod(0o755 if original.stat().st_mode & 0o100 else 0o644)

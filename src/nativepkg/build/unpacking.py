@@ -1,0 +1,40 @@
+"""Unpacking source code, which needs its scripts runnable and its links to folders too."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from nativepkg.archive.opening import is_tar, is_zip
+from nativepkg.archive.tars import follow, unpack_files
+from nativepkg.archive.zips import zip_entries
+from nativepkg.errors import NativepkgError
+
+
+def unpack_source(archive: Path, name: str, folder: Path) -> None:
+    if is_tar(name):
+        _copy_links(unpack_files(archive, name, folder), folder, archive)
+    elif is_zip(archive, name):
+        for path, entry in zip_entries(archive).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / path).open("wb") as stream:
+                stream.writelines(entry.chunks())
+            if entry.info.external_attr >> 16 & 0o100:
+                (folder / path).chmod(0o755)
+    else:
+        raise NativepkgError(f"`{name}` is not an archive", "name a folder, or a tar, zip or 7z")
+
+
+def _copy_links(links: dict[str, str], folder: Path, archive: Path) -> None:
+    """Links become copies. One that leads out of the archive is left out."""
+    originals = {}
+    for path in links:
+        with suppress(NativepkgError):
+            originals[folder / path] = folder / follow(path, links, archive)
+    for link, original in sorted(originals.items(), key=lambda pair: os.path.isdir(pair[1])):
+        if os.path.exists(original) and not link.exists() and original not in link.parents:
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if original.is_dir():
+                shutil.copytree(original, link)
+            else:
+                shutil.copy(original, link)

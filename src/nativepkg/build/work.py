@@ -1,0 +1,148 @@
+"""The folder of a running build: its steps, its log, and the journal by which it resumes."""
+
+import glob
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from nativepkg.build import pitfalls
+from nativepkg.build.closure import gather
+from nativepkg.build.commands import commands_of
+from nativepkg.build.failure import failure
+from nativepkg.build.plan import Plan
+from nativepkg.build.process import duration, run_logged
+from nativepkg.build.sources import Code, describe, local_tree
+from nativepkg.build.trees import list_tree, mirror
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+from nativepkg.recipe.building import Step
+from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.folders import remove_tree
+from nativepkg.store.git import own_environment
+from nativepkg.text import quoted
+
+
+class Work:
+    def __init__(self, plan: Plan, cache: Cache, progress: Progress) -> None:
+        self._plan, self._cache, self._progress = plan, cache, progress
+        self.source, self.build, self.prefix, self.log = (
+            plan.work / name for name in ("source", "build", "prefix", "build.log")
+        )
+        self._journal = ("work", plan.work.name, "journal")
+        toolchain, commands = plan.setup.toolchain, plan.commands
+        self._env = {
+            **own_environment(),
+            **toolchain.env,
+            "PATH": os.pathsep.join([*commands.path, toolchain.path]),
+            # Within someone's repository, `git apply` would skip every file and succeed.
+            "GIT_CEILING_DIRECTORIES": str(plan.work.resolve()),
+            "NINJA_STATUS": "[%f/%t] ",
+            "DESTDIR": "",
+            **commands.env,
+        }
+
+    def run(self, code: Code, content: str) -> bool:
+        """Take the steps that are not yet done. `content` is a key for the patched source."""
+        steps = self._plan.commands.steps
+        with_one_job = commands_of(replace(self._plan.setup, jobs=1), self._plan.work.as_posix())
+        marks = [content, *map(key_of, with_one_job.steps)]
+        recorded = self._cache.recall(*self._journal) or []
+        done = next((n for n, mark in enumerate(marks) if recorded[n : n + 1] != [mark]), None)
+        if done is None:
+            return False
+        if done:
+            self._progress.say(f"resuming at `{steps[done - 1].name}`")
+        self.build.mkdir(parents=True, exist_ok=True)
+        self._note(*self._plan.script(), "")
+        for number in range(done, len(marks)):
+            self._cache.record(marks[:number], *self._journal)
+            if number == 0:
+                self._prepare(code)
+            else:
+                self._progress.say(f"[{number}/{len(steps)}] {steps[number - 1].name}")
+                self._take(steps[number - 1])
+        self._cache.record(marks, *self._journal)
+        return True
+
+    def forget_steps(self) -> None:
+        """Have the next run take every step again, on the source and objects that are there."""
+        self._cache.record((self._cache.recall(*self._journal) or [])[:1], *self._journal)
+
+    def _prepare(self, code: Code) -> None:
+        setup, tree = self._plan.setup, code.folder()
+        if not local_tree(self._plan.release):
+            found = pitfalls.allowed(pitfalls.of_the_source(setup, tree), setup.choices.allow)
+            if any(pitfall.refuse for pitfall in found):
+                raise pitfalls.refusal(setup.title, found)
+        self._progress.say(f"copying the source from {describe(self._plan.release)}")
+        remove_tree(self.prefix)
+        mirror(list_tree(tree, self._cache), self.source)
+        for step in self._plan.patching:
+            self._progress.say(step.name)
+            self._take(step)
+
+    def _note(self, *lines: str) -> None:
+        with self.log.open("a", encoding="utf-8", errors="replace") as stream:
+            stream.writelines(f"{line}\n" for line in lines)
+
+    def _take(self, step: Step) -> None:
+        self._note(f"==> {step.name}: {self._plan.line(step)}")
+        start, began = self.log.stat().st_size, time.monotonic()
+        folder = Path(step.folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        if step.action == "copy":
+            self._copy(step, folder)
+        elif step.action == "loadable":
+            self._make_loadable(step)
+        elif status := run_logged(step.arguments, folder, self._env, self.log, self._say):
+            what = f"{self._plan.setup.title}: `{step.name}` failed with exit status {status}"
+            raise failure(what, self.log, start)
+        self._note(f"<== {step.name}: {duration(time.monotonic() - began)}")
+
+    def _say(self, report: str) -> None:
+        self._progress.say(f"  {report}")
+
+    def _matching(self, step: Step) -> list[Path]:
+        files = []
+        for pattern in step.arguments:
+            # The cache's own path may hold a bracket.
+            inner = pattern.removeprefix(f"{self._plan.work.as_posix()}/")
+            root = self.build if inner == pattern else self._plan.work
+            found = sorted(glob.glob(inner, root_dir=root, recursive=True))
+            if not found:
+                raise NativepkgError(
+                    f"{self._plan.setup.title}: `{step.name}` found no `{pattern}`",
+                    f"see the log `{self.log}`, or correct `{self._plan.setup.recipe.file}`",
+                )
+            files += [root / name for name in found]
+        return files
+
+    def _copy(self, step: Step, folder: Path) -> None:
+        for file in self._matching(step):
+            if file.is_dir():
+                shutil.copytree(file, folder / file.name, dirs_exist_ok=True)
+            elif file.parent != folder:
+                shutil.copy(file, folder)
+
+    def _make_loadable(self, step: Step) -> None:
+        """From Python 3.8 on, `ctypes` looks beside a DLL and in the system, but not on PATH."""
+        on_path = map(Path, filter(None, self._env["PATH"].split(os.pathsep)))
+        system = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32")
+        missing = self.gather(
+            self._matching(step), lambda name: not (system / name).is_file(), *on_path
+        )
+        if missing:
+            raise NativepkgError(
+                f"{self._plan.setup.title}: {quoted(dict.fromkeys(missing.values()))} cannot be "
+                f"loaded without {quoted(missing, 20)}",
+                "put their folders on PATH. The same command then resumes the build",
+            )
+
+    def gather(
+        self, files: list[Path], wanted: Callable[[str], bool], *more: Path
+    ) -> dict[str, str]:
+        folders = (*self._plan.commands.search, *self._plan.setup.toolchain.runtime_folders())
+        return gather(files, [*map(Path, folders), *more], wanted)
