@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from nativepkg import platforms
+from nativepkg.bundle.carried import carried_in, refuse_another
 from nativepkg.bundle.cuda import CudaSet, Releases
 from nativepkg.bundle.places import Place, package_place
 from nativepkg.bundle.sdk import Sdks
@@ -16,7 +17,7 @@ from nativepkg.rules.case import Hint
 from nativepkg.rules.runtimes import toolset_of
 from nativepkg.store.packages import Package, Packages
 from nativepkg.store.releases import Release, Wanted
-from nativepkg.text import dotted, quoted
+from nativepkg.text import dotted, numbers, quoted
 
 _Missing = dict[str, Known]
 """By the name that is asked for."""
@@ -33,7 +34,7 @@ class Fetcher:
             variant,
         )
         self._say = packages.downloads.progress.say
-        self._cuda = CudaSet(packages, variant, sdks)
+        self._cuda, self._sdks = CudaSet(packages, variant, sdks), sdks
         self._asked: dict[str, Wanted] = {}
         self._tried: set[str] = set()
         self.opened: list[Package] = []
@@ -56,11 +57,27 @@ class Fetcher:
         # Fetching comes first: it fails sooner than a build does.
         ready = (wanted for name, wanted in self._asked.items() if name not in waiting | built)
         self._open(list(map(self._packages.release, ready)))
+        self._keep_to_carried()
         self._place([build(spec) for spec in latest.values() if spec.built])
+
+    def _keep_to_carried(self) -> None:
+        """A package that holds its own CUDA was built with that one, and works with no other."""
+        supplier = self._supplier
+        supplier.carried = carried_in(supplier.named, self._catalog)
+        for name in supplier.carried.keys() & supplier.awaited:
+            refuse_another(self._asked.pop(name).spec, supplier.carried[name], supplier)
+            supplier.awaited.discard(name)
+        own = next(iter(supplier.carried.values()), None)
+        if own and own.place.package and (variant := own.place.package.release.variant).cuda:
+            self._cuda = CudaSet(self._packages, variant, self._sdks)
+            if numbers((self._sdks.cuda() or ("",))[0])[:2] not in variant.cuda_releases:
+                supplier.foreign = self._sdks.places
 
     def now(self, spec: Spec) -> Place:
         """A library that was asked for, without waiting for a closure."""
         library, _ = self._catalog.named(spec.name)
+        if carried := self._supplier.carried.get(library.name):
+            return carried.place
         if library.name in self._supplier.awaited:
             wanted = self._asked[library.name]
             if library.choose == "cuda":
@@ -122,6 +139,14 @@ class Fetcher:
 
     def _release(self, graph: Graph, names: _Missing) -> Release | None:
         library = _library(names)
+        if carried := self._supplier.carried.get(library.name):
+            note = (
+                f"{carried.place.origin} comes with its own {library.name}, which has no such file"
+            )
+            self._hint(
+                names, NativepkgError(note, "build against the CUDA release of that package")
+            )
+            return None
         asked = self._asked.get(library.name)
         present = self._present(graph)
         ranges = ",".join(

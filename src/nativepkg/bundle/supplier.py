@@ -35,6 +35,10 @@ class Supplier:
         """Fetched because nothing else had them."""
         self.awaited: set[str] = set()
         """Libraries that were asked for by name, and whose release waits on the closure."""
+        self.carried: dict[str, Found] = {}
+        """By name, the CUDA libraries inside a named package. No other copy of them is taken."""
+        self.foreign: list[Place] = []
+        """The places of another CUDA release than theirs."""
         self.runtimes: dict[str, Place] = {}
         """By machine, the one place that the toolset's runtime is taken from."""
 
@@ -76,8 +80,11 @@ class Supplier:
             places = [self.runtimes[machine]] if machine in self.runtimes else []
         elif known and known.library.supplied_by == "driver":
             places = []
+        elif known and known.library.name in self.carried:
+            places = [self.carried[known.library.name].place]
         elif not (known and known.library.name in self.awaited):
-            places += [*self.places(), *filter(None, [home])]
+            barred = self.foreign if known and known.library.choose == "cuda" else ()
+            places += [*(p for p in self.places() if p not in barred), *filter(None, [home])]
         below = need.rule.folders if need.rule and need.rule.folders else ("",)
         return (found for place in places for found in place.find(need.library, below))
 

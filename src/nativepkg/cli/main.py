@@ -15,6 +15,14 @@ COMMANDS = {
     "bundle": "make a folder and a zip that start on a clean machine",
     "check": "say whether a program, folder or zip starts on a clean machine",
     "test": "run a bundle on a clean system and watch what it loads",
+    "init": "write a recipe for a program that exists",
+    "recipes": "list the libraries that nativepkg knows, and their sources",
+    "lock": "write or upgrade a recipe's lock file",
+    "cache": "measure, verify or prune the cache",
+    "fetch": "get a library's SDK, and print its prefix",
+    "flags": "print how to compile and link against a library",
+    "cmake-dir": "print the folder of nativepkg's CMake module",
+    "vendor": "put a program's DLLs beside it in its build folder",
     "build": "build a library from source",
     "tree": "show who loads what",
     "why": "show why a library is loaded",
@@ -72,8 +80,17 @@ def _dispatch(words: list[str]) -> int:
     name = words[0]
     if name not in COMMANDS:
         raise NativepkgError(f"unknown command `{name}`", suggest(name, COMMANDS))
-    # Only the chosen command is imported: `check` has to start in a blink.
-    command = importlib.import_module(f"nativepkg.cli.{name}")
+    status: int = _command(name).run(parser_of(name).parse_args(words[1:]))
+    return status
+
+
+def _command(name: str) -> ModuleType:
+    """Only the chosen command is imported: `check` has to start in a blink."""
+    return importlib.import_module(f"nativepkg.cli.{name.replace('-', '_')}")
+
+
+def parser_of(name: str) -> argparse.ArgumentParser:
+    command = _command(name)
     parser = _parser(f"nativepkg {name}", COMMANDS[name], f"examples:\n{command.EXAMPLES}")
     command.add_arguments(parser)
     status: int = command.run(parser.parse_args(words[1:]))

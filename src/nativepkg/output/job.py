@@ -60,7 +60,7 @@ def run_job(job: Job, progress: Progress) -> Bundle:
 def _attempt(job: Job, progress: Progress) -> Bundle:
     subject = find_subject(job.app)
     modules = Modules(subject.catalog)
-    variant = _variant(subject, modules, job)
+    variant = variant_of(subject, modules, job.settings, job.request.output)
     subject = subject.for_variant(variant)
     app = subject.application
     settings = job.settings.over(app.settings)._replace(
@@ -113,14 +113,14 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
     return Bundle(name, version, report, tuple(shipped), *written)
 
 
-def _variant(subject: Subject, modules: Modules, job: Job) -> Variant:
+def variant_of(subject: Subject, modules: Modules, asked: Settings, output: Path) -> Variant:
     """Unless someone says, the platform is that of the programs, where they exist already."""
     app = subject.application
-    settings = job.settings.over(app.settings)
+    settings = asked.over(app.settings)
     programs: dict[str, DiskEntry] = {}
     for pattern in () if app.compile else app.programs:
         with suppress(NativepkgError):  # A variant may name other programs.
-            programs |= expand(pattern, app.folder, job.request.output)
+            programs |= expand(pattern, app.folder, output)
     platform = platform_of(modules, settings, programs.items())
     return Variant(platform.name, settings.cuda, settings.config or "release")
 

@@ -42,6 +42,8 @@ class Case:
     """A file in the package or folder that a module was taken from."""
     findings: Sequence[Finding] = ()
     """Faults that only the kind of package shows."""
+    static_libraries: Sequence[str] = ()
+    """The paths of the `.lib` files to judge."""
 
     @property
     def catalog(self) -> Catalog:

@@ -21,6 +21,7 @@ from nativepkg.recipe.manifest import Manifest, find_manifest
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Variant
 from nativepkg.rules.case import Case
+from nativepkg.rules.static import libraries_in
 from nativepkg.store.hosts import hosted_libraries
 from nativepkg.text import base_name
 
@@ -81,7 +82,11 @@ def open_case(
             # A debug bundle is still no bundle for customers, unless the caller says so.
             settings = settings.over(manifest.settings._replace(config=None, cuda=None))
         candidates = [only] if only else binaries_in(tree)
-        if not candidates and not manifest:
+        statics = [] if only or manifest else libraries_in(tree)
+        if only and only.lower().endswith(".lib"):
+            candidates, statics, tree = [], [only], Tree({only: tree.entries[only]})
+            only = None
+        if not candidates and not manifest and not statics:
             raise NativepkgError(
                 f"`{path}` holds no Windows program or library",
                 "name an .exe, a .dll, or a folder or zip that holds one",
@@ -104,4 +109,13 @@ def open_case(
         )
         graph = load_graph(world, candidates, declared, as_plugin=settings.role == "plugin")
         origins = manifest.origins(tree) if manifest else {}
-        yield Case(world, graph, settings, platform.name, not only, manifest, origins)
+        yield Case(
+            world,
+            graph,
+            settings,
+            platform.name,
+            not only,
+            manifest,
+            origins,
+            static_libraries=statics,
+        )

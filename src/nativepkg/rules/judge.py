@@ -14,6 +14,7 @@ from nativepkg.rules import (
     images,
     libraries,
     runtimes,
+    static,
     symbols,
 )
 from nativepkg.rules.case import Case
@@ -44,7 +45,10 @@ RULES = (
 
 
 def judge(case: Case) -> Report:
-    raw = chain(case.findings, *(rule(case) for rule in RULES))
+    statics = static.read_statics(case)
+    raw = chain(
+        case.findings, static.static_findings(case, statics), *(rule(case) for rule in RULES)
+    )
     found = (_waived(finding, case.settings.allow) for finding in raw)
     findings = sorted(
         _once_each(found),
@@ -52,13 +56,14 @@ def judge(case: Case) -> Report:
     )
     failing = ("error", "warning") if case.settings.strict else ("error",)
     needs = requirements(case)
+    blind = chain(unchecked(case, needs), static.static_blind_spots(case, statics))
     return Report(
         ok=not any(finding.severity in failing for finding in findings),
         platform=case.platform,
         modules=tuple(_described(case, module) for module in case.graph.modules),
         findings=tuple(findings),
         requirements=needs,
-        unchecked=tuple(dict.fromkeys(unchecked(case, needs))),
+        unchecked=tuple(dict.fromkeys(blind)),
     )
 
 

@@ -14,6 +14,7 @@ from nativepkg.progress import Progress
 from nativepkg.run.machine import clean_environment, settings
 from nativepkg.run.winelog import RELAYED
 from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.leases import take_lease
 
 _SETUP_LIMIT = 600
 _INSTALL = "install Wine (`apt install wine wine64`), or run the test on Windows"
@@ -108,6 +109,7 @@ class Prefix:
 def own_prefix(progress: Progress) -> Iterator[Prefix]:
     """The prefix, for this run alone: that is what makes it safe to end all of its processes."""
     cache = Cache()
+    take_lease(cache)
     prefix = Prefix(cache.path("wine"))
     with cache.lock("wine"):
         try:

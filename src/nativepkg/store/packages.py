@@ -91,17 +91,20 @@ class Packages:
             )
 
     def open(self, releases: Sequence[Release]) -> list[Package]:
-        """Download side by side, then list."""
-        jobs = [(release, file) for release in releases for file in release.files]
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            try:
-                fetched = iter(list(pool.map(lambda job: self.fetch(*job), jobs)))
-            except KeyboardInterrupt:
-                self.downloads.progress.cancelled = True
-                raise
+        fetched = iter(self.fetch_all(releases))
         return [
             self._package(release, [next(fetched) for _ in release.files]) for release in releases
         ]
+
+    def fetch_all(self, releases: Sequence[Release]) -> list[tuple[Path, str]]:
+        """Each of their files with its hash, downloaded side by side."""
+        jobs = [(release, file) for release in releases for file in release.files]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            try:
+                return list(pool.map(lambda job: self.fetch(*job), jobs))
+            except KeyboardInterrupt:
+                self.downloads.progress.cancelled = True
+                raise
 
     def fetch(self, release: Release, file: Listed) -> tuple[Path, str]:
         return self.downloads.fetch(release.source, file, lambda: self._locate(release, file))

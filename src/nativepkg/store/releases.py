@@ -13,7 +13,16 @@ from nativepkg.store.index import Index, Listed
 from nativepkg.store.wanted import Release, Wanted, parsed
 from nativepkg.text import matches
 
-__all__ = ["Release", "Wanted", "addressed", "choose", "listed", "newest", "nothing_fits"]
+__all__ = [
+    "Release",
+    "Wanted",
+    "addressed",
+    "choose",
+    "describe",
+    "listed",
+    "newest",
+    "nothing_fits",
+]
 
 _UNVERSIONED = "0"
 
@@ -143,7 +152,7 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     if not fitting:
         sources = [one for one in wanted.sources if wanted.only in (None, one.title)]
         sources = [one for one in sources if one.kind != "installed"] or sources
-        offered = "; ".join(dict.fromkeys(map(_describe, sources))) or "none"
+        offered = "; ".join(dict.fromkeys(map(describe, sources))) or "none"
         return UnavailableError(
             f"the recipe of {name} has no source for {variant}",
             f"pass `--search` with a folder that holds it. Its sources serve: {offered}",
@@ -181,7 +190,7 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     )
     for other in others if wanted.spec.exact else ():
         if wanted.spec.exact in _versions(downloads, wanted, other):
-            help += f". {wanted.spec.exact} exists for {_describe(other)}: see `--cuda`"
+            help += f". {wanted.spec.exact} exists for {describe(other)}: see `--cuda`"
     return UnavailableError(f"no release of {wanted.spec} exists for {variant}", help)
 
 
@@ -211,7 +220,7 @@ def _around(versions: list[str], spec: Spec, most: int = 12) -> list[str]:
     return ordered[start : start + most]
 
 
-def _describe(source: Source) -> str:
+def describe(source: Source) -> str:
     when = source.when
     cuda = None if when.cuda is None else "CUDA" if when.cuda else "no CUDA"
     if isinstance(when.cuda, str):

@@ -1,0 +1,43 @@
+"""The CUDA libraries that come inside another library's package, and that no others may join."""
+
+from collections.abc import Iterable
+
+from nativepkg.bundle.places import Found, Place
+from nativepkg.bundle.supplier import Supplier
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.recipe.variant import Spec, in_range
+from nativepkg.text import dotted, numbers
+
+
+def carried_in(places: Iterable[Place], catalog: Catalog) -> dict[str, Found]:
+    """By the name of its recipe, the main file of each."""
+    carried: dict[str, Found] = {}
+    for place in places:
+        for name in sorted(place.names("*.dll"), key=len):
+            known = catalog.known(name)
+            if known and known.library.choose == "cuda":
+                carried.setdefault(known.library.name, next(place.find(name)))
+    return carried
+
+
+def refuse_another(spec: Spec, found: Found, supplier: Supplier) -> None:
+    """A requirement stands only if the copy in the package meets it."""
+    binary = supplier.binary(found)
+    release = binary.version.release if binary else ()
+    # A file gives fewer numbers than its package does, or more.
+    lengths = range(min(len(release), 3), len(release) + 1)
+    exact = numbers(spec.exact or "")
+    if not spec.versions or (
+        release
+        and (
+            any(in_range(dotted(release[:length]), spec.versions) for length in lengths)
+            or (len(release) >= 3 and exact[: len(release)] == release)
+        )
+    ):
+        return
+    own = f"{spec.name} {dotted(release)}".strip()
+    raise NativepkgError(
+        f"{found.place.origin} comes with its own {own}, and {spec} would mix in another release",
+        f"drop the requirement on {spec.name}: the copy that it was built with is used",
+    )

@@ -1,0 +1,57 @@
+"""`nativepkg cache`"""
+
+import argparse
+from typing import Any
+
+from nativepkg.cli.terminal import TerminalProgress, print_json
+from nativepkg.errors import NativepkgError
+from nativepkg.store import upkeep
+from nativepkg.store.cache import Cache, cache_folder
+from nativepkg.text import byte_size, count, printable
+
+EXAMPLES = """\
+  nativepkg cache
+  nativepkg cache verify
+  nativepkg cache prune --older-than 7
+  nativepkg cache prune --all"""
+
+_DAYS = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("action", nargs="?", choices=("size", "verify", "prune"), default="size")
+    age = parser.add_mutually_exclusive_group().add_argument
+    age(
+        "--older-than", type=float, metavar="DAYS", help=f"prune what lay unused (default: {_DAYS})"
+    )
+    age("--all", action="store_true", help="prune everything")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cache, days = Cache(), arguments.older_than
+    if arguments.action != "prune" and (arguments.all or days is not None):
+        raise NativepkgError("`--all` and `--older-than` are for pruning", "run `cache prune`")
+    if days is not None and not days >= 0:
+        raise NativepkgError(f"`{days:g}` is no number of days", "give 0 or more")
+    facts: dict[str, Any]
+    if arguments.action == "verify":
+        checked, damaged = upkeep.verify(cache, TerminalProgress())
+        facts = {"ok": not damaged, "checked": checked, "damaged": list(map(str, damaged))}
+        lines = [f"damaged, and removed: {path}" for path in damaged]
+        lines.append(f"{count(checked, 'item')} checked, {len(damaged)} damaged")
+    elif arguments.action == "prune":
+        age = None if arguments.all else _DAYS if days is None else days
+        facts = {"freed": upkeep.prune(cache, age, TerminalProgress())}
+        lines = [f"freed {byte_size(facts['freed'])}"]
+    else:
+        areas = upkeep.sizes(cache)
+        facts = {"size": sum(areas.values()), "areas": areas}
+        lines = [f"{byte_size(size):>10}  {area}" for area, size in areas.items()]
+        lines.append(f"{byte_size(facts['size']):>10}  in {cache_folder()}")
+    if arguments.json:
+        print_json({"schema": 1, "ok": True, "path": str(cache_folder()), **facts})
+    else:
+        print(*map(printable, lines), sep="\n")
+    return 0 if facts.get("ok", True) else 1

@@ -1,0 +1,27 @@
+"""`nativepkg cmake-dir`"""
+
+import argparse
+from importlib.resources import files
+from pathlib import Path
+
+from nativepkg.cli.terminal import print_json
+
+EXAMPLES = """\
+  cmake -B build -DCMAKE_MODULE_PATH="$(nativepkg cmake-dir)"
+then, in CMakeLists.txt:
+  include(nativepkg)
+  nativepkg_fetch(libtorch==2.9.1)
+  nativepkg_vendor(app)"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    folder = Path(str(files("nativepkg.sdk") / "cmake")).as_posix()
+    if arguments.json:
+        print_json({"schema": 1, "ok": True, "path": folder})
+    else:
+        print(folder)
+    return 0

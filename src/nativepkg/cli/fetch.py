@@ -1,0 +1,78 @@
+"""`nativepkg fetch`"""
+
+import argparse
+from typing import Any
+
+from nativepkg import platforms
+from nativepkg.cli.terminal import TerminalProgress, print_json
+from nativepkg.recipe.settings import settings_from_arguments
+from nativepkg.recipe.variant import Variant, parse_spec
+from nativepkg.sdk.contents import Sdk
+from nativepkg.sdk.fetch import Order, fetch, preview
+from nativepkg.text import printable
+
+EXAMPLES = """\
+  nativepkg fetch libtorch==2.9.1
+  nativepkg fetch "libtorch>=2.6" --cuda 12.6 --config debug --dry-run
+  nativepkg fetch libtorch==2.9.1 --platform linux-64
+  nativepkg fetch cudnn==9.* --cuda 12 --from redist"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_order(parser)
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the addresses, and use no network"
+    )
+
+
+def add_order(parser: argparse.ArgumentParser) -> None:
+    """The arguments that name an SDK."""
+    add = parser.add_argument
+    add("spec", metavar="SPEC", help="a library, such as libtorch==2.9.1")
+    names = ", ".join(platforms.EVERY)
+    add(
+        "--platform",
+        default=platforms.DEFAULT.name,
+        metavar="NAME",
+        help=f"{names} (default: %(default)s)",
+    )
+    add("--cuda", metavar="X.Y", help="the CUDA release (default: none)")
+    add("--config", metavar="NAME", help="release (default) or debug")
+    add("--from", dest="source", metavar="SOURCE", help="one that `nativepkg recipes NAME` lists")
+    add("--offline", action="store_true", help="use only the cache")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def order_of(arguments: argparse.Namespace) -> Order:
+    settings = settings_from_arguments(cuda=arguments.cuda, config=arguments.config)
+    platform = platforms.any_named(arguments.platform).name
+    variant = Variant(platform, settings.cuda, settings.config or "release")
+    source = arguments.source and arguments.source.lower()
+    return Order(parse_spec(arguments.spec), variant, source, arguments.offline)
+
+
+def described(sdk: Sdk, missing: list[str]) -> dict[str, Any]:
+    names = {"name": sdk.library.name, "version": sdk.version, "prefix": str(sdk.prefix)}
+    return {"schema": 1, "ok": True, **names, **sdk.variant._asdict(), "missing": missing}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    order, progress = order_of(arguments), TerminalProgress()
+    if arguments.dry_run:
+        addresses = preview(order, progress)
+        if arguments.json:
+            print_json({"schema": 1, "ok": True, "addresses": [a._asdict() for a in addresses]})
+            return 0
+        if len({address.source for address in addresses}) > 1:
+            sources = ", then ".join(dict.fromkeys(address.source for address in addresses))
+            progress.say(f"the first that has {order.spec} serves: {sources}")
+        print(*(printable(address.url) for address in addresses), sep="\n")
+        return 0
+    sdk, source, missing = fetch(order, progress)
+    for gap in missing:
+        progress.say(f"warning: {gap}")
+    if arguments.json:
+        print_json(described(sdk, missing) | {"source": source})
+    else:
+        print(sdk.prefix)
+    return 0

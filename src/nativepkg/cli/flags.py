@@ -1,0 +1,78 @@
+"""`nativepkg flags`"""
+
+import argparse
+import re
+import shlex
+from pathlib import Path
+
+from nativepkg.cli.fetch import add_order, described, order_of
+from nativepkg.cli.terminal import TerminalProgress, print_json, styled
+from nativepkg.errors import NativepkgError
+from nativepkg.sdk import dialects
+from nativepkg.sdk.contents import Sdk
+from nativepkg.sdk.fetch import at_prefix, fetch
+from nativepkg.sdk.flags import Flags, flags_of
+
+EXAMPLES = """\
+  nativepkg flags libtorch==2.9.1 --cuda 12.6
+  g++ main.cpp $(nativepkg flags libtorch==2.9.1 --platform linux-64 --for gcc)
+  nativepkg flags libtorch==2.9.1 --for msvc --only link
+  nativepkg flags libtorch --prefix C:/libtorch-static --for cmake"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_order(parser)
+    add = parser.add_argument
+    add("--for", dest="tool", choices=("msvc", "gcc", "cmake"), help="print only what it takes")
+    add("--only", choices=("compile", "link"), help="one half of the flags of msvc or gcc")
+    add("--prefix", type=Path, metavar="DIR", help="describe this SDK, and fetch none")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    order, progress, tool = order_of(arguments), TerminalProgress(), arguments.tool
+    if arguments.only and tool not in ("msvc", "gcc"):
+        raise NativepkgError("`--only` needs a compiler", "add `--for msvc` or `--for gcc`")
+    if tool == "msvc" and not order.variant.platform.startswith("win-"):
+        raise NativepkgError(f"MSVC does not build for {order.variant.platform}", "use `--for gcc`")
+    missing: list[str] = []
+    if arguments.prefix:
+        sdk = at_prefix(order, arguments.prefix)
+    else:
+        sdk, _, missing = fetch(order, progress)
+    flags = flags_of(sdk)
+    for gap in missing:
+        progress.say(f"warning: {gap}")
+    for note in _notes(sdk, flags, tool):
+        progress.say(f"note: {note}")
+    spelled = {"msvc": dialects.msvc(sdk, flags)} if sdk.is_windows else {}
+    spelled["gcc"] = dialects.gcc(sdk, flags)
+    script = dialects.cmake(sdk, flags)
+    if arguments.json:
+        facts = {name: getattr(flags, name) for name in ("standard", "crt", "abi", "static")}
+        by_tool = {name: one._asdict() for name, one in spelled.items()}
+        print_json(described(sdk, missing) | facts | by_tool | {"cmake": script})
+    elif tool:
+        print(script if tool == "cmake" else _line(tool, spelled[tool], arguments.only))
+    else:
+        for name, one in spelled.items():
+            print(styled(f"{name}:", "bold"))
+            print(*(f"  {half + ':':<9}{_line(name, one, half)}" for half in one._fields), sep="\n")
+        print(styled("cmake:", "bold"), *script.split("\n"), sep="\n  ")
+    return 0
+
+
+def _line(tool: str, arguments: dialects.Arguments, only: str | None) -> str:
+    between = ["/link"] if tool == "msvc" else []
+    words = getattr(arguments, only) if only else [*arguments.compile, *between, *arguments.link]
+    if tool == "gcc":
+        return shlex.join(words)
+    return " ".join(f'"{word}"' if re.search(r"[\s&()^]", word) else word for word in words)
+
+
+def _notes(sdk: Sdk, flags: Flags, tool: str | None) -> list[str]:
+    notes = []
+    if tool == "gcc" and sdk.is_windows and flags.standard:
+        notes.append(f"on Windows, GCC can only use the C interface of {sdk.library.name}")
+    if flags.cuda_libraries:
+        notes.append("add the library folders of the CUDA and cuDNN that it was built with")
+    return notes

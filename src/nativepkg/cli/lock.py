@@ -1,0 +1,58 @@
+"""`nativepkg lock`"""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from nativepkg.cli.report import print_report
+from nativepkg.cli.terminal import TerminalProgress, print_json
+from nativepkg.recipe.settings import settings_from_arguments
+from nativepkg.sdk.locking import Locked, update_lock
+from nativepkg.text import printable
+
+EXAMPLES = """\
+  nativepkg lock
+  nativepkg lock myapp --cuda 12.6
+  nativepkg lock myapp --upgrade
+  nativepkg lock myapp --upgrade-only msvc-runtime"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("app", metavar="APP", nargs="?", default="recipe.toml", help="a recipe's path or name")
+    add("--upgrade", action="store_true", help="choose every release anew")
+    add("--upgrade-only", action="append", default=[], metavar="NAME", help="choose this one anew")
+    add("--platform", metavar="NAME", help="with these three, one variant (default: all it holds)")
+    add("--cuda", metavar="X.Y")
+    add("--config", metavar="NAME")
+    add("--offline", action="store_true", help="use only the cache")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    names = ("platform", "cuda", "config")
+    settings = settings_from_arguments(**{name: getattr(arguments, name) for name in names})
+    upgrade = [] if arguments.upgrade else arguments.upgrade_only or None
+    locked = update_lock(arguments.app, settings, upgrade, arguments.offline, TerminalProgress())
+    changes = list(_changes(locked))
+    if arguments.json:
+        verdict = locked.failure.to_json() if locked.failure else {"schema": 1, "ok": True}
+        print_json(verdict | {"lock": str(locked.file), "changes": changes})
+    elif locked.failure:
+        print_report(locked.failure)
+        print("nothing was written")
+    else:
+        for one in changes:
+            step = f"{one['from'] or 'none'} -> {one['to'] or 'none'}"
+            print(printable(f"{one['name']} {step} ({one['variant']})"))
+        same = locked.before == locked.after
+        print(printable(f"{locked.file} is up to date" if same else f"wrote {locked.file}"))
+    return 1 if locked.failure else 0
+
+
+def _changes(locked: Locked) -> Iterator[dict[str, Any]]:
+    for variant, pins in locked.after.items():
+        old, new = ({p.name: p for p in side} for side in (locked.before.get(variant, ()), pins))
+        for name in sorted(name for name in old | new if old.get(name) != new.get(name)):
+            before, after = (side[name].version if name in side else None for side in (old, new))
+            yield {"variant": str(variant), "name": name, "from": before, "to": after}

@@ -1,0 +1,79 @@
+"""`nativepkg vendor`"""
+
+import argparse
+from pathlib import Path
+
+from nativepkg.cli.terminal import TerminalProgress, print_json
+from nativepkg.recipe.settings import settings_from_arguments
+from nativepkg.recipe.variant import parse_spec
+from nativepkg.sdk.vendor import Wish, vendor
+from nativepkg.text import printable
+
+EXAMPLES = """\
+  nativepkg vendor build/Release/app.exe --with libtorch==2.9.1
+  nativepkg vendor build/app.exe --search C:/libtorch --cuda 12.6"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # Not `options.add_target`, whose imports would double the time of a run with nothing to do.
+    add = parser.add_argument
+    add("program", metavar="PROGRAM", type=Path, help="a program or library in its build folder")
+    add(
+        "--with",
+        dest="specs",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="a library to fetch",
+    )
+    add(
+        "--search",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="a folder that holds DLLs",
+    )
+    add(
+        "--linked",
+        nargs="*",
+        default=[],
+        type=Path,
+        metavar="DLL",
+        help="search these files' folders",
+    )
+    add("--cuda", metavar="X.Y", help="the CUDA release to fetch libraries for")
+    add("--config", metavar="NAME", help="release (default) or debug")
+    add(
+        "--assume", action="append", default=[], metavar="vcredist", help="the runtime is installed"
+    )
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="CODE[:FILE]",
+        help="turn these findings into notes",
+    )
+    add("--offline", action="store_true", help="use only the cache")
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    names = ("cuda", "config", "assume", "allow")
+    settings = settings_from_arguments(**{name: getattr(arguments, name) for name in names})
+    folders = (*arguments.search, *(file.parent for file in arguments.linked if file.exists()))
+    search = list(dict.fromkeys(folder.absolute() for folder in folders))
+    wish = Wish(list(map(parse_spec, arguments.specs)), search, settings, arguments.offline)
+    copied, removed, report = vendor(arguments.program, wish, TerminalProgress())
+    if arguments.json:
+        verdict = report.to_json() if report else {"schema": 1, "ok": True}
+        print_json(verdict | {"unchanged": report is None, "copied": copied, "removed": removed})
+    elif report and not report.ok:
+        from nativepkg.cli.report import print_report
+
+        print_report(report)
+    else:
+        for verb, paths in (("copied", copied), ("removed", removed)):
+            if paths:
+                print(printable(f"{verb} {', '.join(paths)}"))
+    return 0 if report is None or report.ok else 1

@@ -1,0 +1,107 @@
+"""Static libraries that could not be linked into one program."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.tree import Tree
+from nativepkg.binary.facts import DamagedError
+from nativepkg.binary.static import MAGIC, StaticLibrary, read_static
+from nativepkg.rules.case import Case
+from nativepkg.rules.report import Finding, Unchecked
+from nativepkg.text import base_name, count, folder_of, quoted
+
+
+class Statics(NamedTuple):
+    libraries: dict[str, StaticLibrary]
+    damaged: dict[str, str]
+
+
+def libraries_in(tree: Tree) -> list[str]:
+    return [path for path in tree.entries if path.lower().endswith(".lib")]
+
+
+def read_statics(case: Case) -> Statics:
+    found = Statics({}, {})
+    for path in case.static_libraries:
+        entry = case.world.tree.entries[path]
+        # Inflating a bundle's .lib files would cost more than all the rest of its check.
+        if isinstance(entry, DiskEntry) or not case.graph.modules:
+            try:
+                with entry.open() as stream:
+                    # Beside DLLs, a file of another kind may well have this suffix.
+                    if stream.read(len(MAGIC)) != MAGIC and not case.graph.modules:
+                        raise DamagedError("is neither a static nor an import library")
+                    if library := read_static(stream):
+                        found.libraries[path] = library
+            except DamagedError as error:
+                found.damaged[path] = str(error)
+    return found
+
+
+def static_findings(case: Case, statics: Statics) -> Iterator[Finding]:
+    """Beside a program they harm nobody who runs it, so there they are only warnings."""
+    severity = "warning" if any(p.role == "program" for p in case.graph.processes) else "error"
+    for path, damage in statics.damaged.items():
+        yield Finding(
+            code="damaged-binary",
+            severity=severity,
+            library=base_name(path),
+            path=path,
+            message=f"`{path}` {damage}",
+            help="build or download it again",
+        )
+    groups: dict[tuple[str | None, bool], dict[str, StaticLibrary]] = {}
+    for path, library in statics.libraries.items():
+        is_debug = "debug" in folder_of(path).lower().split("/")
+        groups.setdefault((library.machine, is_debug), {})[path] = library
+    for group in groups.values():
+        demands = {path: library.demands for path, library in group.items()}
+        either = {path: library.defaults | library.demands for path, library in group.items()}
+        fatal = _disagreement(demands, severity, "linking them together fails with LNK2038")
+        if finding := fatal or _disagreement(either, "warning", "the linker warns with LNK4098"):
+            yield finding
+
+
+def _disagreement(said: dict[str, dict[str, str]], severity: str, effect: str) -> Finding | None:
+    users: dict[str, dict[str, str]] = {}
+    for path, runtimes in said.items():
+        for runtime, member in runtimes.items():
+            users.setdefault(runtime, {})[path] = member
+    if len(users) < 2:
+        return None
+    ordered = sorted(users, key=lambda runtime: (-len(users[runtime]), runtime))
+    culprit = next(iter(users[ordered[-1]]))
+    return Finding(
+        code="mixed-runtime",
+        severity=severity,
+        library=base_name(culprit),
+        path=culprit,
+        message="static libraries were compiled for different C runtimes: "
+        + "; ".join(f"{runtime} in {quoted(users[runtime])}" for runtime in ordered),
+        details=tuple(
+            f"{runtime}: {member} in {path}"
+            for runtime in ordered
+            for path, member in list(users[runtime].items())[:1]
+        ),
+        notes=(effect,),
+        help=f"build them all with one, such as {ordered[0]}: in CMake, set "
+        "`CMAKE_MSVC_RUNTIME_LIBRARY`",
+    )
+
+
+def static_blind_spots(case: Case, statics: Statics) -> Iterator[Unchecked]:
+    for path, library in statics.libraries.items():
+        if library.opaque:
+            objects = count(library.opaque, "object")
+            yield Unchecked(path, f"the C runtime of {objects} compiled with /GL or LTO is unknown")
+    if not case.graph.modules:
+        for path in (one for one in case.static_libraries if one not in statics.damaged):
+            yield Unchecked(path, _alone(statics.libraries.get(path)))
+
+
+def _alone(library: StaticLibrary | None) -> str:
+    if library is None:
+        return "no static library: for an import library, check its DLL"
+    runtimes = " and ".join(sorted(library.defaults | library.demands)) or "no particular runtime"
+    return f"compiled for {runtimes}; what it loads only shows once it is linked"

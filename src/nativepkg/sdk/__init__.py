@@ -1,0 +1,1 @@
+"""Working on a project that uses libraries: SDKs, flags, CMake, and its recipe and lock file."""

@@ -1,0 +1,56 @@
+"""An SDK on disk, and where its parts are."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from nativepkg.platforms import EVERY
+from nativepkg.recipe.library import Library
+from nativepkg.recipe.usage import Usage
+from nativepkg.recipe.variant import Variant
+
+_FOLDERS = ("lib", "lib/{machine}", "lib64", "bin", "bin/{machine}", "bin/{triple}", ".")
+
+
+@dataclass(frozen=True)
+class Sdk:
+    library: Library
+    version: str
+    variant: Variant
+    prefix: Path
+    usage: Usage
+
+    def __str__(self) -> str:
+        return f"{self.library.name} {self.version}"
+
+    @property
+    def is_windows(self) -> bool:
+        return EVERY[self.variant.platform].is_windows
+
+    @property
+    def include_folders(self) -> list[Path]:
+        return [self.prefix / one for one in self.usage.include if (self.prefix / one).is_dir()]
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Those in the folders where libraries lie."""
+        platform = EVERY[self.variant.platform]._asdict()
+        folders = (self.prefix / folder.format(**platform) for folder in _FOLDERS)
+        return [file for folder in folders if folder.is_dir() for file in sorted(folder.iterdir())]
+
+    def shared(self, name: str) -> Path | None:
+        return self._find(name, r"\.dll" if self.is_windows else r"\.so(\.\d+)*")
+
+    def linkable(self, name: str) -> Path | None:
+        if self.is_windows:
+            return self._find(name, r"\.lib") or self._find(name, r"(\.dll)?\.a")
+        return self.shared(name) or self._find(name, r"\.a")
+
+    @cached_property
+    def linked(self) -> dict[str, Path]:
+        return {name: file for name in self.usage.link if (file := self.linkable(name))}
+
+    def _find(self, name: str, ending: str) -> Path | None:
+        pattern = re.compile(f"(lib)?{re.escape(name)}{ending}", re.IGNORECASE)
+        return next((file for file in self.files if pattern.fullmatch(file.name)), None)

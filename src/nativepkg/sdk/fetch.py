@@ -1,0 +1,123 @@
+"""From a spec to an SDK that is ready to build against."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.bundle.cuda import CudaSet
+from nativepkg.bundle.sdk import Sdks
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.progress import Progress
+from nativepkg.recipe import lock
+from nativepkg.recipe.catalog import Catalog, load_catalog
+from nativepkg.recipe.usage import usage_of
+from nativepkg.recipe.variant import Spec, Variant
+from nativepkg.sdk.contents import Sdk
+from nativepkg.store.cache import Cache
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.packages import Packages
+from nativepkg.store.prefixes import prefix_of
+from nativepkg.store.preview import Address, addresses_of
+from nativepkg.store.releases import Wanted
+
+
+class Order(NamedTuple):
+    spec: Spec
+    variant: Variant
+    source: str | None = None
+    offline: bool = False
+
+
+class Fetched(NamedTuple):
+    sdk: Sdk
+    source: str
+    missing: list[str]
+    """What keeps it from being whole, each with the fix."""
+
+
+def preview(order: Order, progress: Progress) -> list[Address]:
+    wanted = _wanted(order, load_catalog())
+    if wanted.library.choose == "cuda" and not order.variant.cuda:
+        raise NativepkgError(
+            f"the addresses of {wanted.library.name} depend on the CUDA release",
+            "pass it, as in `--cuda 12.6`",
+        )
+    downloads = Downloads(Cache(), progress, offline=True)
+    pinned = _packages(downloads, order).pinned(wanted)
+    if pinned:
+        wanted = wanted._replace(sources=(pinned.source,), versions=f"=={pinned.version}")
+    return addresses_of(downloads, wanted)
+
+
+def fetch(order: Order, progress: Progress) -> Fetched:
+    catalog, cache = load_catalog(), Cache()
+    wanted = _wanted(order, catalog)
+    packages = _packages(Downloads(cache, progress, offline=order.offline), order)
+    if wanted.library.choose == "cuda":
+        cuda = CudaSet(packages, order.variant, Sdks(Path(), catalog))
+        cuda.settle({}, [wanted])
+        wanted = cuda.matching(wanted)
+    release = packages.release(wanted)
+    if not order.spec.exact:
+        progress.say(f"chose {release.library.name} {release.version}")
+    prefix = prefix_of(packages, release)
+    sdk = Sdk(release.library, release.version, release.variant, prefix, usage_of(release.library))
+    missing = []
+    if sdk.usage.operators:
+        from nativepkg.sdk.operators import complete
+
+        missing += complete(sdk, packages, catalog, may_write=bool(release.files))
+    has_manifests = release.source.kind != "redist" and any(
+        source.kind == "redist" for source in wanted.fitting_sources()
+    )
+    return Fetched(sdk, release.source.title, [*missing, *_gaps(sdk, has_manifests)])
+
+
+def at_prefix(order: Order, prefix: Path) -> Sdk:
+    """An SDK that the user unpacked or built."""
+    library, _ = load_catalog().named(order.spec.name)
+    if not prefix.is_dir():
+        raise NativepkgError(f"`{prefix}` is not a folder", "name the one that holds `include`")
+    usage = usage_of(library)
+    version = order.spec.exact or (usage.release_in(prefix) or ("",))[0]
+    if not version and any(choice.versions for choice in usage.standard):
+        raise NativepkgError(
+            f"`{prefix}` does not say which release of {library.name} it is",
+            f"name it: `{library.name}==VERSION`",
+        )
+    sdk = Sdk(library, version or "0", order.variant, prefix.absolute(), usage)
+    if not sdk.linked:
+        raise NativepkgError(
+            f"`{prefix}` holds no {library.name} to link for {order.variant.platform}",
+            "name the folder that holds `lib` and `include`, and check `--platform`",
+        )
+    return sdk
+
+
+def _wanted(order: Order, catalog: Catalog) -> Wanted:
+    library, sources = catalog.named(order.spec.name)
+    titles = list(dict.fromkeys(source.title for source in sources))
+    if order.source and order.source not in titles:
+        raise NativepkgError(
+            f"{library.name} has no source named `{order.source}`",
+            suggest(order.source, titles) if titles else "leave `--from` out",
+        )
+    return Wanted(library, sources, order.spec.versions, order.variant, order.source)
+
+
+def _packages(downloads: Downloads, order: Order) -> Packages:
+    """A project builds against the releases that it bundles."""
+    return Packages(downloads, lock.read_lock(Path(lock.FILE_NAME)).get(order.variant, ()))
+
+
+def _gaps(sdk: Sdk, has_manifests: bool) -> Iterator[str]:
+    fix = "`--from redist` has them" if has_manifests else "it only serves at run time"
+    lacks = [
+        *([] if sdk.include_folders else ["headers"]),
+        *([] if sdk.linked else ["libraries to link"]),
+    ]
+    if lacks:
+        yield f"{sdk} comes without {' or '.join(lacks)}: {fix}"
+    for path, advice in sdk.usage.needs.items():
+        if not (sdk.prefix / path).exists():
+            yield f"{sdk} comes without `{path}`: {advice}"

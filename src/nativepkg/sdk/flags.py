@@ -1,0 +1,112 @@
+"""What a consumer of an SDK has to tell its compiler and linker, whichever they are."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.binary.facts import Binary, DamagedError
+from nativepkg.binary.pe import read_binary
+from nativepkg.binary.static import StaticLibrary, read_static
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.choices import chosen
+from nativepkg.sdk.contents import Sdk
+
+_ABI = re.compile(rb"_GLIBCXX_USE_CXX11_ABI=([01])")
+
+
+class Flags(NamedTuple):
+    includes: list[Path]
+    standard: str | None
+    crt: str | None
+    """`/MD`, `/MDd`, `/MT` or `/MTd`, where it has to match."""
+    abi: int | None
+    """The value of `_GLIBCXX_USE_CXX11_ABI`."""
+    static: bool
+    whole: list[Path]
+    libraries: list[Path]
+    cuda_libraries: list[str]
+    """NVIDIA's, which a static build needs and does not hold."""
+    keep: list[str]
+    """Symbols to refer to, so that the libraries that export them stay linked."""
+
+    @property
+    def folders(self) -> list[Path]:
+        return list(dict.fromkeys(file.parent for file in (*self.whole, *self.libraries)))
+
+
+def flags_of(sdk: Sdk) -> Flags:
+    usage, linked = sdk.usage, sdk.linked
+    archives = {name: _archive(file) for name, file in linked.items() if sdk.is_windows}
+    # The import library of a DLL such as cudart64_13.dll may hold code too.
+    dlls = [file.name.lower() for file in sdk.files if file.suffix.lower() == ".dll"]
+    static = bool(linked) and all(
+        (archives.get(name) or file.suffix == ".a")
+        and not any(dll.removeprefix("lib").startswith(name.lower()) for dll in dlls)
+        for name, file in linked.items()
+    )
+    whole = [file for name, file in linked.items() if static and name in usage.whole]
+    libraries = [file for file in linked.values() if file not in whole]
+    if static and usage.whole:  # What it was built with is installed beside it.
+        first = next(iter(linked.values()))
+        beside = (f for f in sdk.files if (f.parent, f.suffix) == (first.parent, first.suffix))
+        libraries += [file for file in beside if file not in linked.values()]
+    standard = chosen(usage.standard, sdk.version, sdk.variant)
+    return Flags(
+        includes=sdk.include_folders,
+        standard=standard.text if standard else None,
+        crt=_crt(sdk, list(archives.values())) if sdk.is_windows and (standard or static) else None,
+        abi=None if sdk.is_windows else _abi(sdk),
+        static=static,
+        whole=whole,
+        libraries=libraries,
+        cuda_libraries=list(usage.cuda_link) if static and usage.cuda_if in linked else [],
+        keep=list(_keep(sdk)) if sdk.is_windows and not static else [],
+    )
+
+
+def _crt(sdk: Sdk, archives: list[StaticLibrary | None]) -> str:
+    for archive in filter(None, archives):
+        for runtime in (*archive.demands, *archive.defaults):
+            return runtime
+    binaries = filter(None, map(_binary, map(sdk.shared, sdk.linked)))
+    imported = {item.library.lower() for binary in binaries for item in binary.imports}
+    return "/MDd" if "ucrtbased.dll" in imported or sdk.variant.config == "debug" else "/MD"
+
+
+def _abi(sdk: Sdk) -> int | None:
+    if not sdk.usage.abi_from:
+        return None
+    file = sdk.prefix / sdk.usage.abi_from
+    found = _ABI.search(file.read_bytes()) if file.is_file() else None
+    return int(found[1]) if found else 1
+
+
+def _keep(sdk: Sdk) -> Iterator[str]:
+    """Only a symbol that the DLL really exports: any other would fail the link."""
+    for rule in sdk.library.registers:
+        if rule.unless and sdk.shared(Path(rule.unless).stem):
+            continue
+        if binary := _binary(sdk.shared(Path(rule.file).stem)):
+            known = next(filter(binary.exports.find, rule.symbols), None)
+            # An import library has no symbol for data under its plain name.
+            functions = (n for n in binary.exports.names() if n[0] != "?" or n.endswith("Z"))
+            yield from filter(None, [known or next(functions, None)])
+
+
+def _binary(file: Path | None) -> Binary | None:
+    if file is None:
+        return None
+    try:
+        with file.open("rb") as stream:
+            return read_binary(stream)
+    except DamagedError as error:
+        raise NativepkgError(f"`{file}` {error}", "get the SDK again") from None
+
+
+def _archive(file: Path) -> StaticLibrary | None:
+    try:
+        with file.open("rb") as stream:
+            return read_static(stream)
+    except DamagedError as error:
+        raise NativepkgError(f"`{file}` {error}", "get the SDK again") from None

@@ -1,0 +1,102 @@
+"""Writing an application's lock file without bundling."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.bundle.cuda import CudaSet
+from nativepkg.bundle.patterns import expand
+from nativepkg.bundle.plan import Request
+from nativepkg.bundle.sdk import Sdks
+from nativepkg.bundle.subject import Subject, find_subject
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.loader.modules import Modules
+from nativepkg.output.job import variant_of
+from nativepkg.progress import Progress
+from nativepkg.recipe import lock
+from nativepkg.recipe.lock import Pin
+from nativepkg.recipe.settings import Settings
+from nativepkg.recipe.variant import Variant, canonical
+from nativepkg.rules.report import Report
+from nativepkg.sdk.planning import planned
+from nativepkg.store.cache import Cache
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.packages import Packages
+from nativepkg.store.releases import Wanted
+
+_OUTPUT = Path("dist")
+_Pins = dict[Variant, tuple[Pin, ...]]
+
+
+class Locked(NamedTuple):
+    file: Path
+    before: _Pins
+    after: _Pins
+    failure: Report | None = None
+    """Why nothing was written."""
+
+
+def update_lock(
+    app: str, settings: Settings, upgrade: Sequence[str] | None, offline: bool, progress: Progress
+) -> Locked:
+    """`upgrade` names the libraries to choose anew; empty for all, and None for none."""
+    subject = find_subject(app)
+    if subject.application.file is None:
+        raise NativepkgError(
+            f"`{app}` is no application's recipe, and a lock file lies beside one",
+            "write a recipe with `nativepkg init PROGRAM`",
+        )
+    file = subject.application.file.with_name(lock.FILE_NAME)
+    before = lock.read_lock(file)
+    names = [canonical(name) for name in upgrade or ()]
+    pinned = sorted({pin.name for pins in before.values() for pin in pins})
+    for name in (one for one in names if one not in pinned):
+        help = suggest(name, pinned) if pinned else "run `nativepkg lock` first"
+        raise NativepkgError(f"`{file}` does not pin `{name}`", help)
+    variants = [] if settings.platform or settings.cuda or settings.config else list(before)
+    variants = variants or [variant_of(subject, Modules(subject.catalog), settings, _OUTPUT)]
+    cache, changed = Cache(), {}
+    downloads = Downloads(cache, progress, offline=offline, refresh=upgrade is not None)
+    for variant in variants:
+        old = before.get(variant, ())
+        kept = [pin for pin in old if upgrade is None or (names and pin.name not in names)]
+        packages = Packages(downloads, kept)
+        if not _is_built(subject, variant):
+            progress.say(f"no program is built for {variant}: only the requirements are pinned")
+            changed[variant] = _without_programs(subject, variant, packages, old)
+            continue
+        with planned(subject, settings, variant, Request((), (), _OUTPUT), packages) as plan:
+            if not plan.report.ok:
+                return Locked(file, before, before, plan.report)
+            changed[variant] = plan.pins
+    with cache.lock("lock file", str(file.resolve())):
+        current = lock.read_lock(file)
+        if current | changed != current:
+            lock.write_lock(file, current | changed)
+    return Locked(file, before, before | changed)
+
+
+def _is_built(subject: Subject, variant: Variant) -> bool:
+    subject = subject.for_variant(variant)
+    app = subject.application
+    try:
+        for pattern in () if app.compile else app.programs:
+            expand(pattern, app.folder, _OUTPUT)
+    except NativepkgError:
+        return False
+    return bool(app.compile or app.programs)
+
+
+def _without_programs(
+    subject: Subject, variant: Variant, packages: Packages, old: Sequence[Pin]
+) -> tuple[Pin, ...]:
+    """What only a program's closure can choose stays as it is."""
+    catalog, app = subject.catalog, subject.for_variant(variant).application
+    asked = [Wanted(*catalog.named(spec.name), spec.versions, variant) for spec in app.requirements]
+    of_cuda = [wanted for wanted in asked if wanted.library.choose == "cuda"]
+    cuda = CudaSet(packages, variant, Sdks(app.folder, catalog))
+    if of_cuda:
+        cuda.settle({}, of_cuda)
+    releases = [packages.release(cuda.matching(one) if one in of_cuda else one) for one in asked]
+    pins = {pin.name: pin for pin in old} | {p.pin.name: p.pin for p in packages.open(releases)}
+    return tuple(sorted(pins.values(), key=str))

@@ -1,0 +1,133 @@
+"""Completing an SDK with the header that wraps each operator of its library."""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from nativepkg.bundle.plan import Request
+from nativepkg.bundle.subject import Subject
+from nativepkg.errors import NativepkgError
+from nativepkg.files import write_whole
+from nativepkg.recipe.application import Application, Compile, Pattern
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.recipe.settings import Settings
+from nativepkg.sdk.contents import Sdk
+from nativepkg.sdk.header import Argument, Operator, Style, read_style, render
+from nativepkg.sdk.planning import planned
+from nativepkg.store.packages import Packages
+from nativepkg.text import decode
+
+_LISTER = Path(__file__).with_name("lister")
+_LIMIT = 300
+_HOSTS = {
+    ("win32", "amd64"): "win-64",
+    ("win32", "arm64"): "win-arm64",
+    ("linux", "x86_64"): "linux-64",
+    ("linux", "aarch64"): "linux-aarch64",
+}
+
+
+def complete(sdk: Sdk, packages: Packages, catalog: Catalog, *, may_write: bool) -> list[str]:
+    """Gives what is still missing afterwards."""
+    assert sdk.usage.operators
+    style = read_style(sdk.usage.operators)
+    header, cache = sdk.prefix / style.header, packages.downloads.cache
+    if header.is_file():
+        return []
+    if not may_write:
+        return [f"`{header}` is missing: build {sdk.library.name} with its C++ package"]
+    try:
+        with cache.lock(header), tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+            if not header.is_file():
+                packages.downloads.progress.say(f"generating {style.header}")
+                listing = _listing(sdk, style, Path(scratch), packages, catalog)
+                write_whole(header, render(style, list(parse_listing(listing))).encode())
+    except NativepkgError as error:
+        return [f"`{style.header}` could not be generated: {error.message}; {error.help}"]
+    return []
+
+
+def _listing(sdk: Sdk, style: Style, scratch: Path, packages: Packages, catalog: Catalog) -> bytes:
+    library, target = sdk.shared(style.library), sdk.variant.platform
+    host = _HOSTS.get((sys.platform, platform.machine().lower()))
+    if library is None:
+        raise NativepkgError(f"{sdk} has no shared library", "choose a source that has one")
+    if host != target and (target != "win-64" or host != "linux-64" or sdk.variant.cuda):
+        driver = " with NVIDIA's driver" if sdk.variant.cuda else ""
+        raise NativepkgError(
+            f"`{library.name}` cannot be loaded on this machine", f"fetch it on {target}{driver}"
+        )
+    if sdk.is_windows:
+        _lay_out_closure(sdk, library, scratch, packages, catalog)
+        library = scratch / library.name
+    arguments = [*style.functions, "operators"]
+    if host == target:
+        search = {} if sdk.is_windows else {"LD_LIBRARY_PATH": str(library.parent)}
+        command = [sys.executable, "-I", f"{_LISTER}.py", str(library), *arguments]
+        _run(command, scratch, {**os.environ, **search})
+    else:
+        _under_wine(sdk, [library.name, *arguments], scratch, packages)
+    return (scratch / "operators").read_bytes()
+
+
+def _lay_out_closure(
+    sdk: Sdk, library: Path, folder: Path, packages: Packages, catalog: Catalog
+) -> None:
+    root = Pattern(library.name, "", str(library))
+    subject = Subject(Application(library.stem, None, library.parent, programs=(root,)), catalog)
+    with planned(subject, Settings(), sdk.variant, Request((), (), folder), packages) as plan:
+        for finding in plan.report.findings:
+            if finding.severity == "error":
+                raise NativepkgError(finding.message, finding.help)
+        for item in (one for one in plan.items if one.kind != "licence"):
+            with (folder / Path(item.path).name).open("wb") as stream:
+                stream.writelines(item.entry.chunks())
+
+
+def _under_wine(sdk: Sdk, arguments: list[str], folder: Path, packages: Packages) -> None:
+    from nativepkg.build.compile import compile_program
+    from nativepkg.run.prefix import own_prefix
+
+    cache, progress = packages.downloads.cache, packages.downloads.progress
+    lister = Compile("lister.exe", (f"{_LISTER}.c",), (), ())
+    application = Application("lister", None, folder, compile=lister)
+    compile_program(application, {}, sdk.variant._replace(config="release"), cache, progress)
+    with own_prefix(progress) as prefix:
+        prefix.start()
+        _run([prefix.wine, lister.program, *arguments], folder, prefix.environment)
+
+
+def _run(command: list[str], folder: Path, environment: dict[str, str]) -> None:
+    """In a process of its own, since loading a library can crash."""
+    with (folder / "log").open("w+b") as log:
+        try:
+            subprocess.run(
+                command, cwd=folder, env=environment, stdin=subprocess.DEVNULL,
+                stdout=log, stderr=log, timeout=_LIMIT, check=True,
+            )  # fmt: skip
+        except subprocess.SubprocessError:
+            log.seek(0)
+            said = decode(log.read(), "replace").strip().rpartition("\n")[2]
+            raise NativepkgError(
+                f"the library did not load ({said or 'it crashed or hung'})",
+                "install what it needs, or fetch it on a machine where it runs",
+            ) from None
+
+
+def parse_listing(data: bytes) -> Iterator[Operator]:
+    """The format is described in `lister.c`."""
+    fields = iter(data.decode(errors="replace").split("\0"))
+    try:
+        total = int(next(fields))
+        for _ in range(total):
+            name, description, count = next(fields), next(fields), int(next(fields))
+            arguments = [Argument(next(fields), next(fields), next(fields)) for _ in range(count)]
+            yield Operator(name, description, arguments)
+    except (StopIteration, ValueError):
+        total = 0
+    if not total:
+        raise NativepkgError("the library listed no operators", "get the library again")

@@ -1,0 +1,142 @@
+"""A release laid out in the cache as one folder, with `include`, `lib` and the like on top."""
+
+import json
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.opening import is_tar, is_zip
+from nativepkg.archive.tree import folder_entries, safe_path
+from nativepkg.archive.zips import zip_entries
+from nativepkg.store.cache import Cache, key_of, measure
+from nativepkg.store.leases import mark_used
+from nativepkg.store.packages import Packages
+from nativepkg.store.releases import Release
+from nativepkg.text import folder_of, matches
+
+_LIBRARY = re.compile(r"\.(dll|lib|a|so(\.\d+)*)$", re.IGNORECASE)
+_BELOW_TOP = re.compile(r"(^|/)(bin|lib|lib64|include)(/.*)?$", re.IGNORECASE)
+_PYTHON = (".py", ".pyi", ".pyc", ".pyd")
+
+
+def prefix_of(packages: Packages, release: Release) -> Path:
+    """A local folder is used where it lies."""
+    if not release.files:
+        folder = release.location.absolute()
+        is_top = release.source.kind == "installed"
+        return folder if is_top else folder / _top(folder_entries(folder), release)
+    cache = packages.downloads.cache
+    fetched = packages.fetch_all([release])
+    key = key_of([sha256 for _, sha256 in fetched], release.source.libraries)[:8]
+    version = re.sub(r"[^\w.+]", "_", release.version)
+    prefix = cache.path("sdks", f"{release.library.name}-{version}-{key}")
+    if not is_whole(cache, prefix):
+        with cache.lock(prefix):
+            if not is_whole(cache, prefix):
+                packages.downloads.progress.say(f"unpacking {release.library.name} {version}")
+                _lay_out(cache, release, [path for path, _ in fetched], prefix)
+    mark_used(cache, prefix.name)
+    return prefix
+
+
+def is_whole(cache: Cache, prefix: Path, *, thorough: bool = False) -> bool:
+    """By the files' sizes, or with `thorough` by their checksums."""
+    listing = cache.recall("sdk-listings", prefix.name)
+    try:
+        return listing is not None and all(
+            os.stat(f"{prefix}/{path}").st_size == size
+            and (not thorough or _sums(prefix / path) == [size, crc32])
+            for path, (size, crc32) in listing.items()
+        )
+    except OSError:
+        return False
+
+
+def _sums(file: Path) -> list[int]:
+    return list(measure(DiskEntry(file).chunks())[:2])
+
+
+def _top(paths: Iterable[str], release: Release) -> str:
+    """The folder above the libraries, or else above the headers."""
+    paths = sorted(paths, key=lambda path: (path.count("/"), path))
+    folders = [folder_of(path) for path in paths if _LIBRARY.search(path)]
+    named = (
+        one for pattern in release.source.libraries for one in folders if matches(one, [pattern])
+    )
+    usual = (one for one in map(folder_of, paths) if _BELOW_TOP.search(one))
+    shallowest = min([*folders[:1], *islice(usual, 1)], key=lambda f: f.count("/"), default="")
+    return _BELOW_TOP.sub("", next(named, shallowest)).strip("/")
+
+
+def _lay_out(cache: Cache, release: Release, archives: Sequence[Path], prefix: Path) -> None:
+    draft = prefix.with_name(f".{prefix.name}")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        links: dict[str, str] = {}
+        for file, archive in reversed(list(zip(release.files, archives, strict=True))):
+            links |= _unpack(archive, file.name, draft, release)
+            if release.source.kind == "conda":
+                _relocate(draft, prefix)
+        _link(links, draft, archives[0])
+        top = draft / _top(folder_entries(draft), release)
+        files = (path for path in folder_entries(top) if not (top / path).is_symlink())
+        listing = {path: _sums(top / path) for path in files}
+        for path in (one for one in listing if one.startswith("bin/")):
+            (top / path).chmod(0o755)
+        cache.path("sdk-listings", prefix.name).unlink(missing_ok=True)
+        shutil.rmtree(prefix, ignore_errors=True)
+        top.rename(prefix)
+        cache.record(listing, "sdk-listings", prefix.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _unpack(archive: Path, name: str, folder: Path, release: Release) -> dict[str, str]:
+    """Gives the links, which may point into another archive."""
+    if is_tar(name):
+        from nativepkg.archive.tars import unpack_files
+
+        return unpack_files(archive, name, folder)
+    if not is_zip(archive, name):
+        shutil.copyfile(archive, folder / safe_path(name, archive))
+        return {}
+    entries = zip_entries(archive)
+    top = _top(entries, release)
+    for path, entry in entries.items():
+        is_python = name.endswith(".whl") and path.endswith(_PYTHON)
+        if (not top or path.startswith(f"{top}/")) and not is_python:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / path).open("wb") as stream:
+                stream.writelines(entry.chunks())
+    return {}
+
+
+def _relocate(folder: Path, prefix: Path) -> None:
+    """Put the real prefix into the text files that name the one a conda package was built in."""
+    listing = folder / "info" / "paths.json"
+    for item in json.loads(listing.read_bytes()).get("paths", []) if listing.is_file() else ():
+        file = folder / safe_path(item.get("_path", ""), listing)
+        if item.get("prefix_placeholder") and item.get("file_mode") != "binary" and file.is_file():
+            old, new = item["prefix_placeholder"].encode(), prefix.as_posix().encode()
+            file.write_bytes(file.read_bytes().replace(old + b"/Library", new).replace(old, new))
+    shutil.rmtree(folder / "info", ignore_errors=True)
+
+
+def _link(links: dict[str, str], folder: Path, archive: Path) -> None:
+    """Each points straight at a regular file inside, and is a copy where links cannot be made."""
+    from nativepkg.archive.names import follow
+
+    for path in links:
+        target = follow(path, links, archive)
+        if (folder / target).is_file() and not os.path.lexists(folder / path):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                (folder / path).symlink_to(posixpath.relpath(target, folder_of(path) or "."))
+            except OSError:
+                shutil.copyfile(folder / target, folder / path)

@@ -1,0 +1,67 @@
+"""Where a library would be fetched from, worked out with no network."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nativepkg.recipe.source import Source
+from nativepkg.recipe.variant import in_range
+from nativepkg.store import redist
+from nativepkg.store.config import user_config
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.http import shown
+from nativepkg.store.releases import Wanted, addressed, nothing_fits
+
+
+class Address(NamedTuple):
+    source: str
+    kind: str
+    """`file`, `folder`, or the `index` or `manifest` that would be asked for the file."""
+    url: str
+    """Behind the user's mirrors, and without credentials."""
+    version: str | None = None
+
+
+def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
+    """In the order in which they are tried, up to the first that is known to serve."""
+    assert downloads.offline
+    found: list[Address] = []
+    for source in wanted.fitting_sources():
+        found += _addresses(downloads, wanted, source)
+        if found and found[-1].kind in ("file", "folder"):
+            break
+        if (
+            source.kind == "url"
+            and source.releases
+            and wanted.spec.exact
+            and _is_past(wanted, source)
+        ):
+            found = []  # Its list is of all that upstream ever released.
+            break
+    if not found:
+        raise nothing_fits(downloads, wanted)
+    mirrored = user_config().mirrored
+    return [a if a.kind == "folder" else a._replace(url=shown(mirrored(a.url))) for a in found]
+
+
+def _is_past(wanted: Wanted, source: Source) -> bool:
+    exact, span = wanted.spec.exact or "", f">={source.releases[0]},<={source.releases[-1]}"
+    return in_range(exact, span) and not any(in_range(v, wanted.versions) for v in source.releases)
+
+
+def _addresses(downloads: Downloads, wanted: Wanted, source: Source) -> Iterator[Address]:
+    if source.kind in ("pypi", "conda"):
+        for url in downloads.index(source).addresses(source.target, wanted.variant.platform):
+            yield Address(source.title, "index", url)
+        return
+    release = None
+    if source.kind == "redist":
+        for label in redist.labels(wanted, source)[:1]:
+            yield Address(source.title, "manifest", redist.manifest_address(source, label))
+        cached = redist.releases(downloads, wanted, source)
+        release = next((r for r in cached if in_range(r.version, wanted.range_for(source))), None)
+    else:
+        release = addressed(wanted, source)
+    if release and not release.files:
+        yield Address(source.title, "folder", str(release.location), release.version)
+    for file in release.files if release else ():
+        yield Address(source.title, "file", file.url or "", file.version)
