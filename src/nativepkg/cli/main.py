@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from nativepkg import __version__
 from nativepkg.cli.terminal import complain, prepare_streams, print_json
@@ -93,8 +94,7 @@ def parser_of(name: str) -> argparse.ArgumentParser:
     command = _command(name)
     parser = _parser(f"nativepkg {name}", COMMANDS[name], f"examples:\n{command.EXAMPLES}")
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_args(words[1:]))
-    return status
+    return parser
 
 
 def _parser(program: str, summary: str, epilog: str) -> argparse.ArgumentParser:
@@ -108,7 +108,7 @@ def _parser(program: str, summary: str, epilog: str) -> argparse.ArgumentParser:
 
 
 def _overview() -> argparse.ArgumentParser:
-    listing = "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items())
+    listing = "".join(f"  {name:<12}{summary}\n" for name, summary in COMMANDS.items())
     parser = _parser(
         "nativepkg",
         "bundle programs built on libtorch, MXNet and CUDA, and check that they start",
