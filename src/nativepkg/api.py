@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from os import PathLike, fspath
 from pathlib import Path
 
+from nativepkg.archive.opening import verify_unread
 from nativepkg.errors import NativepkgError
 from nativepkg.output.result import Bundle, BundledFile
 from nativepkg.progress import Progress
@@ -59,7 +60,9 @@ def check(
         assume=_listed(assume), against=_listed(against), allow=_listed(allow), strict=strict,
     )  # fmt: skip
     with open_case(Path(path), settings, progress or Progress(), offline=offline) as case:
-        return judge(case)
+        report = judge(case)
+        verify_unread(case.world.tree, all_of_them=strict)
+        return report
 
 
 def bundle(

@@ -1,25 +1,78 @@
 """Writing files so that they appear whole or not at all."""
 
+import errno
 import os
+import re
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from nativepkg.locks import lock_descriptor
+
 CHUNK = 1 << 20
+_DRAFT = re.compile(r"\.[0-9a-f]{12}\.part")
+_SETTLED = 10
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.part")
-    try:
-        with draft.open("wb") as stream:
+    _sweep(path.parent.absolute())
+    with _draft(path) as (draft, stream):
+        with naming(path), stream:
             yield stream
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """It is locked for as long as it exists, which tells it from one that a killed run left."""
+    while True:
+        with ExitStack() as stack:
+            draft = path.with_name(f".{os.urandom(6).hex()}.part")
+            stack.callback(_remove, draft)
+            stream = stack.enter_context(draft.open("xb"))
+            if lock_descriptor(stream.fileno(), wait=True):
+                stack.callback(os.close, os.dup(stream.fileno()))
+            if draft.exists():  # Else another run swept it just before it was locked.
+                yield draft, stream
+                return
+
+
+@cache
+def _sweep(folder: Path) -> None:
+    """Once for each folder, remove the drafts of runs that were killed."""
+    for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+        draft = folder / name
+        with suppress(OSError):
+            if os.name == "nt":  # It keeps a draft that is open, and the age keeps one just closed.
+                if time.time() - draft.stat().st_mtime > _SETTLED:
+                    draft.unlink()
+                continue
+            with draft.open("r+b") as stream:
+                if lock_descriptor(stream.fileno(), wait=False):
+                    draft.unlink()
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A write to a full disk fails without saying to which."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -16,6 +16,10 @@ class Result:
     stdout: str
     stderr: str
 
+    def __post_init__(self):
+        """A bug exits with 2 like any refusal, so a test of the status alone would miss it."""
+        assert "this is a bug in nativepkg" not in self.stderr, self.stderr
+
     @property
     def json(self):
         assert self.stdout.strip(), f"exit status {self.status} and no output:\n{self.stderr}"
@@ -61,7 +65,7 @@ def nativepkg_process(*args, cwd=None, env=None, stdin=None, timeout=900):
 
 
 def _environment(changes):
-    merged = {**os.environ, **(changes or {})}
+    merged = {**os.environ, "NATIVEPKG_DEBUG": 1, **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

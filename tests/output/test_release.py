@@ -145,9 +145,9 @@ def test_files_that_were_added_to_our_folder_are_set_aside():
 def test_a_swap_that_was_cut_short_is_mended():
     bundled("recipe.toml")
     whole = contents("dist")
-    OUT.rename(f"dist/.{STEM}.old")
-    Path(f"dist/.{STEM}.new").mkdir()
-    Path(f"dist/.{STEM}.draft1").write_text("half")
+    OUT.rename(f"dist/.nativepkg-old-{STEM}")
+    Path("dist/.nativepkg-new").mkdir()
+    Path("dist/.nativepkg-draft-app-0.9-1").write_text("half")
 
     bundled("recipe.toml")
 

@@ -12,6 +12,8 @@ from nativepkg.files import chunks
 
 class Entry(ABC):
     size: int
+    verified = True
+    """False while it has a checksum that its content has not been held against."""
 
     @abstractmethod
     def chunks(self) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Opening whatever a user names: a binary, a folder or an archive."""
 
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from nativepkg.errors import NativepkgError, nearest
 BINARY_SUFFIXES = (".exe", ".dll", ".pyd", ".ocx", ".node", ".vst3", ".mexw64")
 _TAR_SUFFIXES = (".conda", ".tar", ".tgz", ".tzst", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _ZIP_SUFFIXES = (".zip", ".whl", ".nupkg")
+_SPARE_EFFORT, _EFFORT_TO_OPEN = 1 << 22, 1 << 14
+"""In bytes: some 20 ms in all."""
 
 
 class Opened(NamedTuple):
@@ -60,6 +63,16 @@ def open_path(path: Path) -> Iterator[Opened]:
         tree = Neighbourhood(path.parent)
         spelled = tree.find(path.name)
         yield Opened(path, tree, path.name if path.name in tree.entries else spelled)
+
+
+def verify_unread(tree: Tree, *, all_of_them: bool) -> None:
+    """Test the checksums of members that nothing has read: the smallest, unless all are wanted."""
+    effort = 0
+    for entry in sorted((e for e in tree.entries.values() if not e.verified), key=lambda e: e.size):
+        effort += entry.size + _EFFORT_TO_OPEN
+        if effort > _SPARE_EFFORT and not all_of_them:
+            return
+        deque(entry.chunks(), 0)
 
 
 def not_found(path: Path) -> NativepkgError:

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -30,8 +30,6 @@ from nativepkg.text import folder_of
 
 _IN_MEMORY = 1 << 23
 _HEADER, _UTF8_NAME = 30, 1 << 11
-_SPARE_EFFORT, _EFFORT_TO_OPEN = 1 << 24, 1 << 15
-"""In bytes: some 30 ms in all."""
 _AGAIN = "download or make the archive again"
 # What `zipfile` and the decompressors raise on bad bytes. They have no common base.
 _DAMAGE: tuple[Any, ...] = (
@@ -209,14 +207,3 @@ def _name_of(info: zipfile.ZipInfo) -> str:
             raw = info.extra[at + 5 : at + int.from_bytes(info.extra[at - 2 : at], "little")]
         return raw.decode("utf-8")
     return info.filename
-
-
-def verify_unread(entries: Iterable[Entry], *, all_of_them: bool) -> None:
-    """Test the checksums of members that nothing has read: the smallest, unless all are wanted."""
-    unread = [entry for entry in entries if isinstance(entry, ZipEntry) and not entry.verified]
-    effort = 0
-    for entry in sorted(unread, key=lambda entry: entry.size):
-        effort += entry.size + _EFFORT_TO_OPEN
-        if effort > _SPARE_EFFORT and not all_of_them:
-            return
-        entry.verify()

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from nativepkg.archive.opening import verify_unread
 from nativepkg.archive.parts import whole_set
 from nativepkg.cli import options
 from nativepkg.cli.report import print_report
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     with options.opened_case(arguments, path) as case:
         report = judge(case)
+        verify_unread(case.world.tree, all_of_them=case.settings.strict)
         if arguments.html:
             from nativepkg.output.html import write_page
 

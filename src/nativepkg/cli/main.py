@@ -30,12 +30,14 @@ COMMANDS = {
     "diff": "compare two libraries or two bundles",
     "explain": "give the cause and cure of an error message or a finding code",
     "publish": "put conda packages into a channel",
+    "completion": "print a script that completes commands in your shell",
 }
 """Each is a module here with `EXAMPLES`, `add_arguments(parser)` and `run(arguments) -> int`."""
 
 _OS_HELP = {
-    errno.ENOSPC: (
-        "free some space there, or move the output with `-o` and the cache with NATIVEPKG_CACHE"
+    **dict.fromkeys(
+        (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
+        "free some space there, or move the output with `-o` and the cache with NATIVEPKG_CACHE",
     ),
     errno.EACCES: "check its permissions, and that no running program holds it open",
     errno.EROFS: "choose a folder that can be written, with `-o` or NATIVEPKG_CACHE",
@@ -56,13 +58,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
-    except (NativepkgError, OSError) as error:
-        failure = error if isinstance(error, NativepkgError) else _from_system(error)
+    except Exception as error:
+        failure = _explained(error)
         complain(failure)
         if "--json" in words[: words.index("--") if "--" in words else None]:
             print_json({"schema": 1, "ok": False, "error": failure.message, "help": failure.help})
         return 2
     return status
+
+
+def _explained(error: Exception) -> NativepkgError:
+    if isinstance(error, NativepkgError):
+        return error
+    if isinstance(error, OSError):
+        return _from_system(error)
+    if os.environ.get("NATIVEPKG_DEBUG", "0") not in ("", "0"):
+        import traceback
+
+        traceback.print_exception(error)
+    if isinstance(error, MemoryError):
+        return NativepkgError("out of memory", "close other programs, or raise the memory limit")
+    return NativepkgError(
+        f"this is a bug in nativepkg {__version__}: {type(error).__name__}: {str(error)[:200]}",
+        "run it again with NATIVEPKG_DEBUG=1, and report what that prints",
+    )
 
 
 def _from_system(error: OSError) -> NativepkgError:

@@ -1,25 +1,28 @@
 """Files that are written under hidden names, and take their own together with `SHA256SUMS`."""
 
 import hashlib
+import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.locks import uninterrupted
 from nativepkg.text import decode
 
 CHECKSUMS = "SHA256SUMS"
+_DRAFT = ".nativepkg-draft-"
 
 
 class Drafts:
     """The caller holds the output folder's lock."""
 
     def __init__(self, output: Path, stem: str) -> None:
-        self._output, self._prefix = output, f".{stem}.draft"
+        self._output, self._prefix = output, f"{_DRAFT}{stem}-"
         self._made = 0
         self._ready: dict[Path, tuple[Path, str]] = {}
         self._outdated: list[Path] = []
-        self.discard()  # those of a run that was killed
+        self.discard()  # those of any run that was killed
 
     def new(self) -> Path:
         self._made += 1
@@ -40,27 +43,48 @@ class Drafts:
         """Remove an earlier output on commit, unless a new one takes its name."""
         self._outdated.append(path)
 
-    def commit(self) -> Path | None:
-        """Returns the list of checksums, which keeps the lines of other releases in the folder."""
-        if not self._ready:
-            return None
+    def commit(self, *first: Callable[[], None]) -> Path | None:
+        """Returns the list of checksums, which keeps the lines of other releases in the folder.
+
+        All writing comes before the first rename, and `first` in between. Wherever a kill comes,
+        the list has no wrong line, and no set of parts mixes two builds.
+        """
+        renames = self._renames() if self._ready else []
+        replaced = [path for path in self._outdated if path in self._ready]
+        with uninterrupted():
+            for step in first:
+                step()
+            for number, (draft, target) in enumerate(renames):
+                draft.replace(target)
+                for path in replaced[1:] if number == 0 else ():
+                    path.unlink()
+            for path in self._outdated:
+                if path not in self._ready:
+                    path.unlink(missing_ok=True)
+        return self._output / CHECKSUMS if self._ready else None
+
+    def _renames(self) -> list[tuple[Path, Path]]:
         listing = self._output / CHECKSUMS
         text = decode(listing.read_bytes(), "replace") if listing.is_file() else ""
-        sums = {name: sha256 for sha256, name in re.findall(r"(?m)^([0-9a-f]{64}) [ *](.+)$", text)}
-        for target, (draft, sha256) in self._ready.items():
+        others = {
+            name: sha256
+            for sha256, name in re.findall(r"(?m)^([0-9a-f]{64}) [ *](.+)$", text)
+            if (path := self._output / name) not in self._ready
+            and path not in self._outdated
+            and os.path.isfile(path)
+        }
+        ours = {}
+        for target, (_, sha256) in self._ready.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(target)
-            sums[target.relative_to(self._output).as_posix()] = sha256
-        for path in self._outdated:
-            if path not in self._ready:
-                path.unlink(missing_ok=True)
-        lines = (
-            f"{sums[name]}  {name}\n" for name in sorted(sums) if (self._output / name).is_file()
-        )
-        write_whole(listing, "".join(lines).encode())
-        return listing
+            ours[target.relative_to(self._output).as_posix()] = sha256
+        files = [(draft, target) for target, (draft, _) in self._ready.items()]
+        return [(self._list(others), listing), *files, (self._list(others | ours), listing)]
+
+    def _list(self, sums: dict[str, str]) -> Path:
+        draft = self.new()
+        draft.write_bytes("".join(f"{sums[name]}  {name}\n" for name in sorted(sums)).encode())
+        return draft
 
     def discard(self) -> None:
-        for path in self._output.iterdir():
-            if path.name.startswith(self._prefix):
-                path.unlink(missing_ok=True)
+        for path in self._output.glob(f"{_DRAFT}*"):
+            path.unlink(missing_ok=True)

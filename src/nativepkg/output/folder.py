@@ -13,31 +13,27 @@ from nativepkg.progress import Progress
 from nativepkg.recipe import manifest
 from nativepkg.store.cache import Cache
 
+_NEW, _OLD = ".nativepkg-new", ".nativepkg-old-"
+
 
 class FolderUpdate:
-    """`prepare` builds the new folder beside the old one, and `commit` swaps them."""
+    """`prepare` builds the new folder beside the old one, and `commit` swaps them.
+
+    The caller holds the output folder's lock, and has called `recover`.
+    """
 
     def __init__(
         self, target: Path, files: Sequence[Packed], cache: Cache, progress: Progress
     ) -> None:
         self._target, self._files, self._cache, self._progress = target, files, cache, progress
-        self._new = target.with_name(f".{target.name}.new")
-        self._old = target.with_name(f".{target.name}.old")
-        self._current = False
-        self._recover()
+        self._new = target.with_name(_NEW)
+        self._old = target.with_name(_OLD + target.name)
+        self._current = self._cancelled = False
         if os.path.lexists(target) and _our_files(target) is None:
             raise NativepkgError(
                 f"`{target}` exists, and nativepkg did not make it",
                 "move it away, or choose another place with `-o` or `--name`",
             )
-
-    def _recover(self) -> None:
-        """Finish or undo the swap of a run that was killed."""
-        self.discard()
-        if self._old.is_dir() and not self._target.exists():
-            self._old.rename(self._target)
-        elif self._old.is_dir():
-            self._retire()
 
     def prepare(self) -> None:
         there = folder_entries(self._target) if self._target.is_dir() else {}
@@ -58,7 +54,10 @@ class FolderUpdate:
             path = self._new / file.path
             if file.path not in kept or not _linked(self._target / file.path, path):
                 with path.open("xb") as stream:
-                    stream.writelines(file.verified_chunks(self._cache))
+                    for data in file.verified_chunks(self._cache):
+                        if self._cancelled:
+                            return
+                        stream.write(data)
                 if file.path.lower().endswith(".exe"):
                     path.chmod(path.stat().st_mode | (path.stat().st_mode & 0o444) >> 2)
         if {path: entry.size for path, entry in folder_entries(self._new).items()} != listing(
@@ -68,6 +67,10 @@ class FolderUpdate:
                 f"`{self._new}` does not hold what was planned", "run the command again"
             )
 
+    def cancel(self) -> None:
+        """End a `prepare` that runs in another thread."""
+        self._cancelled = True
+
     def commit(self) -> None:
         if self._current:
             return
@@ -76,31 +79,43 @@ class FolderUpdate:
         try:
             self._new.rename(self._target)
         finally:
-            self._recover()
+            recover(self._target.parent, self._progress)
         for file in self._files:
             self._cache.remember(self._target / file.path, file.content)
 
     def discard(self) -> None:
         shutil.rmtree(self._new, ignore_errors=True)
 
-    def _retire(self) -> None:
-        """Delete the old folder's own files. What someone else put there is set aside."""
-        ours = _our_files(self._old) or set()
-        for root, _, names in os.walk(self._old, topdown=False):
-            for name in names:
-                path = Path(root, name)
-                if path.relative_to(self._old).as_posix() in ours:
-                    path.unlink()
-            if root != str(self._old) and not os.listdir(root):
-                os.rmdir(root)
-        (self._old / manifest.FILE_NAME).unlink(missing_ok=True)
-        if not os.listdir(self._old):
-            self._old.rmdir()
-            return
-        free = (f"{self._target.name}.kept{number or ''}" for number in count())
-        aside = next(path for path in map(self._target.with_name, free) if not path.exists())
-        self._old.rename(aside)
-        self._progress.say(f"moved files that are no part of the bundle to {aside}")
+
+def recover(output: Path, progress: Progress) -> None:
+    """Finish or undo the swap of any run that was killed."""
+    shutil.rmtree(output / _NEW, ignore_errors=True)
+    for old in sorted(output.glob(f"{_OLD}?*")):
+        target = output / old.name.removeprefix(_OLD)
+        if target.exists():
+            _retire(old, target, progress)
+        else:
+            old.rename(target)
+
+
+def _retire(old: Path, target: Path, progress: Progress) -> None:
+    """Delete the old folder's own files. What someone else put there is set aside."""
+    ours = _our_files(old) or set()
+    for root, _, names in os.walk(old, topdown=False):
+        for name in names:
+            path = Path(root, name)
+            if path.relative_to(old).as_posix() in ours:
+                path.unlink()
+        if root != str(old) and not os.listdir(root):
+            os.rmdir(root)
+    (old / manifest.FILE_NAME).unlink(missing_ok=True)
+    if not os.listdir(old):
+        old.rmdir()
+        return
+    free = (f"{target.name}.kept{number or ''}" for number in count())
+    aside = next(path for path in map(target.with_name, free) if not path.exists())
+    old.rename(aside)
+    progress.say(f"moved files that are no part of the bundle to {aside}")
 
 
 def _our_files(folder: Path) -> set[str] | None:

@@ -11,6 +11,7 @@ from nativepkg.bundle.plan import Planner, Request
 from nativepkg.bundle.subject import Subject, find_subject
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.modules import Modules
+from nativepkg.locks import folder_lock
 from nativepkg.output.conda import options
 from nativepkg.output.payload import with_manifest
 from nativepkg.output.release import FORMATS, Release, write_release
@@ -23,8 +24,9 @@ from nativepkg.recipe.package import name_part
 from nativepkg.recipe.settings import Settings, one_of
 from nativepkg.recipe.variant import Variant
 from nativepkg.rules.inspect import platform_of
-from nativepkg.store.cache import Cache, StaleError
+from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
+from nativepkg.store.mending import mending, reread
 from nativepkg.store.packages import Packages
 
 _UNVERSIONED = "0.0.0"
@@ -50,11 +52,7 @@ def run_job(job: Job, progress: Progress) -> Bundle:
         formats=[one_of(name, FORMATS, "format") for name in job.formats or [""]],
     )
     job = job._replace(conda=job.conda.checked(job.formats))
-    try:
-        return _attempt(job, progress)
-    except StaleError as error:
-        progress.say(f"{error.message}: starting again")
-        return _attempt(job, progress)
+    return mending(lambda: _attempt(job, progress), progress)
 
 
 def _attempt(job: Job, progress: Progress) -> Bundle:
@@ -66,7 +64,7 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
     settings = job.settings.over(app.settings)._replace(
         platform=variant.platform, config=variant.config
     )
-    lock_file = app.file.with_name(lock.FILE_NAME) if app.file else None
+    lock_file = lock.beside(app.file) if app.file else None
     pins = lock.read_lock(lock_file).get(variant) if lock_file else None
     if job.locked and pins is None:
         raise _not_locked(lock_file, variant)
@@ -81,6 +79,7 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
             job.version or app.version or plan.version or _UNVERSIONED,
         )
         if not plan.report.ok:
+            reread(cache, (item.entry for item in plan.items))
             return Bundle(name, version, plan.report, (), {})
         heading = Manifest(name, version, settings, (), plan.pins, app.test)
         stem, items, report = f"{name}-{version}-{variant.platform}", plan.items, plan.report
@@ -99,7 +98,7 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
                 stem = f"{planned.package.record.stem}-{variant.platform}"
                 items, manifest, report = planned.items, planned.manifest, planned.report
         if lock_file and not job.locked and pins != plan.pins:
-            with cache.lock("lock file", str(lock_file.resolve())):
+            with folder_lock(lock_file.parent):
                 lock.write_lock(lock_file, lock.read_lock(lock_file) | {variant: plan.pins})
             progress.say(f"wrote {lock_file}")
         release = Release(stem, files, sbom(manifest, subject.catalog, app.about.license), conda)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nativepkg.archive.parts import part_names, stem_of
 from nativepkg.errors import NativepkgError
+from nativepkg.files import naming
+from nativepkg.locks import folder_lock
 from nativepkg.output.conda import options
 from nativepkg.output.drafts import Drafts
-from nativepkg.output.folder import FolderUpdate
+from nativepkg.output.folder import FolderUpdate, recover
 from nativepkg.output.payload import Packed
 from nativepkg.output.zip import write_zips
 from nativepkg.progress import Progress
@@ -49,14 +51,17 @@ def write_release(
         raise NativepkgError(f"`{output}` is not a folder", "give `-o` the folder to write into")
     output.mkdir(parents=True, exist_ok=True)
     outputs: dict[str, list[Path]] = {}
-    with cache.lock("output", str(output.resolve())), ExitStack() as cleanup:
+    with folder_lock(output), naming(output), ExitStack() as cleanup:
+        recover(output, progress)
         drafts = Drafts(output, stem)
         cleanup.callback(drafts.discard)
         folder = FolderUpdate(output / stem, files, cache, progress) if "dir" in formats else None
         if folder:
             cleanup.callback(folder.discard)
             outputs["dir"] = [output / stem]
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, ExitStack() as stop:
+            if folder:
+                stop.callback(folder.cancel)
             copying = pool.submit(folder.prepare) if folder else None
             if "zip" in formats:
                 outputs["zip"] = _zips(release, output, max_size, drafts, cache)
@@ -71,11 +76,8 @@ def write_release(
         # Folders alone are working copies, not a release.
         is_release = "zip" in formats or "conda" in formats
         sbom = drafts.write(output / f"{stem}.cdx.json", release.sbom) if is_release else None
-        if folder:
-            folder.commit()
-        if recipe:
-            recipe.commit()
-        return Written(outputs, sbom, drafts.commit())
+        checksums = drafts.commit(*(one.commit for one in (folder, recipe) if one))
+        return Written(outputs, sbom, checksums)
 
 
 def _zips(

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nativepkg.archive.tree import find_on_disk
 from nativepkg.errors import NativepkgError
 from nativepkg.files import write_whole
 from nativepkg.recipe.git import parse_commit
@@ -40,6 +41,11 @@ class Pin(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         fields = {key: value for key, value in self._asdict().items() if value or key != "commit"}
         return {**fields, "files": [file._asdict() for file in self.files]}
+
+
+def beside(recipe: Path) -> Path:
+    """The recipe's lock file, in whatever letter case it was saved."""
+    return find_on_disk(recipe.parent, FILE_NAME) or recipe.with_name(FILE_NAME)
 
 
 def read_lock(file: Path) -> dict[Variant, tuple[Pin, ...]]:

@@ -1,8 +1,10 @@
 """The cache folder: its layout, its locks, and the checksums that it remembers."""
 
+import errno
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -69,6 +71,10 @@ class Cache:
             path.parent.mkdir(parents=True, exist_ok=True)
             held = FileLock(path).acquire()
         except OSError as error:
+            if self.clear_way(error):
+                with self.lock(*what):
+                    yield
+                return
             raise NativepkgError(
                 f"the cache at `{self.root.parent}` cannot be written: {error.strerror}",
                 "set NATIVEPKG_CACHE to a folder that can",
@@ -88,8 +94,25 @@ class Cache:
     def record(self, value: object, area: str, *names: str) -> None:
         """Records only save work, so failing to write one is no error."""
         text = json.dumps(value).encode()
-        with suppress(OSError):
+        try:
             write_whole(self.path(area, *names), b"%d\n%s" % (zlib_ng.crc32(text), text))
+        except OSError as error:
+            if self.clear_way(error):
+                self.record(value, area, *names)
+
+    def clear_way(self, error: OSError) -> bool:
+        """Remove a folder that is where a file belongs, or the reverse. Whether there was one."""
+        path = Path(str(error.filename2 or error.filename))
+        inside = [one for one in (path, *path.parents) if one.is_relative_to(self.root)]
+        with suppress(OSError):
+            if inside and error.errno == errno.EISDIR:
+                shutil.rmtree(path)
+                return True
+            for one in inside if error.errno in (errno.ENOTDIR, errno.EEXIST) else ():
+                if one.is_file():
+                    one.unlink()
+                    return True
+        return False
 
     def content(self, file: Path) -> Content:
         """A file's checksums. A large one is only read again once it has been touched."""
@@ -108,8 +131,20 @@ class Cache:
         if content.size >= LARGE:
             self.record([_stamp(file), content], "checksums", _file_key(file))
 
+    def reread(self, file: Path) -> None:
+        """Raise `StaleError` if a file has changed in a way that its times do not show."""
+        with file.open("rb") as stream:
+            if self.content(file) != measure(chunks(stream)):
+                raise self.stale(file)
+
     def stale(self, file: Path) -> StaleError:
         """Forget a file that turned out to differ from its checksum."""
+        if file.is_relative_to(self.root):  # Where one file has rotted, others may have.
+            shutil.rmtree(self.path("checksums"), ignore_errors=True)
+            return StaleError(
+                f"`{file}` in the cache is damaged",
+                "run the command again; if the cache is read-only, fill it anew",
+            )
         with suppress(OSError):
             self.path("checksums", _file_key(file)).unlink()
         return StaleError(f"`{file}` changed while it was being read", "run the command again")

@@ -64,7 +64,7 @@ def deflated(cache: Cache, entry: Entry, content: Content) -> Deflated:
         packed = entry.packed
         return Deflated(
             packed.archive,
-            packed.data_offset(),
+            entry.data_offset(),
             packed.info.compress_size,
             entry.compressed_checksum(),
         )

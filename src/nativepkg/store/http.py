@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from nativepkg import __version__
 from nativepkg.errors import NativepkgError
+from nativepkg.files import naming
 from nativepkg.progress import Progress
 from nativepkg.store.config import user_config
 
@@ -111,7 +112,8 @@ class Http:
             shutil.copyfile(_existing(local), part)
             return
         part.touch()
-        self._retrying(url, lambda: self._resume(url, part, name), lambda: part.stat().st_size)
+        with naming(part):
+            self._retrying(url, lambda: self._resume(url, part, name), lambda: part.stat().st_size)
 
     def _resume(self, url: str, part: Path, name: str) -> None:
         start = part.stat().st_size

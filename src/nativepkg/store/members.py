@@ -1,8 +1,8 @@
 """The files of a verified archive, unpacked into the cache when they are first read."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -12,9 +12,10 @@ from zlib_ng import zlib_ng
 from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.archive.opening import is_tar, is_zip
 from nativepkg.archive.tree import folder_entries
-from nativepkg.archive.zips import ZipEntry, zip_entries
-from nativepkg.files import replacing, written
-from nativepkg.store.cache import Cache, Content, key_of, measure
+from nativepkg.archive.zips import DamagedZipError, ZipEntry, zip_entries
+from nativepkg.errors import NativepkgError
+from nativepkg.files import naming, replacing, written
+from nativepkg.store.cache import LARGE, Cache, Content, key_of, measure
 
 
 class Member(Entry):
@@ -34,22 +35,27 @@ class Member(Entry):
         if not self._is_whole(path):
             with self._cache.lock(path):
                 if not self._is_whole(path):
-                    with replacing(path) as stream:
+                    with _trusting(self._cache, self.packed.archive), replacing(path) as stream:
                         content = measure(written(self.packed.chunks(), stream))
                     self._cache.remember(path, content)
+                    if self.size >= LARGE:
+                        self.compressed_checksum()
         return path
 
     def _is_whole(self, path: Path) -> bool:
         return path.is_file() and self._cache.content(path)[:2] == (self.size, self.packed.info.CRC)
 
+    def data_offset(self) -> int:
+        with _trusting(self._cache, self.packed.archive):
+            return self.packed.data_offset()
+
     def compressed_checksum(self) -> int:
-        """The CRC of the member's deflate stream, taken while the archive had its hash."""
+        """The CRC of the member's deflate stream, taken while it gave the right content."""
         where = ("unpacked", self._sha256, f"{self.key}.crc")
         checksum: int | None = self._cache.recall(*where)
         if checksum is None:
-            checksum = 0
-            for data in self.packed.compressed():
-                checksum = zlib_ng.crc32(data, checksum)
+            with _trusting(self._cache, self.packed.archive):
+                checksum = self.packed.verify()
             self._cache.record(checksum, *where)
         return checksum
 
@@ -60,7 +66,41 @@ class Member(Entry):
         return self.path.open("rb")
 
 
+class Extracted(DiskEntry):
+    """A file of a tar, held against the CRC that it had when it was unpacked."""
+
+    def __init__(self, cache: Cache, sha256: str, path: Path, size: int, crc32: int) -> None:
+        super().__init__(path, size)
+        self._cache, self._sha256, self._crc32 = cache, sha256, crc32
+
+    @cached_property
+    def content(self) -> Content:
+        content = self._cache.content(self.path)
+        if content[:2] != (self.size, self._crc32):
+            self._cache.record(None, "unpacked", self._sha256, "state")
+            raise self._cache.stale(self.path)
+        return content
+
+    def open(self) -> AbstractContextManager[BinaryIO]:
+        _ = self.content
+        return super().open()
+
+
+@contextmanager
+def _trusting(
+    cache: Cache, archive: Path, errors: type[NativepkgError] = DamagedZipError
+) -> Iterator[None]:
+    """An archive that will not be read may have rotted since its hash was remembered."""
+    try:
+        yield
+    except errors:
+        cache.reread(archive)
+        raise
+
+
 def content_of(cache: Cache, entry: Entry) -> Content:
+    if isinstance(entry, Extracted):
+        return entry.content
     if isinstance(entry, DiskEntry | Member):
         return cache.content(entry.path)
     return measure(entry.chunks())
@@ -71,21 +111,38 @@ def entries_of(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str,
     if is_tar(name):
         return _unpacked(cache, archive, name, sha256)
     if is_zip(archive, name):
-        return {
-            path: Member(cache, sha256, packed) for path, packed in zip_entries(archive).items()
-        }
+        with _trusting(cache, archive):
+            members = zip_entries(archive)
+            _hold_listing(cache, sha256, archive, members)
+        return {path: Member(cache, sha256, packed) for path, packed in members.items()}
     return {name: DiskEntry(archive)}
+
+
+def _hold_listing(cache: Cache, sha256: str, archive: Path, paths: Iterable[str]) -> None:
+    """A zip has no checksum of its names, and a rotten name would pass for an absent file."""
+    checksum = zlib_ng.crc32("\0".join(paths).encode("utf-8", "replace"))
+    known = cache.recall("unpacked", sha256, "listing")
+    if known is not None and known != checksum:
+        cache.reread(archive)
+    if known != checksum:
+        cache.record(checksum, "unpacked", sha256, "listing")
 
 
 def _unpacked(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str, Entry]:
     folder = cache.path("unpacked", sha256, "all")
+
+    sums: dict[str, int] = {}
 
     def state() -> dict[str, list[int]]:
         paths = folder_entries(folder) if folder.is_dir() else {}
         return {path: [(s := (folder / path).stat()).st_size, s.st_mtime_ns] for path in paths}
 
     def is_whole() -> bool:
-        return folder.is_dir() and bool(cache.recall("unpacked", sha256, "state") == state())
+        known = cache.recall("unpacked", sha256, "state")
+        if not (folder.is_dir() and isinstance(known, list) and known[0] == state()):
+            return False
+        sums.update(known[1])
+        return True
 
     if not is_whole():
         from nativepkg.archive.tars import unpack
@@ -94,6 +151,18 @@ def _unpacked(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str, 
             if not is_whole():
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir(parents=True)
-                unpack(archive, name, folder)
-                cache.record(state(), "unpacked", sha256, "state")
-    return folder_entries(folder)
+                with _trusting(cache, archive, NativepkgError), naming(folder):
+                    unpack(archive, name, folder)
+                sums.update({path: _crc32(one) for path, one in folder_entries(folder).items()})
+                cache.record([state(), sums], "unpacked", sha256, "state")
+    return {
+        path: Extracted(cache, sha256, folder / path, entry.size, sums[path])
+        for path, entry in folder_entries(folder).items()
+    }
+
+
+def _crc32(entry: Entry) -> int:
+    checksum = 0
+    for data in entry.chunks():
+        checksum = zlib_ng.crc32(data, checksum)
+    return checksum
