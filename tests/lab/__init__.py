@@ -6,6 +6,7 @@
 | `wine`     | running a Windows program as on a machine with no MSVC runtime     |
 | `cli`      | running `nativepkg` and reading its findings                       |
 | `server`   | a loopback HTTP server with faults; wheels, indexes and channels   |
+| `conda`    | reading and unpacking the conda packages that `bundle` writes      |
 | `upstream` | real upstream packages, downloaded once (slow tests only)          |
 | `graphs`   | seeded random DLL graphs                                           |
 | `damage`   | seeded mutations of a file's bytes                                 |

@@ -16,7 +16,7 @@ from unittest import mock
 import pytest
 import requests
 
-from lab.tools import HOST_ENVIRONMENT, cached, call
+from lab.tools import CACHE, HOST_ENVIRONMENT, cached, call
 
 _QUETZ_SETTINGS = """\
 [sqlalchemy]
@@ -39,7 +39,13 @@ def conda_program(package, program):
         async def installing(scratch):
             machine = VirtualPackage.detect()
             records = await solve(["conda-forge"], [package], virtual_packages=machine)
-            await install(records, folder, cache_dir=Path(scratch), show_progress=False)
+            await install(
+                records,
+                folder,
+                cache_dir=Path(scratch),
+                show_progress=False,
+                alternative_target_prefix=CACHE / "programs" / package,
+            )
 
         with (
             mock.patch.dict(os.environ, HOST_ENVIRONMENT, clear=True),

@@ -61,9 +61,8 @@ def open_package(
     channels, packages, others = _sorted_out(settings.against)
     home = path.absolute().parent.parent
     channels += [str(home)] if _is_channel(home) else []
-    solver = Solver(
-        Downloads(Cache(), progress, offline=offline), channels, packages, settings.cuda
-    )
+    downloads = Downloads(Cache(), progress, offline=offline, refresh=True)
+    solver = Solver(downloads, channels, packages, settings.cuda)
     environment = solver.environment(package.record, platform.name)
     if environment:
         names = sorted(f"{one.record.name} {one.record.version}" for one in environment)
@@ -112,7 +111,8 @@ def installed_case(
             if not is_ignored and tree.find(path) is None:
                 tree.add(path, entry)
                 origins[path] = f"the conda package {other.record.stem}"
-    world.path, world.python_path = (*_added_to_path(tree), *_ACTIVATED), _ACTIVATED
+    launched = ("Library/bin",) if manifest else ()  # nativepkg's launcher puts it first.
+    world.path, world.python_path = (*launched, *_added_to_path(tree), *_ACTIVATED), _ACTIVATED
     candidates = binaries_in(files)
     graph = load_graph(
         world, candidates, declared_in(manifest), as_plugin=settings.role == "plugin"

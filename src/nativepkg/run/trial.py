@@ -20,6 +20,11 @@ from nativepkg.run.wine import wine_machine
 
 def run_test(path: Path, asked: Test, settings: Settings, progress: Progress) -> Outcome:
     """Run the bundle's own test, changed by whatever `asked` sets."""
+    if path.suffix.lower() == ".conda":
+        raise NativepkgError(
+            f"`{path}` is a conda package, which only runs in an environment",
+            "`nativepkg check` takes it; to run the same files, test its `--format dir` bundle",
+        )
     with open_case(path, settings, progress, offline=True) as case:
         command = choose_command(case, asked)
         program = case.world.module(command.program)

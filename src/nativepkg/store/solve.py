@@ -86,7 +86,8 @@ class Solver:
         priority = self._settings.get("channel_priority")
         key = key_of(records, subdir, self._cuda, self._addresses, stamps, priority)
         known = cache.recall("solutions", key)
-        if known and (offline or 0 <= time.time() - known[0] < _FRESH_FOR):
+        is_fresh = known and 0 <= time.time() - known[0] < _FRESH_FOR
+        if known and (offline or (is_fresh and not self._downloads.refresh)):
             return [_Choice(*row) for row in known[1]], known[2]
         with ExitStack() as stack:
             failures: list[NativepkgError] = []

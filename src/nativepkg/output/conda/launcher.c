@@ -13,6 +13,7 @@
 #define STD_ERROR_HANDLE ((uint32_t)-12)
 #define INFINITE 0xFFFFFFFF
 #define CANNOT_START 127
+#define ALTERED_SEARCH_PATH 8
 
 typedef void *Handle;
 typedef struct {
@@ -24,6 +25,21 @@ typedef struct {
     uint32_t flags;
     uint8_t rest[sizeof(Handle) == 8 ? 124 : 92];
 } JobLimits;
+typedef struct {
+    uint16_t length, room;
+    wchar_t *text;
+} String;
+typedef struct {
+    uint32_t header[4];
+    Handle console_and_streams[5];
+    String folder;
+    Handle folder_handle;
+    String dll_path, image, command;
+} ProcessParameters;
+typedef struct {
+    uint32_t length;
+    Handle process, thread, rest[16];
+} CreatedProcess;
 
 API(int) AssignProcessToJobObject(Handle, Handle);
 API(Handle) CreateJobObjectW(void *, const wchar_t *);
@@ -31,12 +47,17 @@ API(int) CreateProcessW(const wchar_t *, wchar_t *, void *, void *, int, uint32_
                         const wchar_t *, void *, ProcessInformation *);
 API(void) ExitProcess(uint32_t);
 API(wchar_t *) GetCommandLineW(void);
+API(uint32_t) GetEnvironmentVariableW(const wchar_t *, wchar_t *, uint32_t);
 API(int) GetExitCodeProcess(Handle, uint32_t *);
 API(uint32_t) GetModuleFileNameW(Handle, wchar_t *, uint32_t);
+API(Handle) GetModuleHandleW(const wchar_t *);
+API(void *) GetProcAddress(Handle, const char *);
 API(void) GetStartupInfoW(void *);
 API(Handle) GetStdHandle(uint32_t);
+API(uint32_t) ResumeThread(Handle);
 API(int) SetConsoleCtrlHandler(int(__stdcall *)(uint32_t), int);
 API(int) SetDllDirectoryW(const wchar_t *);
+API(int) SetEnvironmentVariableW(const wchar_t *, const wchar_t *);
 API(int) SetInformationJobObject(Handle, int, void *, uint32_t);
 API(uint32_t) WaitForSingleObject(Handle, uint32_t);
 API(int) WriteFile(Handle, const void *, uint32_t, uint32_t *, void *);
@@ -69,20 +90,60 @@ static const wchar_t *arguments(void) {
 /* The program gets Ctrl-C too, and decides what it means. */
 static int __stdcall ignore(uint32_t event) { return 1; }
 
+/* A child inherits both. The first puts the folder before System32, whose runtime may be older. */
+static void search_first(const wchar_t *folder) {
+    SetDllDirectoryW(folder);
+    wchar_t *end = append(append(command, folder), L";");
+    if (GetEnvironmentVariableW(L"PATH", end, LONGEST_PATH) < LONGEST_PATH)
+        SetEnvironmentVariableW(L"PATH", command);
+}
+
+/* Wine's CreateProcess does not hand the DLL directory on, so its own runtime would win. */
+static int create_under_wine(Handle ntdll, ProcessInformation *child) {
+    typedef int32_t(__stdcall * GetPath)(wchar_t *, uint32_t, wchar_t **, wchar_t **);
+    typedef uint8_t(__stdcall * ToNtPath)(wchar_t *, String *, void *, void *);
+    typedef int32_t(__stdcall * Create)(String *, uint32_t, ProcessParameters *, void *, void *,
+                                        Handle, uint8_t, Handle, Handle, CreatedProcess *);
+    void **(__stdcall * peb)(void) = GetProcAddress(ntdll, "RtlGetCurrentPeb");
+    void(__stdcall * set)(String *, wchar_t *) = GetProcAddress(ntdll, "RtlInitUnicodeString");
+    GetPath get_path = GetProcAddress(ntdll, "LdrGetDllPath");
+    ToNtPath to_nt_path = GetProcAddress(ntdll, "RtlDosPathNameToNtPathName_U");
+    Create create = GetProcAddress(ntdll, "RtlCreateUserProcess");
+    ProcessParameters *parameters = peb()[4];
+    CreatedProcess created;
+    String image;
+    wchar_t *folders, *unused;
+
+    if (get_path(path, ALTERED_SEARCH_PATH, &folders, &unused) || !to_nt_path(path, &image, 0, 0))
+        return 0;
+    set(&parameters->dll_path, folders);
+    set(&parameters->image, path);
+    set(&parameters->command, command);
+    if (create(&image, 0, parameters, 0, 0, 0, 1, 0, 0, &created)) return 0;
+    ResumeThread(created.thread);
+    child->process = created.process;
+    return 1;
+}
+
+static int create(ProcessInformation *child) {
+    Handle ntdll = GetModuleHandleW(L"ntdll.dll");
+    if (GetProcAddress(ntdll, "wine_get_version")) return create_under_wine(ntdll, child);
+    GetStartupInfoW(startup);
+    return CreateProcessW(path, command, 0, 0, 1, 0, 0, 0, startup, child);
+}
+
 void start(void) {
     static const char failure[] = "cannot start the program: install its package again\r\n";
     ProcessInformation child;
     uint32_t status = CANNOT_START;
 
     wchar_t *end = cut_last_name(path + GetModuleFileNameW(0, path, LONGEST_PATH));
-    /* The child inherits this, so the environment's runtime wins over an older one in System32. */
-    SetDllDirectoryW(path);
+    search_first(path);
     append(append(cut_last_name(end), L"\\"), target);
     append(append(append(append(command, L"\""), path), L"\""), arguments());
 
-    GetStartupInfoW(startup);
     SetConsoleCtrlHandler(ignore, 1);
-    if (!CreateProcessW(path, command, 0, 0, 1, 0, 0, 0, startup, &child)) {
+    if (!create(&child)) {
         WriteFile(GetStdHandle(STD_ERROR_HANDLE), failure, sizeof failure - 1, &status, 0);
         ExitProcess(CANNOT_START);
     }

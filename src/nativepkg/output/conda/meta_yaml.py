@@ -39,7 +39,9 @@ def variant_of(package: CondaPackage) -> Variant:
             "license_file": [file.path for file in package.licences],
         },
     }
-    key = f"{record.subdir}-{package.flavour}"
+    # No key may be a part of another: conda-build then mixes them up, and packs an empty package.
+    device, _, config = package.flavour.partition("_")
+    key = f"{record.subdir}-{device}-{config or 'release'}"
     return {"key": key, "subdir": record.subdir, "sections": sections}
 
 
