@@ -10,6 +10,7 @@ import shutil
 import tarfile
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, BinaryIO, Self, cast
 
@@ -96,7 +97,9 @@ def _is_for_linux(paths: list[str], folder: Path) -> bool:
     return "so" in suffixes and "dll" not in suffixes
 
 
-def unpack_files(archive: Path, name: str, folder: Path) -> dict[str, str]:
+def unpack_files(
+    archive: Path, name: str, folder: Path, *, empty_folders: bool = False
+) -> dict[str, str]:
     """Write only the regular files. Gives the links, each with the path that it points to."""
     links: dict[str, str] = {}
     if name.lower().endswith(".7z"):
@@ -109,6 +112,9 @@ def unpack_files(archive: Path, name: str, folder: Path) -> dict[str, str]:
             if member.issym() or member.islnk():
                 start = folder_of(path) if member.issym() else ""
                 links[path] = link_target(path, start, member.linkname, shown)
+            elif member.isdir() and empty_folders:
+                with suppress(OSError, ValueError):  # A file in it would give the error.
+                    (folder / path).mkdir(parents=True, exist_ok=True)
             elif member.isfile() and (source := tar.extractfile(member)):
                 refusal = names.refusal(path)
                 if refusal and (os.name == "nt" or os.path.lexists(folder / path)):

@@ -1,7 +1,10 @@
 """One source build, from its plan to a prefix in the store."""
 
 import shutil
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +62,7 @@ def build(plan: Plan, packages: Packages, catalog: Catalog, *, fresh: bool = Fal
 
     if is_done():
         return done
-    with cache.lock(plan.work), cache.lock(prefix):
+    with _turn(plan, prefix, cache, progress):
         if is_done():
             return done
         warnings = plan.pitfalls(rehearsal=False)
@@ -75,6 +78,18 @@ def build(plan: Plan, packages: Packages, catalog: Catalog, *, fresh: bool = Fal
         _publish(plan, work, done, cache)
         progress.say(f"built {setup.title} in {duration(time.monotonic() - began)}")
     return done._replace(is_new=True, warnings=tuple(warnings))
+
+
+@contextmanager
+def _turn(plan: Plan, prefix: Path, cache: Cache, progress: Progress) -> Iterator[None]:
+    notice = threading.Timer(2, progress.say, [f"waiting for another build of {plan.setup.title}"])
+    notice.start()
+    try:
+        with cache.lock(plan.work), cache.lock(prefix):
+            notice.cancel()
+            yield
+    finally:
+        notice.cancel()
 
 
 def _refuse(plan: Plan, found: list[Pitfall]) -> None:

@@ -62,7 +62,7 @@ class _Filler:
         own = [step for condition, step in setup.recipe.steps if condition.holds(setup.facts)]
         if setup.recipe.cmake is None:
             return own
-        steps = []
+        steps: list[Step] = []
         for stage in cmake_steps(setup):
             if setup.choices.targets and stage.name != "configure":
                 return [*steps, stage]

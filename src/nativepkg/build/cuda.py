@@ -1,5 +1,6 @@
 """The installed CUDA toolkit of a release."""
 
+import glob
 import os
 import re
 import shutil
@@ -31,13 +32,21 @@ def find_toolkit(wanted: str, toolchain: Toolchain) -> Toolkit:
     on_path = toolchain.which("nvcc")
     roots = [*map(os.environ.get, names), on_path and str(Path(on_path).parent.parent), usual]
     others = set()
-    for root in filter(None, [*roots, "/usr/local/cuda"]):
-        nvcc = shutil.which("nvcc", path=Path(root, "bin"))
-        if nvcc and (found := re.search(r"release (\d+\.\d+)", output(nvcc, "--version"))):
-            if numbers(found[1])[: len(numbers(release))] == numbers(release):
-                return Toolkit(Path(root).as_posix(), found[1])
-            others.add(found[1])
+    for root in filter(None, [*roots, *sorted(glob.glob("/usr/local/cuda*"), reverse=True)]):
+        if found := _release_in(Path(root)):
+            if numbers(found)[: len(numbers(release))] == numbers(release):
+                return Toolkit(Path(root).as_posix(), found)
+            others.add(found)
     message = f"the CUDA {release} toolkit was not found"
     message += f", only {' and '.join(sorted(others))}" if others else ""
     problem = Pitfall("missing-tool", True, message, "install it, or set CUDA_PATH to its folder")
     return Toolkit(usual, release, (problem,))
+
+
+def _release_in(root: Path) -> str | None:
+    """The headers tell a toolkit from a folder with a mere wrapper of its compiler."""
+    nvcc = shutil.which("nvcc", path=root / "bin")
+    if nvcc is None or not (root / "include" / "cuda_runtime.h").is_file():
+        return None
+    found = re.search(r"release (\d+\.\d+)", output(nvcc, "--version"))
+    return found[1] if found else None

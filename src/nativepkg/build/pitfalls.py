@@ -148,4 +148,5 @@ def refusal(title: str, pitfalls: Iterable[Pitfall]) -> NativepkgError:
     for pitfall in refused:
         lines += [f"[{pitfall.id}] {pitfall.message}", f"  {pitfall.help}"]
     ids = " ".join(f"--allow {name}" for name in dict.fromkeys(one.id for one in refused))
-    return NativepkgError("\n".join(lines), f"to try anyway, pass `{ids}` to `nativepkg build`")
+    help = f"to try anyway: `{ids}`, or `allow` under [requirements.source.NAME] in a recipe"
+    return NativepkgError("\n".join(lines), help)

@@ -2,18 +2,18 @@
 
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
+from nativepkg.archive.names import follow
 from nativepkg.archive.opening import is_tar, is_zip
-from nativepkg.archive.tars import follow, unpack_files
+from nativepkg.archive.tars import unpack_files
 from nativepkg.archive.zips import zip_entries
 from nativepkg.errors import NativepkgError
 
 
 def unpack_source(archive: Path, name: str, folder: Path) -> None:
     if is_tar(name):
-        _copy_links(unpack_files(archive, name, folder), folder, archive)
+        _copy_links(unpack_files(archive, name, folder, empty_folders=True), folder, archive)
     elif is_zip(archive, name):
         for path, entry in zip_entries(archive).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -26,11 +26,8 @@ def unpack_source(archive: Path, name: str, folder: Path) -> None:
 
 
 def _copy_links(links: dict[str, str], folder: Path, archive: Path) -> None:
-    """Links become copies. One that leads out of the archive is left out."""
-    originals = {}
-    for path in links:
-        with suppress(NativepkgError):
-            originals[folder / path] = folder / follow(path, links, archive)
+    """Links become copies: those to files first, so that the copies of folders hold them."""
+    originals = {folder / path: folder / follow(path, links, archive) for path in links}
     for link, original in sorted(originals.items(), key=lambda pair: os.path.isdir(pair[1])):
         if os.path.exists(original) and not link.exists() and original not in link.parents:
             link.parent.mkdir(parents=True, exist_ok=True)

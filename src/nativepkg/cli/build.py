@@ -78,7 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(_as_json(plan, list(built.warnings)) | result | {"pin": built.pin.to_json()})
     else:
         if not built.is_new:
-            print(f"{plan.setup.title} is already built from these inputs", file=sys.stderr)
+            what = ", ".join(arguments.target) or plan.setup.title
+            print(printable(f"{what}: already built from these inputs"), file=sys.stderr)
         print(printable(str(built.folder)))
     return 0
 

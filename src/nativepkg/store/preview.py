@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import in_range
-from nativepkg.store import redist
+from nativepkg.store import git, redist
 from nativepkg.store.config import user_config
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.http import shown
@@ -61,7 +61,9 @@ def _addresses(downloads: Downloads, wanted: Wanted, source: Source) -> Iterator
         release = next((r for r in cached if in_range(r.version, wanted.range_for(source))), None)
     else:
         release = addressed(wanted, source)
-    if release and not release.files:
+    if release and source.kind == "git":
+        yield Address(source.title, "file", git.remote_of(release).address, release.version)
+    elif release and not release.files:
         yield Address(source.title, "folder", str(release.location), release.version)
     for file in release.files if release else ():
         yield Address(source.title, "file", file.url or "", file.version)

@@ -14,7 +14,10 @@ from nativepkg.store.cache import Cache, measure
 from nativepkg.store.leases import alone, last_used, take_lease
 from nativepkg.store.prefixes import is_whole
 
-_AGEING = ("archives", "unpacked", "sdks", "deflated", "partial")
+_AGEING = (
+    *("archives", "unpacked", "sdks", "deflated", "partial"),
+    *("git", "sources", "work", "builds"),
+)
 _KEPT = ("locks", "leases", "trusted")
 """`trusted` holds the hashes of first downloads, which are what shows that upstream changed one."""
 _DAY = 24 * 60 * 60
