@@ -71,6 +71,8 @@ class Edge:
     """The symbols that the library lacks."""
     circular: bool = False
     """An absent symbol is a forwarder that leads back to itself."""
+    doubt: str | None = None
+    """Why it is not certain that the need is answered."""
 
     @property
     def is_missing(self) -> bool:

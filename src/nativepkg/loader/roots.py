@@ -22,12 +22,12 @@ class Declared(NamedTuple):
     """Run-time loads as (importer, library), for recipes that the checker may not have."""
 
 
+def is_binary(path: str) -> bool:
+    return path.lower().endswith(BINARY_SUFFIXES) and not base_name(path).startswith("._")
+
+
 def binaries_in(tree: Tree) -> list[str]:
-    return [
-        path
-        for path in tree.entries
-        if path.lower().endswith(BINARY_SUFFIXES) and not base_name(path).startswith("._")
-    ]
+    return list(filter(is_binary, tree.entries))
 
 
 def load_graph(
@@ -57,8 +57,8 @@ def load_graph(
     settled = [one for one in roots if one.role == "plugin" or not as_plugin]
     role = "stray" if settled else "library"
     reached = {module.path for process in processes for module in process.via}
-    for path in _importers_first(world, [path for path in kinds if path not in reached]):
-        if path not in reached and not _belongs_to_the_machine(world, path):
+    for path in importers_first(world, [path for path in kinds if path not in reached]):
+        if path not in reached and not belongs_to_the_machine(world, path):
             processes.append(Walk(world, root(path, role)).run())
             reached.update(module.path for module in processes[-1].via)
     return Graph(processes)
@@ -75,7 +75,7 @@ def _kind(world: World, path: str) -> str:
     return "program" if binary and binary.is_program else "library"
 
 
-def _belongs_to_the_machine(world: World, path: str) -> bool:
+def belongs_to_the_machine(world: World, path: str) -> bool:
     """Copies of the driver's and the system's files are a finding, and are not walked."""
     name = base_name(path).lower()
     known = world.modules.catalog.known(name)
@@ -113,7 +113,7 @@ def _with_loads(root: Root, roots: Sequence[Root], declared: Declared) -> Root:
     return root._replace(loads=tuple(loads))
 
 
-def _importers_first(world: World, paths: Sequence[str]) -> list[str]:
+def importers_first(world: World, paths: Sequence[str]) -> list[str]:
     wanted: set[str] = set()
     for path in paths:
         module = world.module(path)

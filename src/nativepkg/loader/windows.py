@@ -42,11 +42,13 @@ class World:
     """The folders on PATH, where the tree is a whole conda environment."""
     python_path: tuple[str, ...] = ()
     """Those of them that its Python searches for the libraries of an extension."""
+    owners: Mapping[str, str] = field(default_factory=dict)
+    """The files of the tree that other Python packages install, each with its package."""
     irregular: dict[tuple[Module, str, str, Module], list[str]] = field(default_factory=dict)
     """For imports that were bound before, the symbols that are absent or forwarded."""
 
     def module(self, path: str) -> Module:
-        return self.modules.at(path, self.tree.entries[path])
+        return self.modules.at(path, self.tree.entries[path], self.owners.get(path))
 
 
 class Root(NamedTuple):
@@ -61,7 +63,7 @@ class Root(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Scope:
+class Scope:
     """One call into the loader: a library and the imports that it brings in."""
 
     loaded: "ChainMap[str, Module]"
@@ -78,22 +80,22 @@ class Walk:
         first = world.module(root.path)
         machine = first.binary.machine if first.binary else "any"
         self.process = Process(first, root.role, world.machine if machine == "any" else machine)
-        self._now: deque[tuple[Module, Binary, _Scope]] = deque()
-        self._later: deque[tuple[Module, Need, _Scope]] = deque()
-        self._last: deque[tuple[Module, Need, _Scope]] = deque()
+        self._now: deque[tuple[Module, Binary, Scope]] = deque()
+        self._later: deque[tuple[Module, Need, Scope]] = deque()
+        self._last: deque[tuple[Module, Need, Scope]] = deque()
         self._forwards: dict[tuple[Module, str], Edge] = {}
         self._recorded: dict[str, list[Need]] = {}
         for importer, need in root.loads:
             self._recorded.setdefault(importer or root.path, []).append(need)
 
     def run(self) -> Process:
-        scope = _Scope(ChainMap(), self.root.first, {}, at_start=True, optional=False)
+        scope = Scope(ChainMap(), self.root.first, {}, at_start=True, optional=False)
         self._admit(self.process.root, None, scope)
         self._finish_load()
         while queue := self._later or self._last:
             importer, need, outer = queue.popleft()
             for one in self._alternatives(importer, need):
-                scope = _Scope(
+                scope = Scope(
                     outer.loaded.new_child(),
                     (importer.folder,) if need.rule and need.rule.beside else self.root.later,
                     outer.redirected,
@@ -105,15 +107,18 @@ class Walk:
         self._credit_host()
         return self.process
 
-    def _admit(self, module: Module, edge: Edge | None, scope: _Scope) -> None:
+    def _admit(self, module: Module, edge: Edge | None, scope: Scope) -> None:
         if edge is None or not edge.unsearched:
             scope.loaded.maps[0].setdefault(module.name.lower(), module)
         if edge and module.binary and not self._fits(module.binary):
             self.process.foreign.append(edge)
         if module not in self.process.via:
             self.process.via[module] = edge
-            if module.binary and not module.host and self._fits(module.binary):
+            if module.binary and self._is_walked(module) and self._fits(module.binary):
                 self._now.append((module, module.binary, scope))
+
+    def _is_walked(self, module: Module) -> bool:
+        return not module.host
 
     def _fits(self, binary: Binary) -> bool:
         if binary.machine in (self.process.machine, "any"):
@@ -135,7 +140,7 @@ class Walk:
                     optional = scope.optional or need.is_optional
                     (self._last if optional else self._later).append((module, need, scope))
 
-    def _activate(self, module: Module, binary: Binary, scope: _Scope) -> _Scope:
+    def _activate(self, module: Module, binary: Binary, scope: Scope) -> Scope:
         """Apply a module's side-by-side manifest to its imports."""
         declared = assemblies.declared_by(module, binary, self.world.tree)
         redirected = assemblies.redirections(declared, module.folder)
@@ -165,7 +170,7 @@ class Walk:
         names = map(base_name, self.world.tree.files_in(importer.folder))
         return [need._replace(library=n) for n in names if matches(n, [need.library])] or [need]
 
-    def _edge(self, importer: Module, need: Need, scope: _Scope) -> Edge:
+    def _edge(self, importer: Module, need: Need, scope: Scope) -> Edge:
         edge = Edge(importer, need, scope.at_start, scope.optional)
         edge.symbols = dict.fromkeys(need.symbols)
         self.process.edges.append(edge)
@@ -174,7 +179,7 @@ class Walk:
             self._admit(edge.target, edge, scope)
         return edge
 
-    def _resolve(self, edge: Edge, scope: _Scope) -> None:
+    def _resolve(self, edge: Edge, scope: Scope) -> None:
         world, need, name = self.world, edge.need, edge.need.library.lower()
         known = world.modules.catalog.known(name)
         supplier = known.library.supplied_by if known else None
@@ -236,7 +241,7 @@ class Walk:
         redistributed = known and known.library.choose == "toolset" and not known.provides.debug
         return "vcredist" if world.vcredist and system32 and redistributed else None
 
-    def _search_path(self, edge: Edge, scope: _Scope) -> tuple[tuple[str, ...], bool]:
+    def _search_path(self, edge: Edge, scope: Scope) -> tuple[tuple[str, ...], bool]:
         """The bundle's folders that are searched, and whether System32 is."""
         binary = edge.importer.binary
         flags = binary.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
@@ -290,7 +295,7 @@ class Walk:
             if edge.target is None and edge.is_missing and edge.need.library.lower() in names:
                 edge.provider = "host"
 
-    def _bind(self, edge: Edge, scope: _Scope) -> None:
+    def _bind(self, edge: Edge, scope: Scope) -> None:
         target, need = edge.target, edge.need
         if not (target and target.binary and self._fits(target.binary)):
             return
@@ -305,7 +310,7 @@ class Walk:
         for symbol in self.world.irregular[key]:
             self._follow(edge, symbol, scope)
 
-    def _follow(self, start: Edge, wanted: str, scope: _Scope) -> None:
+    def _follow(self, start: Edge, wanted: str, scope: Scope) -> None:
         """Follow a symbol through forwarders to the library that holds it, or lacks it."""
         edge, symbol = start, wanted
         seen: set[tuple[Module, str]] = set()

@@ -6,13 +6,24 @@ from pathlib import Path
 from nativepkg.recipe import knowledge
 from nativepkg.recipe.conda import CondaFacts, parse_conda
 from nativepkg.recipe.package import About, parse_about, parse_identity
+from nativepkg.recipe.python import PythonFacts, parse_python
 from nativepkg.recipe.source import Source, parse_sources
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import canonical
 
 SECTIONS = (
     *("format", "package", "about", "library", "source", "sdk"),
-    *("provides", "loads", "registers", "crash", "singleton", "symbols", "conda", "build"),
+    *(
+        "provides",
+        "loads",
+        "registers",
+        "crash",
+        "singleton",
+        "symbols",
+        "conda",
+        "python",
+        "build",
+    ),
 )
 
 
@@ -41,6 +52,7 @@ class Library:
     singletons: tuple[knowledge.Singleton, ...]
     symbols: tuple[knowledge.Symbols, ...]
     conda: CondaFacts
+    python: PythonFacts
     sdk: Table
     """How to build against it. Only read by the commands that need it."""
     build_file: Path
@@ -89,4 +101,5 @@ def parse_library(root: Table) -> Library:
         sdk=root.table("sdk"),
         build_file=root.file if "build" in root else root.file.with_name("build.toml"),
         conda=parse_conda(root.table("conda")),
+        python=parse_python(root.table("python")),
     )

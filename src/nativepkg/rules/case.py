@@ -64,6 +64,10 @@ class Case:
         )
         return sorted({*(module.path for module in self.graph.modules), *filter(None, copies)})
 
+    def cure(self, use: "Use", stranded: str | None) -> Hint:
+        """What this kind of package says of a missing library, which may lie at `stranded`."""
+        return Hint()
+
     def uses(self) -> Iterator["Use"]:
         return (Use(process, edge) for process, edge in self.graph.edges())
 

@@ -63,6 +63,15 @@ def declared_in(manifest: Manifest | None) -> Declared:
     )
 
 
+def is_python_site(path: Path, tree: Tree) -> bool:
+    """A wheel, or a folder of packages that has no program to run them."""
+    if path.suffix.lower() == ".whl":
+        return True
+    marks = (p for p in tree.entries if p.endswith((".dist-info/METADATA", "/__init__.py")))
+    has_program = any(one.lower().endswith(".exe") for one in tree.files_in(""))
+    return not has_program and any(mark.count("/") == 1 for mark in marks)
+
+
 @contextmanager
 def open_case(
     path: Path, settings: Settings, progress: Progress, *, offline: bool
@@ -76,6 +85,11 @@ def open_case(
             yield open_package(path, tree, settings, stack, progress, offline)
             return
         manifest = find_manifest(tree, path.parent if only else path)
+        if not only and not manifest and is_python_site(path, tree):
+            from nativepkg.rules.python.opening import open_site
+
+            yield open_site(path, tree, settings, stack, progress, offline)
+            return
         if manifest and only and only not in manifest.of_kind("program"):
             manifest = None
         if manifest:

@@ -33,6 +33,8 @@ def missing_libraries(case: Case) -> Iterator[Finding]:
         else:
             usual, given = _absent(case, edge, known), case.hints.get(name, Hint())
             state, hint = "is missing", Hint(given.note or usual.note, given.help or usual.help)
+        own = case.cure(uses[0], stranded)
+        hint = Hint(own.note or hint.note, own.help or hint.help)
         excluded = matches(name, case.excluded)
         if excluded:
             hint = Hint("the recipe excludes it", "see that every customer's machine has it")

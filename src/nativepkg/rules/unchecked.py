@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, Module
-from nativepkg.rules.case import Case
+from nativepkg.rules.case import Case, library_name
 from nativepkg.rules.report import Finding, Requirements, Unchecked
 from nativepkg.rules.runtimes import is_toolset_edge, runtime_of, tells_toolset
 from nativepkg.text import quoted
@@ -24,7 +24,8 @@ def unchecked(case: Case, needs: Requirements) -> Iterator[Unchecked]:
             yield from (Unchecked(module.path, reason) for reason in reasons)
     edges = [edge for process in case.graph.rooted for edge in process.edges]
     yield from _doubtful_targets(case, edges)
-    yield from _trusted_symbols(case, edges)
+    yield from _doubtful_edges(edges)
+    yield from _trusted_symbols(case, [edge for edge in edges if not edge.doubt])
     if case.settings.gpus and not any(b.gpu is None or any(b.gpu) for *_, b in case.loaded()):
         for process in case.graph.processes[:1]:
             yield Unchecked(process.root.path, "`--gpu` had no effect: no GPU code was found")
@@ -57,6 +58,15 @@ def _doubtful_targets(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:
             yield Unchecked(target.path, "it has no version resource, so its age is unknown")
         elif rule and rule.moved_by and target.folder not in (edge.need.folders or ()):
             yield Unchecked(target.path, f"it is only found if `{rule.moved_by}` names its folder")
+
+
+def _doubtful_edges(edges: list[Edge]) -> Iterator[Unchecked]:
+    names: dict[tuple[str, str], dict[str, None]] = {}
+    for edge in edges:
+        if edge.doubt:
+            names.setdefault((edge.importer.path, edge.doubt), {})[library_name(edge)] = None
+    for (importer, doubt), libraries in names.items():
+        yield Unchecked(importer, f"for {quoted(libraries, 12)}: {doubt}")
 
 
 def _trusted_symbols(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:

@@ -1,0 +1,144 @@
+"""The load graph of a site: each extension as a user might import it, first thing."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from nativepkg.loader.graph import Edge, Graph, Process
+from nativepkg.loader.python.imports import EFFORTS, Import, extension_name
+from nativepkg.loader.python.site import PREFIX
+from nativepkg.loader.python.state import State, Timeline, timeline
+from nativepkg.loader.python.values import Step
+from nativepkg.loader.python.walk import PythonWalk, Setting, widened
+from nativepkg.loader.roots import belongs_to_the_machine, importers_first, is_binary
+from nativepkg.loader.windows import Root, Walk
+from nativepkg.text import folder_of, join
+
+
+class SiteGraph(NamedTuple):
+    graph: Graph
+    absent: list[Step]
+    """Import-time calls that fail on a file or folder which is not there."""
+
+
+def site_graph(setting: Setting) -> SiteGraph:
+    """Read little Python at first, and more only if that may explain what is missing."""
+    while True:
+        roots = _Roots(setting)
+        graph = roots.graph()
+        missing = ((p, edge) for p, edge in graph.edges() if edge.is_missing and not edge.optional)
+        if setting.assist or roots.is_last() or not any(roots.may_change(*m) for m in missing):
+            return SiteGraph(graph, roots.absent())
+        setting.effort = EFFORTS[EFFORTS.index(setting.effort) + 1]
+
+
+class _Roots:
+    def __init__(self, setting: Setting) -> None:
+        self._setting, self._site, self._world = setting, setting.site, setting.world
+        trusted = {loader.module for loader in setting.loaders}
+        self._runs = {"": Import(self._site, trusted, setting.effort)}
+        self._timelines: dict[str, Timeline] = {}
+        self._unreached: dict[str, str | None] = {}
+
+    def _run(self, folder: str) -> Import:
+        if folder not in self._runs:
+            self._runs[folder] = self._run(folder_of(folder)).then(folder)
+        return self._runs[folder]
+
+    def _package(self, path: str) -> str:
+        """The folder whose import comes before the file's. A package may stand in for it."""
+        stand_in = join(folder_of(path), extension_name(path))
+        if path.lower().endswith(".pyd") and self._site.tree.find(f"{stand_in}/__init__.py"):
+            return stand_in
+        return "" if path.startswith(PREFIX) else folder_of(path)
+
+    def _timeline(self, path: str) -> Timeline:
+        folder = self._package(path)
+        if folder not in self._timelines:
+            self._timelines[folder] = timeline(self._run(folder).steps, self._site, self._world)
+        return self._timelines[folder]
+
+    def is_last(self) -> bool:
+        """Whether more effort would show no more."""
+        return self._setting.effort == EFFORTS[-1] or all(r.complete for r in self._runs.values())
+
+    def may_change(self, process: Process, edge: Edge) -> bool:
+        name = edge.need.library.lower()
+        if process.role in ("program", "stray"):
+            return process.role == "stray"
+        known = self._site.catalog.known(name)
+        if name in self._setting.by_name or self._setting.loaders or self._site.others:
+            return True
+        return bool(self._site.project_of(known.library) if known else self._site.unseen())
+
+    def absent(self) -> list[Step]:
+        steps = (step for one in self._timelines.values() for step in one.absent)
+        return [step for step in dict.fromkeys(steps) if step.file in self._site.members]
+
+    def graph(self) -> Graph:
+        site, world = self._site, self._world
+        paths = [path for path in site.members if is_binary(path) and self._is_for_here(path)]
+        programs = [path for path in paths if path.lower().endswith(".exe")]
+        extensions = [path for path in paths if path.lower().endswith(".pyd")]
+        libraries = [path for path in paths if not path.lower().endswith((".exe", ".pyd"))]
+        processes = [self._extension(path, self._timeline(path)) for path in extensions]
+        for path in libraries:
+            self._timeline(path)
+        reached, wanted = set(extensions), set(libraries)
+        for one in list(self._timelines.values()):
+            for path, (step, _) in one.loads.items():
+                if path in wanted and path not in reached and step.sure and not step.guarded:
+                    reached.add(path)
+                    processes.append(self._extension(path, one))
+        has_roots = bool(processes)
+        for path in programs:
+            home = (folder_of(path),)
+            apart = replace(world, supply=self._setting.for_programs)
+            processes.append(Walk(apart, Root(path, "program", home, home)).run())
+        reached = {module.path for process in processes for module in process.via}
+        homes = list(dict.fromkeys(map(folder_of, sorted(reached))))
+        is_loaded = any(p.endswith(".py") and site.tree.entries[p].size for p in site.members)
+        for path in importers_first(world, [path for path in libraries if path not in reached]):
+            if path in reached or belongs_to_the_machine(world, path):
+                continue
+            if is_loaded and not has_roots:
+                processes.append(self._extension(path, self._timeline(path)))
+            else:
+                role = "stray" if has_roots or programs else "library"
+                state = widened(self._timeline(path).end, [folder_of(path), *homes])
+                root = Root(path, role, tuple(state.folders), ())
+                processes.append(PythonWalk(self._setting, root, state, state).run())
+            reached.update(module.path for module in processes[-1].via)
+        return Graph(processes)
+
+    def _is_for_here(self, path: str) -> bool:
+        """A wheel for any platform holds each machine's files, and picks among them."""
+        binary = self._world.module(path).binary if self._site.is_pure else None
+        return binary is None or binary.machine in (self._world.machine, "any")
+
+    def _extension(self, path: str, events: Timeline) -> Process:
+        step, start = events.loads.get(path, (None, events.end))
+        flags = step.flags if step else self._runs[""].usual_flags
+        root = Root(path, "extension", start.searched(folder_of(path), flags), ())
+        process = PythonWalk(self._setting, root, start, events.end).run()
+        if step is None and self.is_last() and any(map(self._is_stranded, process.edges)):
+            start = replace(start, some_folder=start.some_folder or self._unreached_call(path))
+            process = PythonWalk(self._setting, root, start, events.end).run()
+        return self._with_singletons(process, events.end)
+
+    def _is_stranded(self, edge: Edge) -> bool:
+        return edge.is_missing and edge.need.library.lower() in self._setting.by_name
+
+    def _unreached_call(self, path: str) -> str | None:
+        top = path.partition("/")[0]
+        if top not in self._unreached:
+            self._unreached[top] = self._run(self._package(path)).unreached_folder_call(top)
+        return self._unreached[top]
+
+    def _with_singletons(self, process: Process, state: State) -> Process:
+        """Add the runtimes that a required package has loaded, and of which one is enough."""
+        for loader in (one for one in self._setting.loaders if one.module in state.imported):
+            for name in loader.library.python.brings:
+                known, path = self._site.catalog.known(name), self._setting.file_of(loader, name)
+                if path and known and known.library.singletons:
+                    process.via.setdefault(self._world.module(path), None)
+        return process

@@ -1,0 +1,104 @@
+"""What the loader knows at one moment of an import."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from nativepkg.loader.modules import file_name
+from nativepkg.loader.python.calls import ADDED_FOLDERS, ALTERED, DEFAULTS, OWN_FOLDER
+from nativepkg.loader.python.site import Site
+from nativepkg.loader.python.values import Step
+from nativepkg.loader.windows import SEARCH_FLAGS, World
+from nativepkg.text import base_name, folder_of, join
+
+
+class Loaded(NamedTuple):
+    path: str | None
+    """None for what another package needs from the machine."""
+    step: Step
+
+
+@dataclass
+class State:
+    """Each fact comes with the step that made it so."""
+
+    folders: dict[str, Step] = field(default_factory=dict)
+    path: dict[str, Step] = field(default_factory=dict)
+    imported: dict[str, Step] = field(default_factory=dict)
+    loaded: dict[str, Loaded] = field(default_factory=dict)
+    some_folder: str | None = None
+    """Where a folder is added that cannot be worked out."""
+    some_load: str | None = None
+    """The same for a load, or for a change of PATH."""
+
+    def copy(self) -> "State":
+        return replace(
+            self,
+            folders=dict(self.folders),
+            path=dict(self.path),
+            imported=dict(self.imported),
+            loaded=dict(self.loaded),
+        )
+
+    def searched(self, folder: str, flags: int) -> tuple[str, ...]:
+        """The folders that LoadLibraryEx searches for the imports of a file in `folder`."""
+        own = (folder,) if flags & (OWN_FOLDER | ALTERED) else ()
+        if not flags & SEARCH_FLAGS:
+            return (*own, *self.path)
+        return (*own, *(self.folders if flags & (ADDED_FOLDERS | DEFAULTS) else ()))
+
+
+class Timeline(NamedTuple):
+    loads: dict[str, tuple[Step, State]]
+    """By path, the first load of each file with the state just before it."""
+    end: State
+    absent: list[Step]
+
+
+def timeline(steps: list[Step], site: Site, world: World) -> Timeline:
+    state = State()
+    found = Timeline({}, state, [])
+    for step in steps:
+        if step.kind == "load":
+            _load(step, found, site, world)
+        elif step.kind == "absent":
+            found.absent.append(step)
+        elif step.kind == "closed":
+            state.folders.pop(step.value, None)
+        elif step.kind == "some-folder":
+            state.some_folder = state.some_folder or step.where
+        elif step.kind == "some-load":
+            state.some_load = state.some_load or step.where
+        else:
+            facts = {"folder": state.folders, "path": state.path, "import": state.imported}
+            known = facts[step.kind].get(step.value)
+            if known is None or not known.sure:
+                facts[step.kind][step.value] = step
+    return found
+
+
+def _load(step: Step, found: Timeline, site: Site, world: World) -> None:
+    state, find = found.end, site.tree.find
+
+    def search(name: str, folders: tuple[str, ...]) -> str | None:
+        return next(filter(None, (find(join(folder, name)) for folder in folders)), None)
+
+    if step.value.startswith("?"):
+        first = search(file_name(step.value[1:]), state.searched("", step.flags))
+    elif (first := find(step.value)) is None:
+        state.some_load = state.some_load or step.where  # in a package that is not at hand
+    if first is None or first in found.loads:
+        return
+    found.loads[first] = (step, state.copy())
+    folders, waiting = state.searched(folder_of(first), step.flags), [first]
+    state.loaded.setdefault(base_name(first).lower(), Loaded(first, step))
+    while waiting:
+        module = world.module(waiting.pop())
+        for item in module.binary.imports if module.binary else ():
+            name = file_name(item.library).lower()
+            if item.delayed or name in state.loaded or world.system.is_fixed(name):
+                continue
+            if path := search(name, folders):
+                state.loaded[name] = Loaded(path, step)
+                waiting.append(path)
+            elif step.file in site.owners and module.host and not step.guarded:
+                state.loaded[name] = Loaded(None, step)

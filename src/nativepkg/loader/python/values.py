@@ -1,0 +1,104 @@
+"""What an expression can stand for while Python source is read. Nothing of it is ever run."""
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
+
+DIRECTORY_CALLS = ("add_dll_directory", "AddDllDirectory")
+PATH_CALLS = ("SetDllDirectoryW", "SetDllDirectoryA")
+CTYPES_CALLS = ("CDLL", "WinDLL", "PyDLL", "OleDLL", "LoadLibrary", "load_library")
+WIN32_CALLS = ("LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW")
+LOADER_CALLS = (*DIRECTORY_CALLS, *PATH_CALLS, *CTYPES_CALLS, *WIN32_CALLS)
+
+
+class Unknown:
+    """A value that cannot be worked out."""
+
+
+UNKNOWN = Unknown()
+
+
+@dataclass(frozen=True)
+class Outside:
+    """A module whose source is not at hand, or something in it, by its dotted name."""
+
+    name: str
+
+
+@dataclass(eq=False)
+class Scope:
+    """The variables of a module or of a call, or the attributes of a plain object."""
+
+    file: str = ""
+    names: dict[str, Any] = field(default_factory=dict)
+    parent: "Scope | None" = None
+
+    def get(self, name: str) -> Any:
+        if name in self.names:
+            return self.names[name]
+        return self.parent.get(name) if self.parent else Outside(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    node: ast.FunctionDef
+    scope: Scope
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    owner: Any
+    name: str
+
+
+class Opaque:
+    """A class that loads libraries in ways that are not followed."""
+
+
+class Step(NamedTuple):
+    """Something that import-time code does to the loader."""
+
+    kind: str
+    """`folder`, `closed`, `path`, `import`, `load`, `absent`, `some-folder` or `some-load`."""
+    value: str
+    """A path seen from site-packages, a library's bare name, or a top-level module."""
+    file: str
+    line: int
+    sure: bool = True
+    """No condition that cannot be worked out stands before it."""
+    guarded: bool = False
+    """Its failure is caught."""
+    flags: int = 0
+    """LoadLibraryEx's."""
+
+    @property
+    def where(self) -> str:
+        return f"`{self.file}:{self.line}`"
+
+
+class RaisedError(Exception):
+    """The code that is being read raises an exception."""
+
+
+def is_plain(value: Any, depth: int = 0) -> bool:
+    """Whether a value is data through and through, so that built-in operations are safe on it."""
+    if isinstance(value, list | tuple):
+        return depth < 4 and len(value) <= 5000 and all(is_plain(v, depth + 1) for v in value)
+    if isinstance(value, str):
+        return len(value) <= 200_000
+    return value is None or isinstance(value, int | PureWindowsPath)
+
+
+def truth(value: Any) -> bool | None:
+    if isinstance(value, Scope | Function):
+        return True
+    return bool(value) if isinstance(value, list | tuple | dict) or is_plain(value) else None
+
+
+def called_name(call: ast.Call) -> str:
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
+def calls_loader(node: ast.AST) -> bool:
+    return any(isinstance(n, ast.Call) and called_name(n) in LOADER_CALLS for n in ast.walk(node))

@@ -1,0 +1,220 @@
+"""The Windows loader inside Python: no PATH of the user's, and much that is loaded already."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from nativepkg.loader.graph import Edge, Module, Process
+from nativepkg.loader.python.calls import ADDED_FOLDERS, DEFAULTS
+from nativepkg.loader.python.imports import EFFORTS
+from nativepkg.loader.python.site import Site, import_names
+from nativepkg.loader.python.state import State
+from nativepkg.loader.python.values import Step
+from nativepkg.loader.windows import SEARCH_FLAGS, Root, Scope, Supply, Walk, World
+from nativepkg.recipe.library import Library
+from nativepkg.text import base_name, folder_of, join, matches
+
+Assist = Callable[[Process, Edge], None]
+"""Asked to answer an edge that would be missing, by a repair that will make it so."""
+
+
+class Loader(NamedTuple):
+    """A required package whose recipe says what importing it loads."""
+
+    project: str
+    module: str
+    library: Library
+
+    def has(self, name: str) -> bool:
+        own = [pattern for group in self.library.provides for pattern in group.patterns]
+        return matches(name, [*own, *self.library.python.brings])
+
+    def may_have(self, name: str) -> bool:
+        return matches(name, self.library.python.with_cuda)
+
+
+@dataclass
+class Setting:
+    """What is the same for every walk in a site."""
+
+    site: Site
+    world: World
+    effort: int = EFFORTS[0]
+    assist: Assist | None = None
+    for_programs: Supply | None = None
+    loaders: list[Loader] = field(init=False)
+    by_name: dict[str, list[str]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.by_name = self.site.libraries_by_name()
+        self.loaders = [
+            Loader(project, library.python.module, library)
+            for library in self.site.catalog.libraries.values()
+            if library.python.module and (project := self.site.project_of(library))
+        ]
+
+    def file_of(self, loader: Loader, name: str) -> str | None:
+        """A file that the import of a package at hand loads."""
+        patterns = [one for source in loader.library.sources for one in source.libraries]
+        paths = (path for path in self.by_name.get(name, ()) if path in self.site.owners)
+        return next((path for path in paths if matches(folder_of(path), patterns)), None)
+
+    def credit(self, loader: Loader, edge: Edge) -> bool:
+        """Answer an edge with what an imported package has loaded, or may have."""
+        name, project = edge.need.library.lower(), loader.project
+        if path := self.file_of(loader, name):
+            edge.target = self.world.module(path)
+        elif loader.may_have(name):
+            edge.provider, edge.doubt = "host", f"only a CUDA build of {project} can supply it"
+        elif self.is_runtime(name) and any(map(self.is_runtime, loader.library.python.brings)):
+            edge.provider = "host"
+            edge.doubt = f"{project} needs the Visual C++ Redistributable too"
+        elif loader.has(name) and project not in self.site.others:
+            edge.provider, edge.doubt = "host", _left_to(project)
+        return not edge.is_missing
+
+    def is_runtime(self, name: str) -> bool:
+        known = self.site.catalog.known(name)
+        return known is not None and known.library.choose == "toolset" and not known.provides.debug
+
+
+class PythonWalk(Walk):
+    def __init__(self, setting: Setting, root: Root, start: State, end: State) -> None:
+        super().__init__(setting.world, root)
+        self._setting, self._site, self._start, self._end = setting, setting.site, start, end
+
+    def _is_walked(self, module: Module) -> bool:
+        """What another package loads itself is its own affair."""
+        if module.path not in self._site.owners:
+            return not module.host
+        name = module.name.lower()
+        loaded = self._end.loaded.get(name)
+        by_recipe = any(self._setting.file_of(one, name) for one in self._setting.loaders)
+        return not by_recipe and not (loaded and loaded.step.file in self._site.owners)
+
+    def _search_path(self, edge: Edge, scope: Scope) -> tuple[tuple[str, ...], bool]:
+        if edge.need.kind in ("delay", "runtime"):
+            return (*self.root.later, *self._end.path), True
+        folders, system32 = super()._search_path(edge, scope)
+        flags = edge.importer.binary.load_flags & SEARCH_FLAGS if edge.importer.binary else 0
+        if flags & (ADDED_FOLDERS | DEFAULTS):
+            folders += tuple(self._start.folders)
+        elif not flags and not scope.at_start:
+            folders += tuple(self._end.path)
+        return folders, system32
+
+    def _outside(self, name: str, system32: bool) -> str | None:
+        found = super()._outside(name, system32)
+        return "python" if self._comes_with_python(name) else None if found == "python" else found
+
+    def _comes_with_python(self, name: str) -> bool:
+        catalog, python = self._site.catalog, self._site.python
+        known = catalog.known(name)
+        if known and known.library.supplied_by == "python":
+            release = f"python{(python.abi or '').removeprefix('cp').removesuffix('m')}.dll"
+            return python.abi is None or name in ("python3.dll", release)
+        if name == "vcruntime140_1.dll" and python.version < (3, 9):
+            return False
+        pythons = (one for one in catalog.libraries.values() if one.supplied_by == "python")
+        return any(matches(name, library.brings) for library in pythons)
+
+    def _resolve(self, edge: Edge, scope: Scope) -> None:
+        name, state = edge.need.library.lower(), self._start if scope.at_start else self._end
+        by_name = edge.need.folders is None and name not in scope.redirected
+        if by_name and not self.world.system.is_fixed(name) and self._is_loaded(edge, scope):
+            return
+        super()._resolve(edge, scope)
+        if edge.target and not edge.is_missing:
+            if not edge.target.host or edge.target.path in self._site.owners:
+                self._note_condition(edge, state)
+            return
+        if edge.is_missing and name not in scope.redirected:
+            guess = edge.target
+            edge.target, edge.unsearched = None, False
+            self._look_further(edge, state)
+            if edge.target is None and self._setting.assist:
+                self._setting.assist(self.process, edge)
+            if edge.is_missing and guess:
+                edge.target, edge.unsearched = guess, True
+        elif edge.provider == "system" and self._setting.assist:
+            self._setting.assist(self.process, edge)
+
+    def _is_loaded(self, edge: Edge, scope: Scope) -> bool:
+        """A name that is loaded already is never searched for."""
+        name, state = edge.need.library.lower(), self._start if scope.at_start else self._end
+        if self._comes_with_python(name):
+            edge.provider = "python"
+            return True
+        for loader in self._setting.loaders:
+            step = state.imported.get(loader.module)
+            if step and (path := self._setting.file_of(loader, name)):
+                edge.target, edge.doubt = self.world.module(path), _conditional(step)
+                return True
+        path, step = state.loaded.get(name, (None, None))
+        if step and path and not step.sure and folder_of(path) in self._search_path(edge, scope)[0]:
+            return False
+        if step and path:
+            edge.target, edge.doubt = self.world.module(path), _conditional(step)
+        elif step and self._outside(name, system32=True) is None:
+            edge.provider, edge.doubt = "host", f"{self._site.owners[step.file]} needs it too"
+        return not edge.is_missing
+
+    def _note_condition(self, edge: Edge, state: State) -> None:
+        assert edge.target
+        if edge.target.folder != self.process.root.folder:
+            step = state.folders.get(edge.target.folder) or state.path.get(edge.target.folder)
+            edge.doubt = _conditional(step) if step else None
+
+    def _look_further(self, edge: Edge, state: State) -> None:
+        """What may well be there, though that cannot be shown."""
+        need, name, site = edge.need, edge.need.library.lower(), self._site
+        if need.folders is not None:
+            tops = (edge.importer.folder, folder_of(edge.importer.folder))
+            below = need.rule.folders if need.rule else ()
+            edge.target = self._search(edge, [join(top, one) for top in tops for one in below])
+            return
+        imported = (one for one in self._setting.loaders if one.module in state.imported)
+        if any(self._setting.credit(loader, edge) for loader in imported):
+            return
+        is_plain = need.kind in ("delay", "runtime")
+        where = state.some_load or (None if is_plain else state.some_folder)
+        if where and name in self._setting.by_name:
+            edge.target = self.world.module(self._setting.by_name[name][0])
+            edge.doubt = f"it is only found if the code at {where} sees to that"
+        elif project := self._unseen_supplier(edge, state, is_plain, where is not None):
+            edge.provider, edge.doubt = "host", _left_to(project)
+
+    def _unseen_supplier(self, edge: Edge, state: State, plain: bool, blind: bool) -> str | None:
+        """A required package that is not at hand, where something speaks for it having the file."""
+        site, name = self._site, edge.need.library.lower()
+        unseen, known = site.unseen(), site.catalog.known(name)
+        # Parts that are loaded by name are not found through `os.add_dll_directory`.
+        rules = site.catalog.loads(name)
+        plain = plain or any(r.need == "required" and r.names and not r.folders for r in rules)
+        folders = [*state.path, *(() if plain else state.folders)]
+        reached = [site.unseen_owner(f) for f in folders if f.lower() not in site.folders]
+        if known:
+            project = site.project_of(known.library)
+            tops = import_names(project) if project in unseen and project else set()
+            is_reached = any(one and import_names(one) & tops for one in reached)
+            is_blind = state.some_load is not None if plain else blind
+            return project if tops and (is_reached or is_blind) else None
+        imported = {module.lower() for module in state.imported}
+        stem = re.sub(r"^lib|[\W_].*", "", base_name(name))
+        namesakes = (p for p in unseen if import_names(p) & imported and stem in p and stem[2:])
+        return next(filter(None, [*reached, *namesakes]), None)
+
+
+def _conditional(step: Step) -> str | None:
+    return None if step.sure else f"it is only found if {step.where} is reached"
+
+
+def _left_to(project: str) -> str:
+    return f"it is left to the required package {project}: pass `--against {project}==VERSION`"
+
+
+def widened(state: State, folders: list[str]) -> State:
+    """The state for a library that nothing is seen to load: whoever does has its own loaded."""
+    assumed = dict.fromkeys(folders, Step("folder", "", "", 0))
+    return replace(state, folders=assumed | state.folders, path=assumed | state.path)

@@ -1,0 +1,127 @@
+"""A case among Python packages, with the cures that apply there."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from nativepkg.loader.python.values import Step
+from nativepkg.loader.python.walk import Setting
+from nativepkg.rules.case import Case, Hint, Use, on_module
+from nativepkg.rules.report import Finding
+from nativepkg.text import base_name, folder_of, matches
+
+_REPAIR = "`nativepkg wheel repair`"
+
+
+@dataclass(kw_only=True)
+class SiteCase(Case):
+    setting: Setting
+
+    def shipped(self) -> list[str]:
+        return sorted(self.setting.site.members.values())
+
+    def cure(self, use: Use, stranded: str | None) -> Hint:
+        process, edge = use
+        site, name, known = self.setting.site, edge.need.library.lower(), self.known(edge)
+        if process.role == "program" or edge.need.assembly or edge.need.folders is not None:
+            return Hint()
+        if known and known.library.supplied_by == "python":
+            return Hint(
+                f"the wheel is tagged {site.python.abi}, and that does not make it this Python",
+                "build it with the Python that the wheel's name says",
+            )
+        for loader in self.setting.loaders:
+            is_there = self.setting.file_of(loader, name) or loader.project not in site.others
+            if (loader.has(name) and is_there) or (loader.may_have(name) and not stranded):
+                if known and known.library is not loader.library and not stranded:
+                    continue
+                return Hint(
+                    f"`{process.root.name}` can be imported before `{loader.module}`, "
+                    "which is what loads it",
+                    f"put `import {loader.module}` first in the package's `__init__.py`, "
+                    f"as {_REPAIR} does",
+                )
+        if stranded:
+            return _out_of_reach(use, stranded)
+        if known and (project := site.project_of(known.library)):
+            if project in site.others:
+                label = f"{project} {site.others[project].version}"
+                return Hint(f"{label} has no such file", "require the release that it is from")
+            return Hint(
+                f"{project} is required, but nothing makes Windows find its libraries",
+                f"{_REPAIR} adds the code that loads them",
+            )
+        return self._absent(use) if name not in self.hints else Hint()
+
+    def _absent(self, use: Use) -> Hint:
+        edge, known = use.edge, self.known(use.edge)
+        if edge.need.is_optional or edge.need.library.lower().startswith(("api-ms-", "ext-ms-")):
+            return Hint(None, "ship or require it if you use that part" if edge.optional else None)
+        if known is None:
+            help = f"give {_REPAIR} its folder with `--search DIR`"
+            if self.setting.site.unseen():
+                help += "; if a required package loads it, name that with `--against`"
+            return Hint(None, help)
+        library = known.library
+        if known.provides.advice or not library.sources:
+            return Hint()
+        if library.choose == "toolset":
+            return Hint(
+                f"it is part of {library.name}, and comes neither with Windows nor with Python",
+                f"{_REPAIR} vendors it; if your users have the Visual C++ Redistributable, "
+                "pass `--assume vcredist`",
+            )
+        how = "`--cuda X.Y`" if library.choose == "cuda" else f"`--with {library.name}==VERSION`"
+        help = f"give {_REPAIR} {how} or `--search DIR`"
+        projects = [source.target for source in library.sources if source.kind == "pypi"]
+        if projects and library.python.module:
+            help = f"add `{projects[0]}==VERSION` to the project's dependencies, or {help}"
+        return Hint(None, help)
+
+
+def _out_of_reach(use: Use, path: str) -> Hint:
+    if use.edge.need.kind in ("runtime", "delay"):
+        return Hint(
+            f"a load by bare name ignores `os.add_dll_directory`, and never finds `{path}`",
+            f"load it by its full path when the package is imported, as {_REPAIR} does",
+        )
+    if use.edge.importer.binary and use.edge.importer.binary.load_flags:
+        return Hint()
+    return Hint(
+        f"it lies at `{path}`, and that folder is not searched when `{use.process.root.name}` "
+        "is loaded",
+        f"call `os.add_dll_directory` on `{folder_of(path) or '.'}` first, as {_REPAIR} does",
+    )
+
+
+def absent_files(steps: Iterable[Step]) -> Iterator[Finding]:
+    for step in steps:
+        yield Finding(
+            code="missing-library",
+            severity="error",
+            module=step.file,
+            library=base_name(step.value),
+            message=f"`{step.value}` is missing",
+            notes=(f"{step.where} needs it while the package is imported",),
+            help="ship it, or have that line look for it first",
+        )
+
+
+def second_copies(case: SiteCase) -> Iterator[Finding]:
+    """A vendored library that a required package brings as well."""
+    for loader in case.setting.loaders:
+        if loader.project not in case.setting.site.requirements():
+            continue
+        files = [p for one in loader.library.provides if one.family for p in one.patterns]
+        for process, module, _ in case.loaded():
+            if matches(re.sub(r"-[0-9a-f]{8,}(?=\.)", "", module.name), files):
+                finding = Finding(
+                    code="duplicate-runtime",
+                    severity="warning",
+                    library=module.name,
+                    message=f"`{module.path}` is a second copy of {loader.library.name}",
+                    notes=(f"{loader.project} is required too, and the two share no state",),
+                    help=f"leave it out: {_REPAIR} vendors nothing that a requirement provides",
+                )
+                yield on_module(process, module, finding)
+                break
