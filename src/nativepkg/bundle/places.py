@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.tree import Neighbourhood, Tree
+from nativepkg.errors import NativepkgError
 from nativepkg.store.packages import Package
 from nativepkg.text import base_name, join, matches
 
@@ -66,3 +67,11 @@ def folder_place(folder: Path, origin: str, *, is_own: bool = False, deep: bool 
 
 def package_place(package: Package) -> Place:
     return Place(package.tree, package.library_folders(), str(package.pin), package=package)
+
+
+def search_place(folder: Path) -> Place:
+    if not folder.is_dir():
+        raise NativepkgError(
+            f"the search folder `{folder}` is not a folder", "name a folder that holds DLLs"
+        )
+    return folder_place(folder, "a search folder", deep=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nativepkg.bundle import licences
 from nativepkg.bundle.fetching import Fetcher
-from nativepkg.bundle.places import Found, Place, folder_place
+from nativepkg.bundle.places import Found, search_place
 from nativepkg.bundle.roots import Roots
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.shipment import Item, Shipment
@@ -97,7 +97,7 @@ class Planner:
         supplier = Supplier(
             shipment, self._modules, system(self._settings.os or "win10"), sdks, app.exclude
         )
-        supplier.local = [_search_place(folder) for folder in (*self._request.search, *app.search)]
+        supplier.local = [search_place(folder) for folder in (*self._request.search, *app.search)]
         fetcher = Fetcher(supplier, self._packages, catalog, self._variant, sdks)
         fetcher.ask([*app.requirements, *self._request.specs], self._build)
         if app.compile:
@@ -227,11 +227,3 @@ class Planner:
         binary, _ = self._modules.facts(base_name(first.path), first.entry)
         release = binary.version.file if binary else ()
         return dotted(release if release[3] else release[:3]) if any(release) else None
-
-
-def _search_place(folder: Path) -> Place:
-    if not folder.is_dir():
-        raise NativepkgError(
-            f"the search folder `{folder}` is not a folder", "name a folder that holds DLLs"
-        )
-    return folder_place(folder, "a search folder", deep=True)
