@@ -15,7 +15,8 @@ def gather(
 ) -> dict[str, str]:
     """Copy the `wanted` part of the closure. Gives what no folder has, each with an importer."""
     windows, waiting = system("win10"), list(files)
-    seen, missing = set(waiting), {}
+    seen = set(waiting)
+    missing: dict[str, str] = {}
     while waiting:
         file = waiting.pop()
         binary = _binary(file)
