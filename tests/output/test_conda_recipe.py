@@ -57,10 +57,10 @@ def test_each_export_adds_its_variant_or_replaces_it():
     export("--build-number=2")
 
     config = yaml.safe_load((FOLDER / "conda_build_config.yaml").read_text())
-    assert config["nativepkg_variant"] == ["win-64-cpu-release", "win-64-cpu-debug"]
+    assert config["nativepkg_variant"] == ["win-64-cpu-debug", "win-64-cpu-release"]
     assert config["target_platform"] == ["win-64", "win-64"]
     numbers = re.findall(r'number: (\d).*"(.*)"', (FOLDER / "meta.yaml").read_text())
-    assert numbers == [("2", "win-64-cpu-release"), ("0", "win-64-cpu-debug")]
+    assert numbers == [("0", "win-64-cpu-debug"), ("2", "win-64-cpu-release")]
     assert not list(FOLDER.rglob("stale"))
     assert os.listdir("dist") == [FOLDER.name]
 
