@@ -1,0 +1,100 @@
+"""What is measured: the real bundles, and generated ones of ten times the usual size."""
+
+import json
+import random
+import subprocess
+from functools import cached_property
+from pathlib import Path
+
+from benchmark.measure import measure, remove
+from lab import programs, upstream
+from lab.pe import dll, exe, mingw
+from lab.server import pack_wheel
+
+_ONNX = "void *OrtGetApiBase(void);\nint main(void) { return !OrtGetApiBase(); }\n"
+_EXTENSION = (
+    "int aoti_torch_dtype_float32(void);\nint f(void) { return aoti_torch_dtype_float32(); }\n"
+)
+
+
+class Real:
+    """A program, and its bundle once it is asked for."""
+
+    def __init__(self, name, make_program, *flags):
+        self.name, self._make_program, self.flags = name, make_program, flags
+        self.program = Path(name, "build/app.exe")
+
+    @cached_property
+    def made(self):
+        self._make_program(self.program)
+        command = ["nativepkg", "bundle", self.program, *self.flags, "-o", self.name, "--json"]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+    @property
+    def folder(self):
+        return Path(self.made["outputs"]["dir"][0])
+
+    def change_program(self):
+        with self.program.open("ab") as stream:
+            stream.write(b"\0")
+
+    @cached_property
+    def zip_6(self):
+        command = ["zip", "-6", "-qr", "peer.zip", self.folder]
+        run = measure(*command, runs=1, output="peer.zip")
+        remove("peer.zip")
+        return run
+
+
+def _onnx_program(path):
+    library = next(upstream.unpacked("onnxruntime-gpu==1.20.2").rglob("onnxruntime.dll"))
+    mingw(path, _ONNX, link=[library])
+
+
+LIBTORCH = Real("libtorch", programs.libtorch, "--with=libtorch==2.9.1")
+CUDA = Real(
+    "CUDA", _onnx_program, "--with=onnxruntime==1.20.2", "--with=cudnn==9.5.1.17", "--cuda=12.6"
+)
+
+
+def libtorch_wheel():
+    """An extension that links libtorch and does not require torch, so that it is vendored."""
+    module = mingw("ext.pyd", _EXTENSION, link=[LIBTORCH.folder / "torch_cpu.dll"])
+    files = {"ext/__init__.py": "", "ext/_ext.pyd": module}
+    return pack_wheel("wheel", "ext", "1.0", files, tag="cp311-cp311-win_amd64")
+
+
+def many_libraries(folder, number):
+    """Each imports the next two. They are one linked file with its names replaced."""
+    imports = {"b1111.dll": ["f"], "c2222.dll": ["f"]}
+    template = dll(folder / "a0000.dll", exports=["f"], imports=imports).read_bytes()
+    remove(folder / "a0000.dll")
+    for index in range(number):
+        data = template
+        for old, step in ((b"a0000", 0), (b"b1111", 1), (b"c2222", 2)):
+            data = data.replace(old, b"m%04d" % ((index + step) % number))
+        (folder / f"m{index:04}.dll").write_bytes(data)
+    return exe(folder / "app.exe", imports={"m0000.dll": ["f"]})
+
+
+def many_data_files(folder, number):
+    noise = random.Random(0)
+    for index in range(number):
+        path = folder / "data" / f"{index // 500}" / f"{index}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(noise.randbytes(1000).hex())
+    exe(folder / "app.exe")
+    heading = 'format = 1\n[package]\nname = "app"\n'
+    (folder / "recipe.toml").write_text(f'{heading}[bundle]\nprograms = "app.exe"\ndata = "data"\n')
+    return folder
+
+
+def many_exports(folder, number):
+    """A DLL holds at most 65,535 exports, so these are copies of torch_cpu.dll's 60,252."""
+    names = [f"big{index}.dll" for index in range(round(number / 60_000))]
+    for path in LIBTORCH.folder.glob("*.dll"):
+        for name in names if path.name == "torch_cpu.dll" else [path.name]:
+            folder.mkdir(exist_ok=True)
+            (folder / name).hardlink_to(path)
+    exe(folder / "app.exe", imports={name: ["aoti_torch_mm_out"] for name in names})
+    return folder
