@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
-from lab.server import pack_zip
+from lab import pe
+from lab.server import pack_zip, serve
 
 PYTORCH, NVIDIA = "https://download.pytorch.org", "https://developer.download.nvidia.com"
 VENDOR_SITES = (PYTORCH, NVIDIA)
@@ -35,3 +38,27 @@ def redistributable(site, product, label, component, version, files, cuda=None):
     about["windows-x86_64"] |= {f"cuda{cuda}": entry} if cuda else entry
     file.write_text(json.dumps(manifest))
     return folder / path
+
+
+@contextmanager
+def vendor_site(monkeypatch, folder, auth=None):
+    """A server that stands in for both sites, and whose `simple` is pip's index."""
+    Path(folder).mkdir(exist_ok=True)
+    with serve(folder, auth) as server:
+        monkeypatch.setenv("NATIVEPKG_MIRRORS", mirrors(server.url)["NATIVEPKG_MIRRORS"])
+        monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
+        yield server
+
+
+def dll_bytes(name, **keywords):
+    """A stand-in for the inside of an archive. It exports `f` unless told otherwise."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return pe.dll(Path(scratch, name), **{"exports": ["f"]} | keywords).read_bytes()
+
+
+def own_library(source, name="demo", more=""):
+    """Write `recipes/NAME` with one source, given as TOML."""
+    file = Path("recipes", name, "recipe.toml")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(f'format = 1\n[package]\nname = "{name}"\n[[source]]\n{source}\n{more}')
+    return file

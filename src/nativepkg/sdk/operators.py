@@ -95,8 +95,8 @@ def _under_wine(sdk: Sdk, arguments: list[str], folder: Path, packages: Packages
     cache, progress = packages.downloads.cache, packages.downloads.progress
     lister = Compile("lister.exe", (f"{_LISTER}.c",), (), ())
     application = Application("lister", None, folder, compile=lister)
-    compile_program(application, {}, sdk.variant._replace(config="release"), cache, progress)
     with own_prefix(progress) as prefix:
+        compile_program(application, {}, sdk.variant._replace(config="release"), cache, progress)
         prefix.start()
         _run([prefix.wine, lister.program, *arguments], folder, prefix.environment)
 

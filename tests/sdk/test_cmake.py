@@ -1,0 +1,116 @@
+"""Real CMake projects that know nothing but our module."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab import upstream, wine
+from lab.cli import nativepkg
+from lab.server import pack_zip
+from lab.tools import call, tool
+from lab.vendors import own_library
+
+MINGW = ("-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc")
+EXAMPLE = Path(__file__).parents[2] / "recipes/myapp/main.c"
+BUILD = "build dir"
+
+
+def cmake(*words):
+    """With the test's own environment, which `lab.tools.call` would not pass on."""
+    done = subprocess.run([tool("cmake"), *words], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def build(language, body, *words):
+    Path("CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.21)\nproject(app {language})\ninclude(nativepkg)\n{body}"
+    )
+    module = f"-DCMAKE_MODULE_PATH={nativepkg('cmake-dir').stdout.strip()}"
+    command = f"-DNATIVEPKG_COMMAND={sys.executable};-m;nativepkg"
+    cmake(
+        "-B", BUILD, "-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}", module, command, *words
+    )
+    return cmake("--build", BUILD)
+
+
+def test_a_cross_build_follows_the_release_and_survives_a_pruned_cache(site, monkeypatch, tmp_path):
+    monkeypatch.setenv("NATIVEPKG_CACHE", str(tmp_path / "my cache"))
+    for version in "12":
+        Path("demo.c").write_text(f"int demo(void) {{ return {version}; }}")
+        made = ("-o", "demo.dll", "-Wl,--out-implib,libdemo.dll.a")
+        call("x86_64-w64-mingw32-gcc", "-shared", "demo.c", *made)
+        files = {"bin/demo.dll": Path("demo.dll"), "lib/libdemo.dll.a": Path("libdemo.dll.a")}
+        pack_zip(site.folder / f"demo-{version}.zip", files | {"include/demo.h": "int demo(void);"})
+        Path("demo.dll").rename(f"demo-{version}.dll")
+    own_library(f'url = "{site.url}/demo-{{version}}.zip"')
+    Path("main.c").write_text("#include <demo.h>\nint own(void);\nint main() { demo(); own(); }")
+    Path("own.c").write_text("int own(void) { return 0; }")
+    body = """
+        nativepkg_fetch(demo==${RELEASE})
+        add_library(own SHARED own.c)
+        set_target_properties(own PROPERTIES RUNTIME_OUTPUT_DIRECTORY elsewhere)
+        add_executable(app main.c)
+        target_link_libraries(app nativepkg::demo own)
+        nativepkg_vendor(app)"""
+    for version in "12":
+        build("C", body, *MINGW, f"-DRELEASE={version}")
+        assert Path(BUILD, "demo.dll").read_bytes() == Path(f"demo-{version}.dll").read_bytes()
+    assert nativepkg("check", Path(BUILD, "app.exe")).status == 0
+    assert "no work to do" in cmake("--build", BUILD)
+    nativepkg("cache", "prune", "--all")
+    Path("main.c").touch()
+    assert "Linking C executable" in cmake("--build", BUILD)
+
+
+@pytest.fixture
+def lasting_cache(monkeypatch):
+    monkeypatch.setenv("NATIVEPKG_CACHE", str(upstream.shared_cache()))
+
+
+@pytest.mark.slow
+def test_libtorch_for_windows(lasting_cache):
+    body = f"""
+        nativepkg_fetch(libtorch==2.9.1)
+        find_package(Torch REQUIRED)
+        add_executable(app "{EXAMPLE.as_posix()}")
+        target_link_libraries(app torch)
+        nativepkg_vendor(app)"""
+    assert "torch_cpu.dll" in build("C", body, *MINGW)
+    assert wine.run(Path(BUILD, "app.exe")).stdout.split() == ["7", "10", "15", "22"]
+    Path(BUILD, "app.exe").unlink()
+    assert "copied" not in cmake("--build", BUILD)
+    started = nativepkg("init", Path(BUILD, "app.exe"), "--json")
+    assert started.json["requirements"] == ["libtorch==2.9.1"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs what it builds")
+def test_libtorch_for_linux(lasting_cache):
+    Path("main.cpp").write_text("""
+        #include <ATen/core/Tensor.h>
+        #include <ATen/ops/arange.h>
+        #include <iostream>
+        int main() {
+            at::Tensor matrix = at::arange(1, 5, at::kFloat).reshape({2, 2});
+            at::Tensor square = matrix.mm(matrix);
+            for (int i = 0; i < 4; i++) std::cout << square.data_ptr<float>()[i] << " ";
+        }""")
+    body = """
+        nativepkg_fetch(libtorch==2.9.1)
+        find_package(Torch REQUIRED)
+        add_library(code OBJECT main.cpp)
+        target_link_libraries(code nativepkg::libtorch)
+        add_executable(theirs $<TARGET_OBJECTS:code>)
+        target_link_libraries(theirs torch)
+        nativepkg_vendor(theirs)
+        add_executable(ours $<TARGET_OBJECTS:code>)
+        target_link_libraries(ours nativepkg::libtorch)"""
+    build("CXX", body)
+    clean = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
+    for name in ("theirs", "ours"):
+        assert subprocess.check_output([Path(BUILD, name)], env=clean) == b"7 10 15 22 "
