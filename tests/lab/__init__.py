@@ -10,6 +10,8 @@
 | `upstream` | real upstream packages, downloaded once (slow tests only)          |
 | `graphs`   | seeded random DLL graphs                                           |
 | `damage`   | seeded mutations of a file's bytes                                 |
+| `fuzzing`  | the fuzzer's targets and their seeds                               |
+| `faults`   | kills, interrupts and full or read-only disks, at exact moments    |
 | `tools`    | finding external tools, and the cache that all of the above share  |
 
 The cache is `NATIVEPKG_TEST_CACHE`, or else `~/.cache/nativepkg-tests`. It is safe to delete.

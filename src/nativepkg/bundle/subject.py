@@ -35,7 +35,7 @@ def find_subject(app: str) -> Subject:
     if path.is_file() and path.suffix.lower() == ".toml":
         return _from_recipe(path)
     is_name = len(path.parts) == 1 and not path.name.lower().endswith((*BINARY_SUFFIXES, ".toml"))
-    for folder in (path, *([find_on_disk(Path("recipes"), app)] if is_name else [])):
+    for folder in (path, *([find_on_disk(Path(), f"recipes/{app}")] if is_name else [])):
         if folder and (recipe := find_on_disk(folder, FILE_NAME)):
             return _from_recipe(recipe)
     if path.is_file():
@@ -53,7 +53,9 @@ def find_subject(app: str) -> Subject:
 def _from_recipe(file: Path) -> Subject:
     root = read_table(file, FORMAT)
     above = file.absolute().parent.parent
-    catalog = load_catalog(file.parent / "recipes", *([above] if above.name == "recipes" else []))
+    catalog = load_catalog(
+        file.parent / "recipes", *([above] if above.name.lower() == "recipes" else [])
+    )
     if is_application(root):
         return Subject(parse_application(root), catalog, root)
     library = parse_library(root)

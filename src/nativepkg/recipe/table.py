@@ -143,6 +143,8 @@ def read_table(file: Path, newest_format: int) -> Table:
     except RecursionError:
         raise NativepkgError(f"{file}: values are nested too deeply", "flatten them") from None
     version = table.data.get("format")
+    if isinstance(version, str):
+        raise table.error("format", "`format` must be a number", "write format = 1, with no quotes")
     if type(version) is not int or version < 1:
         table.only("format", *(key for key in table.data if key.lower() != "format"))
         raise table.error("format", "the format's version is not given", "start with format = 1")
@@ -174,6 +176,8 @@ def _syntax_error(file: Path, text: str, message: str) -> NativepkgError:
         help = "the line has a non-breaking or invisible space: type it again"
     elif _BACKSLASH_IN_QUOTES.search(line):
         help = _PATH_HELP
+    elif line.startswith("```"):
+        help = "the file was pasted with its Markdown fence: remove the ``` lines"
     elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         help = "resolve the merge conflict"
     elif re.search(r"=\s*[^\s\"'\[{]", line):

@@ -11,6 +11,7 @@ from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.subject import Subject, find_subject
 from nativepkg.errors import NativepkgError, suggest
 from nativepkg.loader.modules import Modules
+from nativepkg.locks import folder_lock
 from nativepkg.output.job import variant_of
 from nativepkg.progress import Progress
 from nativepkg.recipe import lock
@@ -46,7 +47,7 @@ def update_lock(
             f"`{app}` is no application's recipe, and a lock file lies beside one",
             "write a recipe with `nativepkg init PROGRAM`",
         )
-    file = subject.application.file.with_name(lock.FILE_NAME)
+    file = lock.beside(subject.application.file)
     before = lock.read_lock(file)
     names = [canonical(name) for name in upgrade or ()]
     pinned = sorted({pin.name for pins in before.values() for pin in pins})
@@ -69,7 +70,7 @@ def update_lock(
             if not plan.report.ok:
                 return Locked(file, before, before, plan.report)
             changed[variant] = plan.pins
-    with cache.lock("lock file", str(file.resolve())):
+    with folder_lock(file.parent):
         current = lock.read_lock(file)
         if current | changed != current:
             lock.write_lock(file, current | changed)

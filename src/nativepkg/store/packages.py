@@ -55,7 +55,8 @@ class Packages:
         for pin in (pin for pin in self.pins if pin.name == wanted.library.name):
             if wanted.versions and not in_range(pin.version, wanted.versions):
                 continue
-            for source in (one for one in wanted.fitting_sources() if one.label == pin.source):
+            label = pin.source.lower()
+            for source in (one for one in wanted.fitting_sources() if one.label.lower() == label):
                 variant = wanted.variant._replace(cuda=pin.cuda or wanted.variant.cuda)
                 files = tuple(Listed(file.name, pin.version, file.sha256) for file in pin.files)
                 if source.kind in ("pypi", "conda", "redist") and files:
