@@ -9,8 +9,9 @@ from nativepkg.loader.python.site import PREFIX
 from nativepkg.loader.python.state import State, Timeline, timeline
 from nativepkg.loader.python.values import Step
 from nativepkg.loader.python.walk import PythonWalk, Setting, widened
-from nativepkg.loader.roots import belongs_to_the_machine, importers_first, is_binary
-from nativepkg.loader.windows import Root, Walk
+from nativepkg.loader.roots import belongs_to_the_machine, importers_first
+from nativepkg.loader.windows import OS, Walk
+from nativepkg.loader.world import Root
 from nativepkg.text import folder_of, join
 
 
@@ -76,7 +77,9 @@ class _Roots:
 
     def graph(self) -> Graph:
         site, world = self._site, self._world
-        paths = [path for path in site.members if is_binary(path) and self._is_for_here(path)]
+        paths = [
+            path for path in site.members if OS.has_binary_name(path) and self._is_for_here(path)
+        ]
         programs = [path for path in paths if path.lower().endswith(".exe")]
         extensions = [path for path in paths if path.lower().endswith(".pyd")]
         libraries = [path for path in paths if not path.lower().endswith((".exe", ".pyd"))]

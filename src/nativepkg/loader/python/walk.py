@@ -11,7 +11,8 @@ from nativepkg.loader.python.imports import EFFORTS
 from nativepkg.loader.python.site import Site, import_names
 from nativepkg.loader.python.state import State
 from nativepkg.loader.python.values import Step
-from nativepkg.loader.windows import SEARCH_FLAGS, Root, Scope, Supply, Walk, World
+from nativepkg.loader.windows import SEARCH_FLAGS, Scope, Walk
+from nativepkg.loader.world import Root, Supply, World
 from nativepkg.recipe.library import Library
 from nativepkg.text import base_name, folder_of, join, matches
 
@@ -97,7 +98,7 @@ class PythonWalk(Walk):
         if edge.need.kind in ("delay", "runtime"):
             return (*self.root.later, *self._end.path), True
         folders, system32 = super()._search_path(edge, scope)
-        flags = edge.importer.binary.load_flags & SEARCH_FLAGS if edge.importer.binary else 0
+        flags = edge.importer.binary.pe.load_flags & SEARCH_FLAGS if edge.importer.binary else 0
         if flags & (ADDED_FOLDERS | DEFAULTS):
             folders += tuple(self._start.folders)
         elif not flags and not scope.at_start:

@@ -85,7 +85,7 @@ def _out_of_reach(use: Use, path: str) -> Hint:
             f"a load by bare name ignores `os.add_dll_directory`, and never finds `{path}`",
             f"load it by its full path when the package is imported, as {_REPAIR} does",
         )
-    if use.edge.importer.binary and use.edge.importer.binary.load_flags:
+    if use.edge.importer.binary and use.edge.importer.binary.pe.load_flags:
         return Hint()
     return Hint(
         f"it lies at `{path}`, and that folder is not searched when `{use.process.root.name}` "

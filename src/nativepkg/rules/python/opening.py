@@ -11,6 +11,7 @@ from nativepkg.archive.entry import Entry
 from nativepkg.archive.opening import open_path
 from nativepkg.archive.tree import Tree
 from nativepkg.errors import NativepkgError, UnavailableError
+from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.python.roots import site_graph
 from nativepkg.loader.python.site import Python, Site, python_of
@@ -20,10 +21,10 @@ from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Spec, Variant, canonical, in_range, parse_spec
-from nativepkg.rules.inspect import is_python_site, new_world, platform_of
+from nativepkg.rules.choice import platform_of
+from nativepkg.rules.inspect import is_python_site, new_world
 from nativepkg.rules.python import ranges
 from nativepkg.rules.python.case import SiteCase, absent_files, second_copies
-from nativepkg.store.hosts import hosted_libraries
 from nativepkg.text import decode, matches
 
 if TYPE_CHECKING:
@@ -99,7 +100,8 @@ class Environment:
             return None
         spec = parse_spec(item)
         library = self.modules.catalog.libraries.get(spec.name)
-        if library is None or any(canonical(s.target) == spec.name for s in library.sources):
+        sources = (one for one in (library.sources if library else ()) if one.kind == "pypi")
+        if library is None or any(canonical(one.target) == spec.name for one in sources):
             return spec
         project = self.site.project_of(library)
         return Spec(project, spec.versions) if project else None

@@ -1,0 +1,95 @@
+"""setuptools' `build_ext` and `bdist_wheel`, on top of whichever classes a project has chosen."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from nativepkg.cli.terminal import TerminalProgress, complain
+from nativepkg.cli.wheel import print_repair
+from nativepkg.errors import NativepkgError
+from nativepkg.wheel.cross import aim_at_windows, extension_suffix
+from nativepkg.wheel.project import Project
+from nativepkg.wheel.repair import repair
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except NativepkgError as error:
+        complain(error)
+        raise SystemExit(2) from None
+
+
+def extended(distribution: type[Any]) -> type[Any]:
+    class Distribution(distribution):  # type: ignore[misc]
+        @cached_property
+        def nativepkg(self) -> Project:
+            with _reporting():
+                return Project(Path("pyproject.toml").absolute(), TerminalProgress())
+
+        def get_command_class(self, command: str) -> type[Any]:
+            found: type[Any] = super().get_command_class(command)
+            mixin = _MIXINS.get(command)
+            if mixin and not issubclass(found, mixin):
+                found = self.cmdclass[command] = type(command, (mixin, found), {})
+            return found
+
+    return Distribution
+
+
+class _BuildExt:
+    distribution: Any
+    compiler: Any
+    extensions: list[Any]
+
+    def get_ext_filename(self, name: str) -> str:
+        file: str = super().get_ext_filename(name)  # type: ignore[misc]
+        project = self.distribution.nativepkg
+        if not project.is_cross:
+            return file
+        stem = Path(file).name.partition(".")[0]
+        return str(Path(file).with_name(stem + extension_suffix(project.platform, file)))
+
+    def build_extensions(self) -> None:
+        project: Project = self.distribution.nativepkg
+        with _reporting():
+            if project.is_cross:
+                aim_at_windows(self.compiler, self.extensions, project)
+            project.equip(self.extensions, is_msvc=self.compiler.compiler_type == "msvc")
+        super().build_extensions()  # type: ignore[misc]
+
+
+class _BdistWheel:
+    distribution: Any
+    plat_name: str | None
+
+    def finalize_options(self) -> None:
+        project = self.distribution.nativepkg
+        if project.is_cross:
+            self.plat_name = self.plat_name or project.platform.wheel_tag
+        super().finalize_options()  # type: ignore[misc]
+
+    def run(self) -> None:
+        project: Project = self.distribution.nativepkg
+        super().run()  # type: ignore[misc]
+        wheel = Path(self.distribution.dist_files[-1][2])
+        if not project.platform.name.startswith("win-"):
+            project.progress.say(f"{wheel.name} is not for Windows, so it is not repaired")
+            return
+        is_sound = False
+        try:
+            with _reporting():
+                result = repair(project.job(wheel), project.progress)
+            print_repair(result)
+            is_sound = result.ok
+        finally:
+            if not is_sound:
+                wheel.unlink(missing_ok=True)
+        if not is_sound:
+            raise SystemExit(f"error: {wheel.name} would not import on a clean machine")
+
+
+_MIXINS: dict[str, type] = {"build_ext": _BuildExt, "bdist_wheel": _BdistWheel}

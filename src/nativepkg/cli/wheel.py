@@ -1,0 +1,82 @@
+"""`nativepkg wheel`"""
+
+import argparse
+import glob
+from pathlib import Path
+
+from nativepkg.cli import options
+from nativepkg.cli.report import print_report
+from nativepkg.cli.terminal import TerminalProgress, print_json, styled
+from nativepkg.recipe.settings import settings_from_arguments
+from nativepkg.recipe.variant import parse_spec
+from nativepkg.text import byte_size, printable
+from nativepkg.wheel.repair import Job, Repaired, repair
+
+EXAMPLES = """\
+  nativepkg wheel repair dist/demo-1.0-cp312-cp312-win_amd64.whl -w wheelhouse
+  nativepkg wheel repair dist/demo-*.whl -w wheelhouse --with cudnn==9.5.1.17 --cuda 12.6
+  nativepkg wheel repair dist/demo-*.whl -w wheelhouse --search C:/vcpkg/installed/x64-windows/bin
+
+for cibuildwheel:
+  repair-wheel-command = "nativepkg wheel repair {wheel} -w {dest_dir}\""""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("action", choices=("repair",), help="vendor what is missing, and check the result")
+    add("wheel", metavar="WHEEL", help="a wheel for Windows")
+    add("-w", "--wheel-dir", required=True, type=Path, metavar="DIR", help="where to write")
+    add(
+        "--with",
+        dest="libraries",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="a library to fetch, such as cudnn==9.5.1.17",
+    )
+    add("--search", action="append", default=[], metavar="DIR", help="a folder that holds DLLs")
+    options.add_target(parser)
+    options.add_verdict(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    job = Job(
+        _only_match(arguments.wheel),
+        arguments.wheel_dir,
+        settings_from_arguments(**options.target(arguments)),
+        list(map(parse_spec, arguments.libraries)),
+        list(map(Path, arguments.search)),
+        arguments.offline,
+    )
+    result = repair(job, TerminalProgress())
+    if arguments.json:
+        print_json(result.to_json())
+    else:
+        print_repair(result, arguments.report)
+    return 0 if result.ok else 1
+
+
+def _only_match(pattern: str) -> Path:
+    """Windows' shells leave wildcards to the program."""
+    found = [] if Path(pattern).exists() else glob.glob(pattern)
+    return Path(found[0] if len(found) == 1 else pattern)
+
+
+def print_repair(result: Repaired, style: str = "text") -> None:
+    code = [file for file in result.files if file.kind != "licence"]
+    width = max((len(file.path) for file in code), default=0)
+    for file in code:
+        print(printable(f"{file.path:<{width}} {byte_size(file.size):>9}  from {file.origin}"))
+    for source in result.patched:
+        print(printable(f"{source} now prepares the libraries"))
+    if code or result.patched:
+        print()
+    print_report(result.report, style)
+    if result.alternative:
+        requirements = ", ".join(f'"{one}"' for one in result.alternative)
+        print(f"for a small wheel, add these to its dependencies and repair again: {requirements}")
+    for path in result.outputs.get("wheel", ()):
+        same = "" if code or result.patched else ", unchanged"
+        print(f"wrote {styled(str(path), 'bold')} ({byte_size(path.stat().st_size)}{same})")
+    if not result.ok:
+        print("nothing was written")

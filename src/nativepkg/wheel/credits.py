@@ -1,0 +1,54 @@
+"""What a repaired wheel says about the libraries in it, and how it could do without them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nativepkg.archive.entry import Entry, MemoryEntry
+from nativepkg.bundle.licences import add_licences
+from nativepkg.bundle.shipment import Item, Shipment
+from nativepkg.output.payload import with_manifest
+from nativepkg.output.sbom import sbom
+from nativepkg.progress import Progress
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.recipe.manifest import Manifest
+from nativepkg.recipe.variant import Variant, cuda_releases
+from nativepkg.store.cache import Cache
+from nativepkg.text import base_name
+
+
+def licences(items: Sequence[Item], info: str, catalog: Catalog, progress: Progress) -> list[Item]:
+    """`items` still have their own names, by which recipes know them."""
+    shipment = Shipment()
+    for item in items:
+        shipment.put(item)
+    add_licences(shipment, catalog, progress)
+    texts = (item for item in shipment.items.values() if item.kind == "licence")
+    return [replace(item, path=f"{info}/{item.path}") for item in texts]
+
+
+def bill(
+    items: Sequence[Item], heading: Manifest, catalog: Catalog, cache: Cache
+) -> tuple[Manifest, Entry]:
+    manifest = with_manifest(items, heading, cache)[1]
+    return manifest, MemoryEntry(sbom(manifest, catalog))
+
+
+def instead_of_vendoring(items: Sequence[Item], catalog: Catalog, variant: Variant) -> list[str]:
+    """The requirements that would bring the CUDA libraries among `items`."""
+    named = [(item, known) for item in items if (known := catalog.known(base_name(item.path)))]
+    parts = [(item, known) for item, known in named if known.library.choose == "cuda"]
+    ranges = (known.provides.cuda_releases(base_name(item.path)) for item, known in parts)
+    releases = (variant.cuda_releases or cuda_releases("")).intersection(*filter(None, ranges))
+    found = {}
+    for item, (library, provides) in parts:
+        package = item.place.package if item.place else None
+        exact = package is not None and package.release.library is library
+        sources = [
+            s for s in library.sources if s.kind == "pypi" and s.when.cuda_releases & releases
+        ]
+        if package and package.release.source in sources:
+            sources = [package.release.source]
+        if len(sources) == 1 and provides.fetchable:
+            versions = f"=={package.pin.version}" if package and exact else provides.versions
+            found[library.name] = sources[0].target + versions
+    return sorted(found.values())

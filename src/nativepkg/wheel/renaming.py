@@ -1,0 +1,151 @@
+"""Giving vendored libraries names of their own, so that no other package's copy is taken."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.errors import NativepkgError
+from nativepkg.loader.graph import Edge, Graph, Module
+from nativepkg.progress import Progress
+from nativepkg.recipe.catalog import Catalog
+from nativepkg.store.cache import Cache
+from nativepkg.store.members import content_of
+from nativepkg.text import join
+
+# delvewheel has no Python interface. One process runs its command line for every file.
+_DRIVER = """\
+import contextlib, json, runpy, sys
+import delvewheel
+refused = {}
+for path, arguments in json.load(sys.stdin).items():
+    sys.argv = ["delvewheel", "replace-needed", *arguments]
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            runpy.run_module("delvewheel", run_name="__main__")
+    except (Exception, SystemExit) as error:
+        refused[path] = " ".join(str(error).split()).partition(". ")[0]
+json.dump(refused, sys.stdout)
+"""
+
+
+class Renamed(NamedTuple):
+    paths: dict[str, str]
+    """From the old path to the new one."""
+    entries: dict[str, Entry]
+    """By old path, the files whose import tables were rewritten."""
+
+
+class Renamer:
+    def __init__(self, graph: Graph, catalog: Catalog, cache: Cache, progress: Progress) -> None:
+        self._catalog, self._cache, self._progress = catalog, cache, progress
+        self._modules = graph.modules
+        self._edges: list[tuple[Edge, Module]] = [
+            (edge, edge.target) for _, edge in graph.edges() if edge.target
+        ]
+
+    def rename(self, vendored: Collection[str], loaded: Collection[str], scratch: Path) -> Renamed:
+        """`loaded` are the paths that Python code names."""
+        own = [module for module in self._modules if module.path in vendored]
+        kept = {m for m in own if m.path in loaded or self._is_known_by_name(m)}
+        while True:
+            kept = self._with_consequences(kept, own)
+            names = {module: self._new_name(module) for module in own if module not in kept}
+            changes: dict[Module, dict[str, str]] = {}
+            for edge, target in self._edges:
+                if target in names:
+                    changes.setdefault(edge.importer, {})[edge.need.library.lower()] = names[target]
+            entries, refused = _rewrite(changes, scratch)
+            if not refused:
+                paths = {m.path: join(m.folder, name) for m, name in names.items()}
+                return Renamed(paths, entries)
+            for path, why in refused.items():
+                self._progress.say(f"the libraries that {path} imports keep their names: {why}")
+            kept |= {t for edge, t in self._edges if edge.importer.path in refused and t in names}
+
+    def _is_known_by_name(self, module: Module) -> bool:
+        binary, name = module.binary, module.name.lower()
+        if (
+            binary is None
+            or binary.pe.signed
+            or (module.known and module.known.library.choose != "ask")
+        ):
+            return True
+        rules = self._catalog.loads(name)
+        if any(rule.applies(binary) for rule in rules) or self._catalog.loaded_by_name(name):
+            return True
+        edges = [edge for edge, target in self._edges if target is module]
+        importers = {edge.importer for edge in edges}
+        others = (m.binary for m in self._modules if m is not module and m not in importers)
+        return (
+            any(edge.need.kind != "import" or _is_fixed(edge.importer) for edge in edges)
+            or any(name in map(str.lower, one.mentions) for one in others if one)
+            or any(
+                importer.binary
+                and importer.binary.pe.manifest
+                and name.encode() in importer.binary.pe.manifest.lower()
+                for importer in importers
+            )
+        )
+
+    def _with_consequences(self, kept: set[Module], own: list[Module]) -> set[Module]:
+        """A file that keeps its name keeps its bytes, and so do its family and its imports."""
+        while True:
+            families = {m.known.library for m in kept if m.known and m.known.provides.family}
+            more = {target for edge, target in self._edges if edge.importer in kept}
+            more = {m for m in own if m in more or (m.known and m.known.library in families)}
+            if more <= kept:
+                return kept
+            kept = kept | more
+
+    def _new_name(self, module: Module) -> str:
+        """The same name means the same file with the same vendored libraries below it."""
+        below, waiting = {module}, [module]
+        while waiting:
+            importer = waiting.pop()
+            found = {t for e, t in self._edges if e.importer is importer and not t.host} - below
+            below |= found
+            waiting += found
+        sums = sorted(content_of(self._cache, one.entry).sha256 for one in below)
+        stem, dot, suffix = module.name.rpartition(".")
+        return f"{stem}-{hashlib.sha256(''.join(sums).encode()).hexdigest()[:16]}{dot}{suffix}"
+
+
+def _is_fixed(importer: Module) -> bool:
+    return bool(importer.host) or importer.binary is None or importer.binary.pe.signed
+
+
+def _rewrite(
+    changes: Mapping[Module, Mapping[str, str]], scratch: Path
+) -> tuple[dict[str, Entry], dict[str, str]]:
+    """The rewritten files, and delvewheel's reason for each that it refuses."""
+    files, jobs = {}, {}
+    for number, (module, names) in enumerate(changes.items()):
+        file = files[module.path] = scratch / f"{number}.dll"
+        with file.open("wb") as stream:
+            stream.writelines(module.entry.chunks())
+        pairs = (word for pair in names.items() for word in ("-change", *pair))
+        jobs[module.path] = [*pairs, str(file)]
+    refused = _delvewheel(jobs.items(), scratch) if jobs else {}
+    return {path: DiskEntry(file) for path, file in files.items()}, refused
+
+
+def _delvewheel(jobs: Iterable[tuple[str, list[str]]], scratch: Path) -> dict[str, str]:
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", _DRIVER],
+        input=json.dumps(dict(jobs)),
+        env=os.environ | {"PATH": str(scratch)},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise NativepkgError(f"delvewheel failed: {cause}", "run `pip install -U delvewheel`")
+    refused: dict[str, str] = json.loads(done.stdout)
+    return refused

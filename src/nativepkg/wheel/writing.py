@@ -1,0 +1,74 @@
+"""A wheel whose bytes depend on nothing but its files. What is compressed already is copied."""
+
+import base64
+import csv
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from zlib_ng import zlib_ng
+
+from nativepkg.archive.entry import Entry, MemoryEntry
+from nativepkg.archive.zips import ZipEntry
+from nativepkg.files import chunks
+from nativepkg.output.zipwriter import ZipWriter
+from nativepkg.store.cache import LARGE, Cache, Content
+from nativepkg.store.deflated import Deflated, deflate, deflated, in_parallel
+from nativepkg.store.members import content_of
+
+_OUTDATED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+
+
+def write_wheel(target: Path, entries: Mapping[str, Entry], info: str, cache: Cache) -> None:
+    """`info` is the `.dist-info` folder, which goes last and gets a new RECORD."""
+    outdated = {f"{info}/{name}" for name in _OUTDATED}
+    paths = sorted(set(entries) - outdated, key=lambda p: (p.startswith(f"{info}/"), p))
+    sums = in_parallel(lambda path: content_of(cache, entries[path]), paths)
+    contents = dict(zip(paths, sums, strict=True))
+    record = MemoryEntry(_record(contents, f"{info}/RECORD"))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    writer = ZipWriter(target.with_name(f".{os.urandom(6).hex()}.part"))
+    try:
+        for path, content in contents.items():
+            _add(writer, path, entries[path], content, cache)
+        _add(writer, f"{info}/RECORD", record, content_of(cache, record), cache)
+        writer.finish()
+        writer.path.replace(target)
+    finally:
+        with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
+            writer.close()
+        writer.path.unlink(missing_ok=True)
+
+
+def _record(contents: Mapping[str, Content], own_path: str) -> bytes:
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    for path, content in contents.items():
+        digest = base64.urlsafe_b64encode(bytes.fromhex(content.sha256)).decode().rstrip("=")
+        rows.writerow((path, f"sha256={digest}", content.size))
+    rows.writerow((own_path, "", ""))
+    return text.getvalue().encode()
+
+
+def _add(writer: ZipWriter, path: str, entry: Entry, content: Content, cache: Cache) -> None:
+    if isinstance(entry, ZipEntry) and entry.is_deflated:
+        writer.add(path, content, entry.info.compress_size, entry.compressed())
+    elif content.size < LARGE or isinstance(entry, MemoryEntry):
+        data = deflate(entry.read())
+        writer.add(path, content, len(data), [data])
+    else:
+        stream = deflated(cache, entry, content)
+        writer.add(path, content, stream.length, _copied(stream, cache))
+
+
+def _copied(source: Deflated, cache: Cache) -> Iterator[bytes]:
+    checksum = 0
+    with source.path.open("rb") as stream:
+        stream.seek(source.offset)
+        for data in chunks(stream, source.length):
+            checksum = zlib_ng.crc32(data, checksum)
+            yield data
+    if checksum != source.crc32:
+        raise cache.stale(source.path)
