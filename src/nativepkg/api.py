@@ -17,13 +17,24 @@ from nativepkg.recipe.settings import settings_from_arguments
 from nativepkg.recipe.variant import parse_requirement
 from nativepkg.rules.inspect import open_case
 from nativepkg.rules.judge import judge
-from nativepkg.rules.report import Finding, GpuTargets, ModuleInfo, Report, Requirements, Unchecked
+from nativepkg.rules.report import (
+    Finding,
+    Floor,
+    GpuTargets,
+    LinuxRequirements,
+    ModuleInfo,
+    Report,
+    Requirements,
+    Unchecked,
+)
 
 __all__ = [
     "Bundle",
     "BundledFile",
     "Finding",
+    "Floor",
     "GpuTargets",
+    "LinuxRequirements",
     "ModuleInfo",
     "NativepkgError",
     "Progress",

@@ -15,7 +15,11 @@ class Platform(NamedTuple):
 
     @property
     def is_windows(self) -> bool:
-        return self.name.startswith("win-")
+        return self.os == "windows"
+
+    @property
+    def os(self) -> str:
+        return "windows" if self.name.startswith("win-") else "linux"
 
 
 PLATFORMS = {
@@ -31,7 +35,7 @@ EVERY = PLATFORMS | {
     "linux-64": Platform("linux-64", "x64", "manylinux*_x86_64", "x86_64"),
     "linux-aarch64": Platform("linux-aarch64", "arm64", "manylinux*_aarch64", "aarch64"),
 }
-"""With those that one can only build against."""
+"""With those that one can only check, and build against."""
 
 
 def named(name: str) -> Platform:
@@ -40,8 +44,9 @@ def named(name: str) -> Platform:
     except KeyError:
         if name.lower().startswith("linux-"):
             raise NativepkgError(
-                f"`{name}` is not a supported target",
-                f"use one of: {', '.join(PLATFORMS)}. Only `fetch` and `flags` serve Linux",
+                f"`{name}` is not a supported target of this command",
+                f"use one of: {', '.join(PLATFORMS)}. "
+                "`check`, `tree`, `why`, `diff`, `fetch` and `flags` serve Linux",
             ) from None
         raise NativepkgError(f"unknown platform `{name}`", suggest(name, PLATFORMS)) from None
 

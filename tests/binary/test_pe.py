@@ -48,16 +48,16 @@ def test_headers(machine):
     keywords = {"linker": (14, 42), "timestamp": 1_700_000_000, "own_name": "first.dll"}
     library = read(dll("renamed.dll", machine=machine, exports=["f"], **keywords))
     assert (library.machine, library.is_program) == (machine, False)
-    assert {name: getattr(library, name) for name in keywords} == keywords
-    assert not (library.signed or library.managed or library.hybrid)
+    assert (library.pe.linker, library.pe.timestamp, library.own_name) == (*keywords.values(),)
+    assert not (library.pe.signed or library.pe.managed or library.pe.hybrid)
 
     program = read(exe("a.exe", machine=machine, link_flags=["/subsystem:console,6.2"]))
     assert (program.machine, program.is_program) == (machine, True)
-    assert program.subsystem_version == (6, 2)
+    assert program.pe.subsystem_version == (6, 2)
 
 
 def test_a_reproducible_build_has_no_time_stamp():
-    assert read(dll("a.dll", link_flags=["/Brepro"], timestamp=5)).timestamp is None
+    assert read(dll("a.dll", link_flags=["/Brepro"], timestamp=5)).pe.timestamp is None
 
 
 @every_machine
@@ -144,7 +144,7 @@ def test_a_library_with_no_tables(machine):
     binary = read(dll("a.dll", machine=machine))
     assert (binary.imports, list(binary.exports.names()), binary.own_name) == ((), [], None)
     assert binary.exports.find("f") is binary.exports.find("#1") is None
-    assert (binary.version, binary.manifest, binary.load_flags) == (VersionInfo(), None, 0)
+    assert (binary.version, binary.pe.manifest, binary.pe.load_flags) == (VersionInfo(), None, 0)
     assert binary.gpu == GpuCode()
 
 
@@ -154,8 +154,8 @@ def test_resources_and_load_flags(machine, make):
     keywords = {"version": (9, 5, 1, 17), "description": "Bibliothèque", "manifest": MANIFEST}
     binary = read(make("a.bin", machine=machine, load_flags=0xA00, **keywords))
     assert binary.version == VersionInfo((9, 5, 1, 17), "Bibliothèque")
-    assert binary.manifest == MANIFEST.encode()
-    assert binary.load_flags == 0xA00
+    assert binary.pe.manifest == MANIFEST.encode()
+    assert binary.pe.load_flags == 0xA00
 
 
 def test_a_release_given_only_in_words():
@@ -167,7 +167,7 @@ def test_a_release_given_only_in_words():
 def test_unreadable_resources_are_not_damage():
     data = dll("a.dll", version=(1, 2), manifest=MANIFEST).read_bytes()
     binary = read(patched(data, directory_entry(data, 2), "<I", 0x7000_0000))
-    assert (binary.version, binary.manifest) == (VersionInfo(), None)
+    assert (binary.version, binary.pe.manifest) == (VersionInfo(), None)
 
 
 def test_library_names_in_strings():

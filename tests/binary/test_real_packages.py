@@ -77,7 +77,7 @@ def test_the_msvc_runtime_reads_as_llvm_reads_it(release):
     assert_agreement(folder)
     runtime = read(folder / "msvcp140.dll")
     assert runtime.version.file[:2] == tuple(map(int, release.split(".")))
-    assert runtime.signed
+    assert runtime.pe.signed
 
 
 @pytest.mark.parametrize(("release", "count"), [("2.4.0", 57_772), ("2.9.1", 60_252)])

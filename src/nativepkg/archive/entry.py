@@ -1,6 +1,7 @@
 """One file, wherever it is kept."""
 
 import io
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,11 +10,20 @@ from typing import BinaryIO
 
 from nativepkg.files import chunks
 
+_HEAD = 512
+
 
 class Entry(ABC):
     size: int
     verified = True
     """False while it has a checksum that its content has not been held against."""
+    link: str | None = None
+    """What a symbolic link holds."""
+
+    @property
+    def executable(self) -> bool | None:
+        """Whether Linux would let it run. None where that cannot be told."""
+        return None
 
     @abstractmethod
     def chunks(self) -> Iterator[bytes]:
@@ -25,6 +35,10 @@ class Entry(ABC):
 
     def read(self) -> bytes:
         return b"".join(self.chunks())
+
+    def head(self) -> bytes:
+        """Enough of the start to tell what kind of file it is."""
+        return next(filter(None, self.chunks()), b"")[:_HEAD]
 
 
 class DiskEntry(Entry):
@@ -39,6 +53,14 @@ class DiskEntry(Entry):
     def open(self) -> AbstractContextManager[BinaryIO]:
         return self.path.open("rb")
 
+    def head(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(_HEAD)
+
+    @property
+    def executable(self) -> bool | None:
+        return None if os.name == "nt" else bool(self.path.stat().st_mode & 0o100)
+
 
 class MemoryEntry(Entry):
     def __init__(self, data: bytes) -> None:
@@ -51,6 +73,14 @@ class MemoryEntry(Entry):
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         yield io.BytesIO(self.data)
+
+
+class Link(MemoryEntry):
+    """A symbolic link that has not been followed."""
+
+    def __init__(self, target: str) -> None:
+        super().__init__(target.encode("utf-8", "surrogateescape"))
+        self.link = target
 
 
 def same_content(one: Entry, other: Entry) -> bool:

@@ -2,15 +2,16 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from nativepkg.archive.entry import Entry
+from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.archive.exact import ExactNeighbourhood, ExactTree
 from nativepkg.archive.names import is_macos_litter
 from nativepkg.archive.parts import whole_set
-from nativepkg.archive.tree import Neighbourhood, Tree, folder_entries
+from nativepkg.archive.tree import Neighbourhood, Tree, folder_entries, folder_listing
 from nativepkg.errors import NativepkgError, nearest
 
 BINARY_SUFFIXES = (".exe", ".dll", ".pyd", ".ocx", ".node", ".vst3", ".mexw64")
@@ -39,30 +40,60 @@ def is_zip(path: Path, name: str) -> bool:
         return name.lower().endswith(_ZIP_SUFFIXES) or stream.read(4) == b"PK\3\4"
 
 
+Listing = Mapping[str, Entry]
+"""Files, and links that have not been followed."""
+
+
 @contextmanager
-def open_path(path: Path) -> Iterator[Opened]:
+def open_path(
+    path: Path, is_exact: Callable[[Listing], bool] = lambda listing: False
+) -> Iterator[Opened]:
+    """The files as Windows sees them, or as Linux does if `is_exact` says so of their listing."""
     if path.is_dir():
-        yield Opened(path, Tree(_without_litter(folder_entries(path))))
+        listing = _without_litter(folder_listing(path))
+        yield _opened(path, listing, is_exact, lambda: _without_litter(folder_entries(path)))
     elif not path.is_file():
         raise not_found(path)
     elif is_tar(path.name):
         import tempfile
 
-        from nativepkg.archive.tars import unpack
+        from nativepkg.archive.tars import Unpacked
 
         with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
-            unpack(path, path.name, Path(scratch))
-            yield Opened(path, Tree(_without_top_folder(folder_entries(Path(scratch)))))
+            unpacked = Unpacked(path, path.name, Path(scratch))
+            if is_exact(listing := _without_top_folder(unpacked.listing())):
+                yield Opened(path, ExactTree(listing))
+            else:
+                unpacked.copy_links()
+                yield Opened(path, Tree(_without_top_folder(folder_entries(Path(scratch)))))
     elif is_zip(path, path.name):
-        from nativepkg.archive.zips import zip_entries
+        from nativepkg.archive.zips import zip_entries, zip_listing
 
-        entries = {name: one for part in whole_set(path) for name, one in zip_entries(part).items()}
-        is_wheel = path.suffix.lower() == ".whl"
-        yield Opened(path, Tree(entries if is_wheel else _without_top_folder(entries)))
+        def joined(read: Callable[[Path], Listing]) -> Listing:
+            entries = {name: one for part in whole_set(path) for name, one in read(part).items()}
+            return entries if path.suffix.lower() == ".whl" else _without_top_folder(entries)
+
+        yield _opened(path, joined(zip_listing), is_exact, lambda: joined(zip_entries))
+    elif is_exact({path.name: DiskEntry(path)}):
+        real = path.resolve()
+        around = ExactNeighbourhood(real.parent)
+        yield Opened(path, around, around.find(real.name) or real.name)
     else:
         tree = Neighbourhood(path.parent)
         spelled = tree.find(path.name)
         yield Opened(path, tree, path.name if path.name in tree.entries else spelled)
+
+
+def _opened(
+    path: Path,
+    listing: Listing,
+    is_exact: Callable[[Listing], bool],
+    followed: Callable[[], Mapping[str, Entry]],
+) -> Opened:
+    if is_exact(listing):
+        return Opened(path, ExactTree(listing))
+    has_links = any(entry.link is not None for entry in listing.values())
+    return Opened(path, Tree(followed() if has_links else listing))
 
 
 def verify_unread(tree: Tree, *, all_of_them: bool) -> None:

@@ -18,6 +18,7 @@ import zstandard
 
 from nativepkg import limits
 from nativepkg.archive.allowance import Allowance
+from nativepkg.archive.entry import Entry, Link
 from nativepkg.archive.names import WindowsNames, follow, link_target, refuse_clashes
 from nativepkg.archive.sevenzip import unpack_7z
 from nativepkg.archive.tree import folder_entries, safe_path
@@ -71,7 +72,43 @@ class _Metered(io.RawIOBase):
 
 def unpack(archive: Path, name: str, folder: Path) -> None:
     """Write the regular files into `folder`. A link to one of them becomes a copy."""
-    links, allowance = unpack_files(archive, name, folder), Allowance(archive, name)
+    Unpacked(archive, name, folder).copy_links()
+
+
+def unpack_files(
+    archive: Path, name: str, folder: Path, *, empty_folders: bool = False
+) -> dict[str, str]:
+    """Write only the regular files. Gives the links, each with the path that it points to."""
+    return Unpacked(archive, name, folder, empty_folders).targets()
+
+
+class Unpacked:
+    """The regular files are written into `folder`. Links never are."""
+
+    def __init__(self, archive: Path, name: str, folder: Path, empty_folders: bool = False) -> None:
+        self._archive, self._name, self._folder = archive, name, folder
+        self._links = _write_files(archive, name, folder, empty_folders)
+
+    def targets(self) -> dict[str, str]:
+        return {
+            path: link_target(path, "" if hard else folder_of(path), text, Path(self._name))
+            for path, (text, hard) in self._links.items()
+        }
+
+    def listing(self) -> dict[str, Entry]:
+        """The files and the symbolic links. A hard link is a file like any other."""
+        entries, shown = folder_entries(self._folder), Path(self._name)
+        for path, (text, hard) in self._links.items():
+            if entry := entries.get(link_target(path, "", text, shown)) if hard else Link(text):
+                entries.setdefault(path, entry)
+        return entries
+
+    def copy_links(self) -> None:
+        _copy_links(self.targets(), self._archive, self._name, self._folder)
+
+
+def _copy_links(links: dict[str, str], archive: Path, name: str, folder: Path) -> None:
+    allowance = Allowance(archive, name)
     originals = {path: folder / follow(path, links, Path(name)) for path in links}
     copies = {
         path: original
@@ -97,11 +134,11 @@ def _is_for_linux(paths: list[str], folder: Path) -> bool:
     return "so" in suffixes and "dll" not in suffixes
 
 
-def unpack_files(
-    archive: Path, name: str, folder: Path, *, empty_folders: bool = False
-) -> dict[str, str]:
-    """Write only the regular files. Gives the links, each with the path that it points to."""
-    links: dict[str, str] = {}
+def _write_files(
+    archive: Path, name: str, folder: Path, empty_folders: bool
+) -> dict[str, tuple[str, bool]]:
+    """Gives the links, each with what it holds and whether it is a hard one."""
+    links: dict[str, tuple[str, bool]] = {}
     if name.lower().endswith(".7z"):
         unpack_7z(archive, name, folder)
         return links
@@ -110,8 +147,7 @@ def unpack_files(
         for tar, member in _members(archive, name):
             path = safe_path(member.name, shown)
             if member.issym() or member.islnk():
-                start = folder_of(path) if member.issym() else ""
-                links[path] = link_target(path, start, member.linkname, shown)
+                links[path] = member.linkname, member.islnk()
             elif member.isdir() and empty_folders:
                 with suppress(OSError, ValueError):  # A file in it would give the error.
                     (folder / path).mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nativepkg import limits
-from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.archive.entry import DiskEntry, Entry, Link
 from nativepkg.errors import NativepkgError
 from nativepkg.text import base_name, folder_of, join
 
@@ -33,6 +33,14 @@ class Tree:
     def find(self, path: str) -> str | None:
         """The path as the tree spells it."""
         return self._folder(folder_of(path)).get(base_name(path).lower())
+
+    def listing(self) -> Mapping[str, Entry]:
+        """The files, and any links that are not followed."""
+        return self.entries
+
+    def paths(self) -> list[str]:
+        """Every name that leads to a file."""
+        return list(self.entries)
 
     def files_in(self, folder: str) -> list[str]:
         return list(self._folder(folder).values())
@@ -73,8 +81,17 @@ def find_on_disk(root: Path, path: str) -> Path | None:
 
 def folder_entries(root: Path, *, recursive: bool = True) -> dict[str, Entry]:
     """The regular files below a folder. Links count as what they point to."""
+    return _collected(root, _walk(root, "", recursive, (root.stat(),), follow=True))
+
+
+def folder_listing(root: Path, *, recursive: bool = True) -> dict[str, Entry]:
+    """The regular files and the links below a folder."""
+    return _collected(root, _walk(root, "", recursive, (root.stat(),), follow=False))
+
+
+def _collected(root: Path, found: Iterator[tuple[str, Entry | None]]) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
-    for number, (path, entry) in enumerate(_walk(root, "", recursive, (root.stat(),)), 1):
+    for number, (path, entry) in enumerate(found, 1):
         if number > limits.FILES:
             raise limits.exceeded(root, f"holds more than {limits.FILES:,} files")
         if entry:
@@ -83,7 +100,7 @@ def folder_entries(root: Path, *, recursive: bool = True) -> dict[str, Entry]:
 
 
 def _walk(
-    folder: Path, prefix: str, recursive: bool, above: tuple[os.stat_result, ...]
+    folder: Path, prefix: str, recursive: bool, above: tuple[os.stat_result, ...], *, follow: bool
 ) -> Iterator[tuple[str, Entry | None]]:
     """Folders come too, with no entry: links among them can multiply without a single file."""
     if len(above) > limits.FOLDER_DEPTH:
@@ -91,6 +108,9 @@ def _walk(
     with os.scandir(folder) as listing:
         children = list(listing)
     for child in children:
+        if not follow and child.is_symlink():
+            yield prefix + child.name, Link(os.readlink(child).replace(os.sep, "/"))
+            continue
         try:
             status = child.stat()
         except OSError:
@@ -105,7 +125,9 @@ def _walk(
             if status.st_ino and any(os.path.samestat(status, other) for other in above):
                 raise NativepkgError(f"`{path}` links to a folder that holds it", "remove the link")
             yield prefix + child.name, None
-            yield from _walk(path, f"{prefix}{child.name}/", recursive, (*above, status))
+            yield from _walk(
+                path, f"{prefix}{child.name}/", recursive, (*above, status), follow=follow
+            )
 
 
 def safe_path(name: str, archive: Path) -> str:

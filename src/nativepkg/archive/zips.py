@@ -20,7 +20,7 @@ from zlib_ng import zlib_ng
 
 from nativepkg import limits
 from nativepkg.archive.allowance import Allowance
-from nativepkg.archive.entry import Entry
+from nativepkg.archive.entry import Entry, Link
 from nativepkg.archive.methods import METHODS
 from nativepkg.archive.names import follow, link_target
 from nativepkg.archive.tree import safe_path
@@ -68,6 +68,11 @@ class ZipEntry(Entry):
     @property
     def is_deflated(self) -> bool:
         return self.info.compress_type == zipfile.ZIP_DEFLATED
+
+    @property
+    def executable(self) -> bool:
+        """A zip made on Windows records no modes, and unpacks with none."""
+        return self.info.create_system != 0 and bool(self.info.external_attr >> 16 & 0o100)
 
     def data_offset(self) -> int:
         """Where the member's compressed bytes start in the archive."""
@@ -154,9 +159,29 @@ class _Listing(io.BufferedReader):
 
 def zip_entries(archive: Path) -> dict[str, ZipEntry]:
     """The files by path. A link to one of them counts as that file."""
+    allowance = Allowance(archive, archive)
+    entries, texts = _files_and_links(archive, allowance)
+    links = {
+        path: link_target(path, folder_of(path), text, archive) for path, text in texts.items()
+    }
+    for path in links:
+        if original := entries.get(follow(path, links, archive)):
+            allowance.take(original.size, files=0)
+            entries.setdefault(path, original)
+    return entries
+
+
+def zip_listing(archive: Path) -> dict[str, Entry]:
+    """The files and the links by path."""
+    entries, texts = _files_and_links(archive, Allowance(archive, archive))
+    return {**{path: Link(text) for path, text in texts.items()}, **entries}
+
+
+def _files_and_links(
+    archive: Path, allowance: Allowance
+) -> tuple[dict[str, ZipEntry], dict[str, str]]:
     entries: dict[str, ZipEntry] = {}
     links: dict[str, str] = {}
-    allowance = Allowance(archive, archive)
     for info in _listed(archive):
         path = safe_path(_name_of(info), archive)
         if not path or info.filename.endswith(("/", "\\")) or path.startswith("__MACOSX/"):
@@ -166,15 +191,10 @@ def zip_entries(archive: Path) -> dict[str, ZipEntry]:
         allowance.take(info.file_size)
         entry = ZipEntry(archive, info)
         if stat.S_ISLNK(info.external_attr >> 16) and entry.size <= limits.PATH_LENGTH:
-            target = entry.read().decode("utf-8", "replace")
-            links[path] = link_target(path, folder_of(path), target, archive)
+            links[path] = entry.read().decode("utf-8", "replace")
         else:
             entries[path] = entry
-    for path in links:
-        if original := entries.get(follow(path, links, archive)):
-            allowance.take(original.size, files=0)
-            entries.setdefault(path, original)
-    return entries
+    return entries, links
 
 
 def _listed(archive: Path) -> list[zipfile.ZipInfo]:

@@ -1,6 +1,6 @@
 """What is known about one binary once its file is closed again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -52,31 +52,89 @@ class VersionInfo(NamedTuple):
         return numbers(self.description.partition(", Version ")[2]) or self.file
 
 
+class PeFacts(NamedTuple):
+    """What only a Windows binary has."""
+
+    hybrid: bool = False
+    """Holds both ARM64 and x64-compatible code (ARM64EC or ARM64X)."""
+    linker: tuple[int, int] = (0, 0)
+    timestamp: int | None = None
+    """When it was linked, if the header says."""
+    subsystem_version: tuple[int, int] = (0, 0)
+    image_size: int = 0
+    load_flags: int = 0
+    manifest: bytes | None = None
+    signed: bool = False
+    managed: bool = False
+
+
+class Reference(NamedTuple):
+    """A symbol that an ELF file leaves to whichever loaded file defines it."""
+
+    name: str
+    version: str | None
+    library: str | None
+    """The one that had this version when the file was linked."""
+    weak: bool
+
+    @property
+    def spelling(self) -> str:
+        return f"{self.name}@{self.version}" if self.version else self.name
+
+
+class ElfFacts(NamedTuple):
+    """What only a Linux binary has."""
+
+    interpreter: str | None = None
+    run_path: tuple[str, ...] = ()
+    is_runpath: bool = False
+    """It has a DT_RUNPATH, which is not inherited and makes the loader ignore every DT_RPATH."""
+    references: tuple[Reference, ...] = ()
+    needed_versions: Mapping[str, tuple[str, ...]] = {}
+    """By library, without the weak ones."""
+    versions: frozenset[str] | None = None
+    """Those that it defines; None if it has no such list."""
+    has_version_table: bool = False
+    stamps: Mapping[str, int] = {}
+    """Its exported numbers whose names end in `_version`."""
+    executable_stack: bool = False
+    only_program: bool = False
+    """It cannot be loaded as a library."""
+    no_dlopen: bool = False
+    no_default_folders: bool = False
+
+
+class _NoExports:
+    def find(self, symbol: str, hint: int = 0) -> Export | None:
+        return None
+
+    def names(self) -> Iterator[str]:
+        return iter(())
+
+    def ordinals(self) -> Iterator[int]:
+        return iter(())
+
+
+_NO_EXPORTS, _NO_VERSION, _NO_GPU_CODE = _NoExports(), VersionInfo(), GpuCode()
+NOT_PE, NOT_ELF = PeFacts(), ElfFacts()
+
+
 @dataclass(frozen=True, eq=False)
 class Binary:
     machine: str
-    """`x86`, `x64`, `arm64`, `any` for pure .NET code, else the raw number."""
-    hybrid: bool
-    """Holds both ARM64 and x64-compatible code (ARM64EC or ARM64X)."""
+    """`x86`, `x64`, `arm64`, `any` for pure .NET code, else another name or the raw number."""
     is_program: bool
-    imports: tuple[Import, ...]
-    exports: Exports
-    own_name: str | None
+    imports: tuple[Import, ...] = ()
+    exports: Exports = _NO_EXPORTS
+    own_name: str | None = None
     """The file name that it was linked under."""
-    linker: tuple[int, int]
-    timestamp: int | None
-    """When it was linked, if the header says."""
-    subsystem_version: tuple[int, int]
-    image_size: int
-    load_flags: int
-    version: VersionInfo
-    manifest: bytes | None
-    signed: bool
-    managed: bool
-    gpu: GpuCode | None
+    version: VersionInfo = _NO_VERSION
+    gpu: GpuCode | None = _NO_GPU_CODE
     """None where it has GPU code that cannot be read."""
-    mentions: frozenset[str]
+    mentions: frozenset[str] = frozenset()
     """Library names that occur as strings, where those were asked for."""
+    pe: PeFacts = NOT_PE
+    elf: ElfFacts = NOT_ELF
 
     def imports_symbol(self, symbol: str) -> bool:
         return any(symbol in item.symbols for item in self.imports)

@@ -7,6 +7,8 @@ from typing import BinaryIO
 
 from nativepkg.binary.facts import GpuCode
 
+MODULE_LOADERS = ("cuModuleLoad", "cuLibraryLoad", "cudaLibraryLoad", "__cudaRegisterFatBinary")
+"""How the functions start that take GPU code."""
 # With version 1 and a header of 16 bytes. `re` finds this twice as fast as `bytes.find` does.
 _MAGIC = re.compile(b"\x50\xed\x55\xba\x01\x00\x10\x00")
 _HEADER = struct.Struct("<8xQ")

@@ -130,9 +130,13 @@ class Image:
 
 
 def file_ranges(sections: Iterable[Section]) -> list[tuple[int, int]]:
-    """The (offset, size) of each section, less what an earlier one covers already."""
+    return disjoint((section.offset, section.raw_size) for section in sections)
+
+
+def disjoint(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Each (offset, size), less what an earlier one covers already."""
     ranges, covered = [], 0
-    for offset, size in sorted((section.offset, section.raw_size) for section in sections):
+    for offset, size in sorted(spans):
         start, end = max(offset, covered), offset + size
         if start < end:
             ranges.append((start, end - start))

@@ -4,10 +4,11 @@ import struct
 from typing import BinaryIO
 
 from nativepkg.binary.exports import ExportTable
-from nativepkg.binary.facts import Binary, DamagedError, GpuCode
-from nativepkg.binary.fatbin import read_gpu_code
+from nativepkg.binary.facts import Binary, DamagedError, GpuCode, PeFacts
+from nativepkg.binary.fatbin import MODULE_LOADERS, read_gpu_code
 from nativepkg.binary.image import Image, file_ranges
 from nativepkg.binary.imports import read_imports
+from nativepkg.binary.impostors import what_it_is
 from nativepkg.binary.mentions import read_mentions
 from nativepkg.binary.resources import read_manifest, read_version
 
@@ -16,7 +17,6 @@ _EXECUTABLE, _LIBRARY = 0x2, 0x2000
 _CERTIFICATES, _DEBUG, _LOAD_CONFIG, _CLR = 4, 6, 10, 14
 _REPRODUCIBLE = 16
 _GPU_SECTION = ".nv_fatb"
-_MODULE_LOADERS = ("cuModuleLoad", "cuLibraryLoad", "cudaLibraryLoad", "__cudaRegisterFatBinary")
 
 
 def read_binary(stream: BinaryIO, *, mentions: bool = False) -> Binary:
@@ -34,43 +34,36 @@ def read_binary(stream: BinaryIO, *, mentions: bool = False) -> Binary:
     is_program = not image.characteristics & _LIBRARY
     imports, exports = read_imports(image), ExportTable(image)
     load_flags, hybrid = _load_config(image)
-    loads_kernels = any(s.startswith(_MODULE_LOADERS) for i in imports for s in i.symbols)
+    loads_kernels = any(s.startswith(MODULE_LOADERS) for i in imports for s in i.symbols)
     return Binary(
         machine="any" if machine == "x86" and _is_pure_managed(image) else machine,
-        hybrid=hybrid,
         is_program=is_program,
         imports=imports,
         exports=exports,
         own_name=exports.own_name,
-        linker=image.linker,
-        timestamp=None if _is_reproducible(image) else image.timestamp or None,
-        subsystem_version=image.subsystem_version,
-        image_size=image.image_size,
-        load_flags=load_flags,
         version=read_version(image),
-        manifest=read_manifest(image, is_program),
-        signed=bool(image.directory(_CERTIFICATES)[1]),
-        managed=bool(image.directory(_CLR)[0]),
         gpu=_gpu_code(image, loads_kernels),
         mentions=read_mentions(stream, _string_ranges(image)) if mentions else frozenset(),
+        pe=PeFacts(
+            hybrid=hybrid,
+            linker=image.linker,
+            timestamp=None if _is_reproducible(image) else image.timestamp or None,
+            subsystem_version=image.subsystem_version,
+            image_size=image.image_size,
+            load_flags=load_flags,
+            manifest=read_manifest(image, is_program),
+            signed=bool(image.directory(_CERTIFICATES)[1]),
+            managed=bool(image.directory(_CLR)[0]),
+        ),
     )
 
 
 def _what_it_is_instead(head: bytes) -> str:
-    text = head.lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-    if not head:
-        return "is empty"
-    if text.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not the binary"
-    if text.startswith((b"<!doctype", b"<html", b"<?xml", b"<head", b"<!--")):
-        return "is a web page, not a binary"
     if head.startswith(b"\x7fELF"):
         return "is a Linux binary, not a Windows one"
     if head.startswith(b"!<arch>"):
         return "is a static or import library, not a DLL"
-    if head.startswith(b"PK\3\4"):
-        return "is a zip archive, not a binary"
-    return "is not a Windows binary: it does not start with `MZ`"
+    return what_it_is(head) or "is not a Windows binary: it does not start with `MZ`"
 
 
 def _load_config(image: Image) -> tuple[int, bool]:

@@ -14,7 +14,7 @@ from nativepkg.recipe.catalog import Catalog, Known
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.variant import Spec, Variant, describe_cuda
 from nativepkg.rules.case import Hint
-from nativepkg.rules.runtimes import toolset_of
+from nativepkg.rules.windows.runtimes import toolset_of
 from nativepkg.store.packages import Package, Packages
 from nativepkg.store.releases import Release, Wanted
 from nativepkg.text import dotted, numbers, quoted

@@ -16,6 +16,7 @@ from nativepkg.bundle.subject import Subject
 from nativepkg.bundle.supplier import Supplier
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.graph import Graph
+from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.roots import Declared, binaries_in, load_graph
 from nativepkg.loader.system import system
@@ -28,7 +29,6 @@ from nativepkg.rules.case import Case
 from nativepkg.rules.inspect import new_world
 from nativepkg.rules.judge import judge
 from nativepkg.rules.report import Report
-from nativepkg.store.hosts import hosted_libraries
 from nativepkg.store.packages import Package, Packages
 from nativepkg.text import base_name, dotted, folder_of
 

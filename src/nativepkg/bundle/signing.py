@@ -32,7 +32,7 @@ def own_binaries(shipment: Shipment, graph: Graph) -> list[Item]:
         if item.kind in ("program", "plugin"):
             return True
         importer = modules.get(item.needed_by or "")
-        return not module.binary.signed and not (importer and importer.known)
+        return not module.binary.pe.signed and not (importer and importer.known)
 
     return [item for item in shipment.items.values() if is_own(item)]
 

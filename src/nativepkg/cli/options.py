@@ -19,9 +19,9 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     add(
         "--platform",
         metavar="NAME",
-        help=f"{', '.join(platforms.PLATFORMS)} (default: the program's)",
+        help=f"{', '.join(platforms.EVERY)} (default: the program's)",
     )
-    add("--os", metavar="SYSTEM", help=f"{', '.join(SYSTEMS)} (default: win10)")
+    add("--os", metavar="SYSTEM", help=f"{', '.join(SYSTEMS)} (default: win10, or linux)")
     add("--cuda", metavar="X.Y", help="the CUDA release to fetch libraries for")
     add(
         "--gpu",

@@ -7,7 +7,7 @@ from pathlib import Path
 from nativepkg.cli.report import finding_lines
 from nativepkg.cli.terminal import TerminalProgress, print_json, styled
 from nativepkg.recipe.application import Test
-from nativepkg.recipe.settings import SYSTEMS, settings_from_arguments
+from nativepkg.recipe.settings import SYSTEMS_OF, settings_from_arguments
 from nativepkg.run.command import TIME_TO_EXIT, TIME_TO_STAY
 from nativepkg.run.outcome import Outcome
 from nativepkg.run.trial import run_test
@@ -43,7 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--expect", metavar="TEXT", help="text that the program must print")
     add("--stays-open", action="store_true", help="it must still be running at the time limit")
-    add("--os", metavar="SYSTEM", help=f"{', '.join(SYSTEMS)} (default: the bundle's, or win10)")
+    add(
+        "--os",
+        metavar="SYSTEM",
+        help=f"{', '.join(SYSTEMS_OF['windows'])} (default: the bundle's, or win10)",
+    )
     add("--json", action="store_true", help="print one JSON object")
 
 

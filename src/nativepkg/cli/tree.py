@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", metavar="PATH", type=Path, help="a program, library, folder or zip")
     add("--missing", action="store_true", help="only the loads that fail, and the way to them")
-    add("--system", action="store_true", help="also the libraries of Windows")
+    add("--system", action="store_true", help="also the libraries of the system")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--format", choices=("text", "dot"), help="dot: for Graphviz (default: text)")
     add("--dot", dest="format", action="store_const", const="dot", help="short for --format dot")

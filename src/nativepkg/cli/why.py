@@ -8,7 +8,7 @@ from nativepkg.binary.names import demangle
 from nativepkg.cli import options
 from nativepkg.cli.terminal import complain, print_json, styled
 from nativepkg.errors import NativepkgError, nearest
-from nativepkg.output.loads import PLACES, ROLES, Load
+from nativepkg.output.loads import ROLES, Load
 from nativepkg.output.reasons import Chain, Reason, Reasons
 from nativepkg.text import byte_size, count, printable
 
@@ -62,7 +62,7 @@ def _unknown(path: Path, library: str, names: list[str]) -> NativepkgError:
 
 
 def _lines(reason: Reason, everything: bool) -> Iterator[str]:
-    yield f"{styled(reason.name, 'bold')}: {PLACES[reason.place]}"
+    yield f"{styled(reason.name, 'bold')}: {reason.where}"
     facts = {
         "size": None if reason.size is None else byte_size(reason.size),
         "version": reason.version,

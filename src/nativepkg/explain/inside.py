@@ -67,13 +67,13 @@ def diagnose(
 def _file_facts(case: Case, name: str) -> Iterator[str]:
     edges = [edge for _, edge in case.graph.edges() if edge.need.library.lower() == name.lower()]
     case.world.tree.find(name)  # The folder of a single binary is only listed on demand.
-    paths = [path for path in case.world.tree.entries if base_name(path).lower() == name.lower()]
+    paths = [path for path in case.world.tree.paths() if base_name(path).lower() == name.lower()]
     missed = [edge for edge in edges if edge.is_missing]
     if missed and paths:
         yield f"`{name}` is misplaced: it lies at {quoted(paths)}, out of reach of {_who(missed)}"
     elif missed:
         yield f"`{name}` is absent, and needed by {_who(missed)}"
-    elif outside := next((_supplier(edge) for edge in edges if _supplier(edge)), None):
+    elif outside := next((_supplier(case, edge) for edge in edges if _supplier(case, edge)), None):
         yield f"`{name}` comes from outside the bundle, from {outside}"
     elif paths:
         yield f"`{name}` is present, at {quoted(paths)}"
@@ -84,8 +84,12 @@ def _file_facts(case: Case, name: str) -> Iterator[str]:
         yield f"`{name}` is absent, and nothing here is known to load it"
 
 
-def _supplier(edge: Edge) -> str | None:
-    words = {"system": "Windows", "vcredist": "the Visual C++ Redistributable", "python": "Python"}
+def _supplier(case: Case, edge: Edge) -> str | None:
+    words = {
+        "system": case.graph.owner,
+        "vcredist": "the Visual C++ Redistributable",
+        "python": "Python",
+    }
     if edge.target and edge.target.host:
         return edge.target.host
     return edge.provider and words.get(edge.provider, f"the {edge.provider}")
@@ -146,7 +150,8 @@ def _symbol_facts(case: Case, pasted: str, symbol: str) -> Iterator[str]:
         yield f"{shown} is imported from `{library}` by {_who(edges)}"
         if edges[0].is_missing:
             yield from _file_facts(case, library)
-            yield f"so Windows takes any `{library}` on PATH, which may be another build"
+            title, variable = case.world.os.title, case.world.os.variable
+            yield f"so {title} takes any `{library}` on {variable}, which may be another build"
     if not asking:
         yield f"no module here imports {shown}"
     binaries = _binaries(case)
@@ -154,7 +159,7 @@ def _symbol_facts(case: Case, pasted: str, symbol: str) -> Iterator[str]:
     if exporters:
         yield f"it is exported by {quoted(exporters)}"
         return
-    if any(_supplier(edge) and edge.target is None for edge in asking):
+    if any(_supplier(case, edge) and edge.target is None for edge in asking):
         return
     yield "no module here exports it"
     asked = {edge.target for edge in asking}

@@ -28,7 +28,7 @@ class Declared(NamedTuple):
 
 def declared_by(module: Module, binary: Binary, tree: Tree) -> Declared:
     """The embedded manifest, or for a program without one, `NAME.exe.manifest` beside it."""
-    data = binary.manifest
+    data = binary.pe.manifest
     if data is None and binary.is_program and (path := tree.find(module.path + ".manifest")):
         data = read_whole(tree.entries[path], path, limits.XML_BYTES)
     return parse(data) if data else Declared()

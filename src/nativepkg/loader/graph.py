@@ -45,6 +45,8 @@ class Need(NamedTuple):
     """The recipe's words on a run-time load."""
     assembly: bool = False
     """`library` names a side-by-side assembly."""
+    versions: tuple[str, ...] = ()
+    """The symbol versions that the library must define."""
 
     @property
     def is_optional(self) -> bool:
@@ -71,6 +73,11 @@ class Edge:
     """The symbols that the library lacks."""
     circular: bool = False
     """An absent symbol is a forwarder that leads back to itself."""
+    versions: dict[str, None] = field(default_factory=dict)
+    lacked: dict[str, None] = field(default_factory=dict)
+    """The symbol versions that the library lacks."""
+    shadow: str | None = None
+    """A file of the bundle that is found before the one that only `provider` may supply."""
     doubt: str | None = None
     """Why it is not certain that the need is answered."""
 
@@ -93,6 +100,10 @@ class Process:
     foreign: list[Edge] = field(default_factory=list)
     """Edges to modules for another machine."""
     assemblies: set[str] = field(default_factory=set)
+    unbound: dict[Module, list[str]] = field(default_factory=dict)
+    """Symbols that nothing defines, and that point at no library."""
+    trusted: dict[Module, str] = field(default_factory=dict)
+    """Modules with symbols that only a library with no export list can have, and that library."""
 
     def chain(self, module: Module) -> list[str]:
         """The paths from the root to a module."""
@@ -117,6 +128,8 @@ class Process:
 @dataclass
 class Graph:
     processes: list[Process]
+    owner: str = "Windows"
+    """Whose the libraries of the target system are, in a sentence."""
 
     @property
     def modules(self) -> list[Module]:

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Mapping
 
 from nativepkg.archive.entry import Entry
 from nativepkg.binary.facts import Binary, DamagedError
-from nativepkg.binary.pe import read_binary
 from nativepkg.loader.graph import Module, Need
+from nativepkg.loader.operating import operating_system
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.text import base_name, join
 
 _LARGEST_SCANNED = 64 << 20
 
 Hosted = Mapping[str, tuple[str, Entry]]
-"""The libraries of `--against` by lower-case name, each with the words that named it."""
+"""The libraries of `--against` by `OperatingSystem.key`, each with the words that named it."""
 
 
 class Modules:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
+        self.os = operating_system(catalog.os)
         self._facts: dict[Entry, tuple[Binary | None, str | None]] = {}
         self._modules: dict[tuple[str, Entry, str | None], Module] = {}
 
@@ -38,13 +39,13 @@ class Modules:
                 strings = entry.size <= _LARGEST_SCANNED or bool(self.catalog.loads(name))
             try:
                 with entry.open() as stream:
-                    self._facts[entry] = (read_binary(stream, mentions=strings), None)
+                    self._facts[entry] = (self.os.read(stream, mentions=strings), None)
             except DamagedError as error:
                 self._facts[entry] = (None, str(error))
         return self._facts[entry]
 
-    def needs(self, module: Module, binary: Binary, program_folder: str) -> Iterator[Need]:
-        """Its import tables, then the loads that recipes declare. A recipe may call off a delay."""
+    def loads(self, module: Module, binary: Binary, program_folder: str) -> dict[str, Need]:
+        """The loads that recipes declare for it, by `OperatingSystem.key`."""
         declared: dict[str, Need] = {}
         for rule in self.catalog.loads(module.name):
             if rule.applies(binary):
@@ -52,13 +53,20 @@ class Modules:
                 if rule.beside:
                     folders = (module.folder,)
                 for name in [*rule.libraries(binary), *filter(None, [rule.one_of])]:
-                    declared.setdefault(name.lower(), Need(name, "runtime", (), (), folders, rule))
-        declared.pop(module.name.lower(), None)
+                    declared.setdefault(
+                        self.os.key(name), Need(name, "runtime", (), (), folders, rule)
+                    )
+        declared.pop(self.os.key(module.name), None)
+        return declared
+
+    def needs(self, module: Module, binary: Binary, program_folder: str) -> Iterator[Need]:
+        """Its import tables, then the loads that recipes declare. A recipe may call off a delay."""
+        declared = self.loads(module, binary, program_folder)
         for item in binary.imports:
             name = file_name(item.library)
-            said = declared.get(name.lower())
+            said = declared.get(self.os.key(name))
             if said and said.folders is None:  # A load by full path is more than an import.
-                del declared[name.lower()]
+                del declared[self.os.key(name)]
             rule_said = said.rule if said and item.delayed else None
             if not rule_said or rule_said.need != "never":
                 kind = "delay" if item.delayed else "import"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nativepkg.archive.opening import BINARY_SUFFIXES
 from nativepkg.archive.tree import Tree
 from nativepkg.loader.graph import Graph, Need
-from nativepkg.loader.windows import Root, Walk, World
+from nativepkg.loader.operating import operating_system
+from nativepkg.loader.world import Root, World
 from nativepkg.text import base_name, folder_of
 
 
@@ -22,12 +22,9 @@ class Declared(NamedTuple):
     """Run-time loads as (importer, library), for recipes that the checker may not have."""
 
 
-def is_binary(path: str) -> bool:
-    return path.lower().endswith(BINARY_SUFFIXES) and not base_name(path).startswith("._")
-
-
-def binaries_in(tree: Tree) -> list[str]:
-    return list(filter(is_binary, tree.entries))
+def binaries_in(tree: Tree, os: str = "windows") -> list[str]:
+    is_binary = operating_system(os).is_binary
+    return [path for path, entry in tree.entries.items() if is_binary(path, entry)]
 
 
 def load_graph(
@@ -35,7 +32,7 @@ def load_graph(
 ) -> Graph:
     """Walk every program, extension and declared root among `candidates`, then the rest."""
     named = [path for path in map(world.tree.find, declared.programs) if path]
-    kinds = {path: _kind(world, path) for path in [*named, *candidates]}
+    kinds = {path: world.os.role_of(world, path) for path in [*named, *candidates]}
     programs = [path for path, kind in kinds.items() if kind == "program"]
     homes = tuple(dict.fromkeys(map(folder_of, programs)))
 
@@ -51,7 +48,7 @@ def load_graph(
         return Root(path, role, own, own)
 
     roots = [root(path, kind) for path, kind in kinds.items() if kind != "library" or path in named]
-    processes = [Walk(world, _with_loads(one, roots, declared)).run() for one in roots]
+    processes = [world.os.walk(world, _with_loads(one, roots, declared)) for one in roots]
     # With no root, every library is one. Those that nothing imports go first and cover the rest.
     # A program beside a plugin is only its helper, and does not make the plugin a stray.
     settled = [one for one in roots if one.role == "plugin" or not as_plugin]
@@ -59,25 +56,14 @@ def load_graph(
     reached = {module.path for process in processes for module in process.via}
     for path in importers_first(world, [path for path in kinds if path not in reached]):
         if path not in reached and not belongs_to_the_machine(world, path):
-            processes.append(Walk(world, root(path, role)).run())
+            processes.append(world.os.walk(world, root(path, role), processes))
             reached.update(module.path for module in processes[-1].via)
-    return Graph(processes)
-
-
-def _kind(world: World, path: str) -> str:
-    if path.lower().endswith(".pyd"):
-        return "extension"
-    if path.lower().endswith(".exe"):
-        return "program"
-    if path.lower().endswith(BINARY_SUFFIXES):
-        return "library"
-    binary = world.module(path).binary
-    return "program" if binary and binary.is_program else "library"
+    return Graph(processes, world.os.owner)
 
 
 def belongs_to_the_machine(world: World, path: str) -> bool:
     """Copies of the driver's and the system's files are a finding, and are not walked."""
-    name = base_name(path).lower()
+    name = world.os.key(base_name(path))
     known = world.modules.catalog.known(name)
     return world.system.is_fixed(name) or bool(known and known.library.supplied_by == "driver")
 
@@ -114,10 +100,17 @@ def _with_loads(root: Root, roots: Sequence[Root], declared: Declared) -> Root:
 
 
 def importers_first(world: World, paths: Sequence[str]) -> list[str]:
+    if len(paths) < 2:
+        return list(paths)
     wanted: set[str] = set()
     for path in paths:
         module = world.module(path)
         if module.binary:
             needs = world.modules.needs(module, module.binary, module.folder)
             wanted.update(need.library.lower() for need in needs)
-    return sorted(paths, key=lambda path: (base_name(path).lower() in wanted, path.count("/")))
+    # A link may stand between the name that is asked for and the file.
+    asked = {world.tree.find(p) or p for p in world.tree.paths() if base_name(p).lower() in wanted}
+    return sorted(
+        paths,
+        key=lambda path: (path in asked or base_name(path).lower() in wanted, path.count("/")),
+    )

@@ -1,16 +1,20 @@
 """The Windows loader, as a model: one process from its root to its last run-time load."""
 
 from collections import ChainMap, deque
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import BinaryIO
 
-from nativepkg.archive.tree import Tree
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.opening import BINARY_SUFFIXES
 from nativepkg.binary.facts import Binary
+from nativepkg.binary.pe import read_binary
 from nativepkg.loader import assemblies
 from nativepkg.loader.graph import Edge, Module, Need, Process
-from nativepkg.loader.modules import Hosted, Modules, file_name
-from nativepkg.loader.system import System
+from nativepkg.loader.modules import file_name
+from nativepkg.loader.operating import OperatingSystem
+from nativepkg.loader.system import System, system
+from nativepkg.loader.world import Root, World
 from nativepkg.text import base_name, folder_of, join, matches
 
 # The bits of DependentLoadFlags that replace the search path.
@@ -22,44 +26,6 @@ _OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32, _DEFAULTS = (
     0x1000,
 )
 SEARCH_FLAGS = _OWN_FOLDER | _PROGRAM_FOLDER | _ADDED_FOLDERS | _SYSTEM32 | _DEFAULTS
-
-Supply = Callable[[Module, Need, str, str], None]
-"""Asked to add a library to the tree: the importer, its need, the folder and the machine."""
-
-
-@dataclass
-class World:
-    """What is the same for every process."""
-
-    tree: Tree
-    modules: Modules
-    system: System
-    machine: str
-    hosted: Hosted = field(default_factory=dict)
-    vcredist: bool = False
-    supply: Supply | None = None
-    path: tuple[str, ...] = ()
-    """The folders on PATH, where the tree is a whole conda environment."""
-    python_path: tuple[str, ...] = ()
-    """Those of them that its Python searches for the libraries of an extension."""
-    owners: Mapping[str, str] = field(default_factory=dict)
-    """The files of the tree that other Python packages install, each with its package."""
-    irregular: dict[tuple[Module, str, str, Module], list[str]] = field(default_factory=dict)
-    """For imports that were bound before, the symbols that are absent or forwarded."""
-
-    def module(self, path: str) -> Module:
-        return self.modules.at(path, self.tree.entries[path], self.owners.get(path))
-
-
-class Root(NamedTuple):
-    path: str
-    role: str
-    first: tuple[str, ...]
-    """The folders searched for the root's imports, and for theirs."""
-    later: tuple[str, ...]
-    """The folders searched by a plain LoadLibrary call."""
-    loads: tuple[tuple[str | None, Need], ...] = ()
-    """Run-time loads that a manifest records, each with its importer's path; None for the root."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +42,7 @@ class Scope:
 
 class Walk:
     def __init__(self, world: World, root: Root) -> None:
-        self.world, self.root = world, root
+        self.world, self.root, self.system = world, root, windows_of(world)
         first = world.module(root.path)
         machine = first.binary.machine if first.binary else "any"
         self.process = Process(first, root.role, world.machine if machine == "any" else machine)
@@ -123,7 +89,7 @@ class Walk:
     def _fits(self, binary: Binary) -> bool:
         if binary.machine in (self.process.machine, "any"):
             return True
-        return binary.hybrid and binary.machine == "arm64" == self.world.machine
+        return binary.pe.hybrid and binary.machine == "arm64" == self.world.machine
 
     def _finish_load(self) -> None:
         while self._now:
@@ -147,7 +113,7 @@ class Walk:
         for wanted in declared.dependencies:
             name = wanted.name
             self.process.assemblies.add(name.lower())
-            if self.world.system.has_assembly(name):
+            if self.system.has_assembly(name):
                 continue
             need = Need(name, "import", assembly=True)
             files = assemblies.private_assembly(wanted, module.folder, self.world.tree)
@@ -186,17 +152,18 @@ class Walk:
         folders, system32 = self._search_path(edge, scope)
         if need.folders is not None:
             edge.target = self._search(edge, self._moved(need) or need.folders)
-        elif world.system.is_api_set(name):
+        elif self.system.is_api_set(name):
             edge.provider = "system"
         elif name in scope.redirected:
             edge.target = self._search(edge, [folder_of(scope.redirected[name])])
             return
         elif name in scope.loaded:
             edge.target = scope.loaded[name]
-        elif world.system.is_fixed(name):
+        elif self.system.is_fixed(name):
             edge.provider = "system"
         elif supplier == "driver":
             edge.provider = "driver"
+            edge.shadow = world.tree.find(join(self.process.root.folder, name))
         elif name in world.hosted and self.root.role != "program":
             edge.target = self._hosted(name)
         elif known and known.provides.assembly:
@@ -218,7 +185,7 @@ class Walk:
         world, binary = self.world, edge.importer.binary
         if not world.path or edge.provider in ("system", "vcredist"):
             return None
-        flags = binary.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
+        flags = binary.pe.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
         if self.root.role == "extension":
             added = not flags or flags & (_ADDED_FOLDERS | _DEFAULTS)
             return self._search(edge, world.python_path) if added else None
@@ -228,7 +195,7 @@ class Walk:
         """Who has a library if the bundle does not."""
         world, catalog = self.world, self.world.modules.catalog
         known = catalog.known(name)
-        if system32 and world.system.has(name, self.process.machine):
+        if system32 and self.system.has(name, self.process.machine):
             return "system"
         own_python = self.root.role == "extension" and bool(self.root.later)
         if known and known.library.supplied_by == "python" and self.root.role != "program":
@@ -244,7 +211,7 @@ class Walk:
     def _search_path(self, edge: Edge, scope: Scope) -> tuple[tuple[str, ...], bool]:
         """The bundle's folders that are searched, and whether System32 is."""
         binary = edge.importer.binary
-        flags = binary.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
+        flags = binary.pe.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
         if edge.need.kind in ("delay", "runtime"):
             return self.root.later, True
         if not flags:
@@ -331,3 +298,46 @@ class Walk:
                 self._forwards[key] = self._edge(module, need, scope)
             edge = self._forwards[key]
             edge.symbols[symbol] = None
+
+
+class Windows(OperatingSystem):
+    name = "windows"
+    title = owner = "Windows"
+    variable = "PATH"
+    is_exact = False
+
+    def read(self, stream: BinaryIO, *, mentions: bool = False) -> Binary:
+        return read_binary(stream, mentions=mentions)
+
+    def key(self, library: str) -> str:
+        return file_name(library).lower()
+
+    def has_binary_name(self, path: str) -> bool:
+        return path.lower().endswith(BINARY_SUFFIXES)
+
+    def is_binary(self, path: str, entry: Entry) -> bool:
+        return self.has_binary_name(path) and not base_name(path).startswith("._")
+
+    def role_by_name(self, path: str) -> str | None:
+        role = {".exe": "program", ".pyd": "extension"}.get(path[-4:].lower())
+        return role or ("library" if self.has_binary_name(path) else None)
+
+    def role_of(self, world: World, path: str) -> str:
+        if role := self.role_by_name(path):
+            return role
+        binary = world.module(path).binary
+        return "program" if binary and binary.is_program else "library"
+
+    def system(self, name: str) -> System:
+        return system(name)
+
+    def walk(self, world: World, root: Root, earlier: Sequence[Process] = ()) -> Process:
+        return Walk(world, root).run()
+
+
+OS = Windows()
+
+
+def windows_of(world: World) -> System:
+    """The target system, for code that only serves Windows."""
+    return system(world.system.name)

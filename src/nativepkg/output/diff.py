@@ -5,21 +5,21 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nativepkg import platforms
 from nativepkg.archive.entry import Entry, same_content
-from nativepkg.archive.opening import BINARY_SUFFIXES, open_path
+from nativepkg.archive.opening import open_path
 from nativepkg.archive.tree import Tree
 from nativepkg.binary.facts import Binary, DamagedError
-from nativepkg.binary.pe import read_binary
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.graph import Graph
-from nativepkg.loader.modules import Modules, file_name
+from nativepkg.loader.modules import Modules
+from nativepkg.loader.operating import OperatingSystem
 from nativepkg.output.exports import ExportChanges, compare_exports
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.settings import Settings
 from nativepkg.rules.case import Case
-from nativepkg.rules.inspect import new_world
-from nativepkg.rules.runtimes import runtime_of
+from nativepkg.rules.choice import platform_of
+from nativepkg.rules.dialect import dialect_of
+from nativepkg.rules.inspect import new_world, open_for
 from nativepkg.text import dotted
 
 Facts = dict[str, str | None]
@@ -46,8 +46,8 @@ class Change(NamedTuple):
     a: File
     b: File
     facts: dict[str, tuple[str | None, str | None]]
-    """Those that differ, of `damage`, `machine`, `version`, `toolset`, `crt`, `signed`,
-    `cubins` and `ptx`."""
+    """Those that differ, of `damage`, `machine`, `version`, `cubins`, `ptx`, `link`,
+    `executable` and the dialect's `build_facts`."""
     imports: list[ImportChange]
     exports: ExportChanges | None
     """None unless both are binaries."""
@@ -85,22 +85,24 @@ class Difference(NamedTuple):
 
 
 def compare(a: Path, b: Path) -> Difference:
-    with open_path(a) as old, open_path(b) as new:
+    with open_for(a, Settings()) as (old, os), open_path(b, lambda _: os.is_exact) as new:
         if old.only and new.only:
             one = File(old.only, old.tree.entries[old.only])
             other = File(new.only, new.tree.entries[new.only])
             for path, file in ((a, one), (b, other)):
-                if isinstance(damage := _read(file), str):
-                    help = "name two Windows programs or libraries, or two folders or zips"
+                if isinstance(damage := _read(os, file), str):
+                    help = f"name two {os.title} programs or libraries, or two folders or zips"
                     raise NativepkgError(f"`{path}` {damage}", help)
-            return _difference([], [], [(one, other)], binaries=True)
+            return _difference(os, [], [], [(one, other)], binaries=True)
         if old.only or new.only:
             single, bundle = (a, b) if old.only else (b, a)
             raise NativepkgError(
                 f"`{single}` is one file and `{bundle}` holds many",
                 "name two libraries, or two folders or zips",
             )
-        return _difference(*_matched(*_aligned(old.tree.entries, new.tree.entries)), binaries=False)
+        return _difference(
+            os, *_matched(os, *_aligned(old.tree.listing(), new.tree.listing())), binaries=False
+        )
 
 
 def _aligned(a: Mapping[str, Entry], b: Mapping[str, Entry]) -> tuple[Mapping[str, Entry], ...]:
@@ -120,10 +122,10 @@ def _descents(entries: Mapping[str, Entry], most: int = 4) -> Iterator[Mapping[s
 
 
 def _matched(
-    a: Mapping[str, Entry], b: Mapping[str, Entry]
+    os: OperatingSystem, a: Mapping[str, Entry], b: Mapping[str, Entry]
 ) -> tuple[list[File], list[File], list[tuple[File, File]]]:
-    """What only `a` has, what only `b` has, and the pairs. Letter case is no difference."""
-    respelled = {path.lower(): path for path in b if path not in a}
+    """What only `a` has, what only `b` has, and the pairs. Letter case may be no difference."""
+    respelled = {path.lower(): path for path in b if path not in a and not os.is_exact}
     unpaired = dict(b)
     removed, pairs = [], []
     for path, entry in a.items():
@@ -136,15 +138,20 @@ def _matched(
 
 
 def _difference(
-    removed: list[File], added: list[File], pairs: list[tuple[File, File]], *, binaries: bool
+    os: OperatingSystem,
+    removed: list[File],
+    added: list[File],
+    pairs: list[tuple[File, File]],
+    *,
+    binaries: bool,
 ) -> Difference:
-    case = _empty_case()
+    case = _empty_case(os)
     changed = [
         _change(case, a, b)
-        if binaries or a.path.lower().endswith(BINARY_SUFFIXES)
-        else Change(a, b, {}, [], None)
+        if binaries or os.is_binary(a.path, a.entry)
+        else Change(a, b, _file_facts(os, a, b), [], None)
         for a, b in pairs
-        if not same_content(a.entry, b.entry)
+        if not same_content(a.entry, b.entry) or _file_facts(os, a, b)
     ]
     sizes = (
         sum(file.entry.size for file in (*removed, *(a for a, _ in pairs))),
@@ -153,30 +160,43 @@ def _difference(
     return Difference(sizes, removed, added, changed, len(pairs) - len(changed))
 
 
-def _empty_case() -> Case:
+def _file_facts(os: OperatingSystem, a: File, b: File) -> dict[str, tuple[str | None, str | None]]:
+    if not os.is_exact:
+        return {}
+    words = {True: "yes", False: "no", None: None}
+    facts = {"link": (a.entry.link, b.entry.link)}
+    if None not in (a.entry.executable, b.entry.executable):
+        facts["executable"] = words[a.entry.executable], words[b.entry.executable]
+    return {name: (old, new) for name, (old, new) in facts.items() if old != new}
+
+
+def _empty_case(os: OperatingSystem) -> Case:
     """Telling C runtimes apart takes the recipes and a system, and no load graph."""
-    world = new_world(Tree(), Modules(load_catalog()), Settings(), platforms.DEFAULT, {})
-    return Case(world, Graph([]), Settings(), platforms.DEFAULT.name)
+    modules = Modules(load_catalog().on(os.name))
+    platform = platform_of(modules, Settings(), ())
+    world = new_world(Tree(), modules, Settings(), platform, {})
+    return Case(world, Graph([]), Settings(), platform.name)
 
 
-def _read(file: File) -> Binary | str:
+def _read(os: OperatingSystem, file: File) -> Binary | str:
     """The binary, or else what is wrong with it."""
     try:
         with file.entry.open() as stream:
-            return read_binary(stream)
+            return os.read(stream)
     except DamagedError as error:
         return str(error)
 
 
 def _change(case: Case, a: File, b: File) -> Change:
-    old, new = _read(a), _read(b)
+    os = case.world.os
+    old, new = _read(os, a), _read(os, b)
     if isinstance(old, str) or isinstance(new, str):
         before, after = (one if isinstance(one, str) else None for one in (old, new))
         return Change(a, b, {"damage": (before, after)}, [], None)
     earlier, later = _facts(case, old), _facts(case, new)
     facts = {name: (earlier[name], later[name]) for name in later if earlier[name] != later[name]}
     exports = compare_exports(old.exports, new.exports)
-    return Change(a, b, facts, list(_import_changes(old, new)), exports)
+    return Change(a, b, facts | _file_facts(os, a, b), list(_import_changes(os, old, new)), exports)
 
 
 def _facts(case: Case, binary: Binary) -> Facts:
@@ -184,16 +204,14 @@ def _facts(case: Case, binary: Binary) -> Facts:
     return {
         "machine": binary.machine,
         "version": dotted(binary.version.release) or None,
-        "toolset": dotted(binary.linker),
-        "crt": runtime_of(case, binary),
-        "signed": "yes" if binary.signed else "no",
+        **dialect_of(case).build_facts(case, binary),
         "cubins": "unknown" if gpu is None else " ".join(gpu.sass) or None,
         "ptx": "unknown" if gpu is None else " ".join(gpu.ptx) or None,
     }
 
 
-def _import_changes(a: Binary, b: Binary) -> Iterator[ImportChange]:
-    old, new = _imports(a), _imports(b)
+def _import_changes(os: OperatingSystem, a: Binary, b: Binary) -> Iterator[ImportChange]:
+    old, new = _imports(os, a), _imports(os, b)
     for library in sorted({*old, *new}):
         before, used = old.get(library, (None, set()))
         after, uses = new.get(library, (None, set()))
@@ -201,9 +219,9 @@ def _import_changes(a: Binary, b: Binary) -> Iterator[ImportChange]:
             yield ImportChange(library, before, after, sorted(used - uses), sorted(uses - used))
 
 
-def _imports(binary: Binary) -> dict[str, tuple[str, set[str]]]:
+def _imports(os: OperatingSystem, binary: Binary) -> dict[str, tuple[str, set[str]]]:
     found: dict[str, tuple[str, set[str]]] = {}
     for item in sorted(binary.imports, key=lambda item: item.delayed):
         kind = "delay" if item.delayed else "import"
-        found.setdefault(file_name(item.library).lower(), (kind, set()))[1].update(item.symbols)
+        found.setdefault(os.key(item.library), (kind, set()))[1].update(item.symbols)
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nativepkg.output.loads import KINDS, PLACES, Load, Node, View, all_loads, all_nodes
+from nativepkg.output.loads import KINDS, Load, Node, View, all_loads, all_nodes
 from nativepkg.text import byte_size, printable
 
 _LONGEST_NAME = 260
@@ -36,7 +36,7 @@ def _identifiers(nodes: list[Node]) -> dict[Node, str]:
 
 
 def _node_style(node: Node, is_root: bool, fails: bool) -> Iterator[str]:
-    detail = byte_size(node.size or 0) if node.place == "bundle" else PLACES[node.place]
+    detail = byte_size(node.size or 0) if node.place == "bundle" else node.where
     yield f'label="{_escaped(node.name)}\\n{detail}"'
     if is_root:
         yield "penwidth=2"

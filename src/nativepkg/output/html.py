@@ -41,7 +41,7 @@ def page(title: str, case: Case, report: Report) -> str:
     sections = {
         "requirements": ("The customer needs", _requirements(report)),
         "findings": ("Findings", _findings(report)),
-        "graph": ("Load graph", _graph(views, drawing)),
+        "graph": ("Load graph", _graph(views, drawing, case.graph.owner)),
         "gpus": ("GPU coverage", _gpus(case, report)),
         "sizes": ("Sizes", _sizes(case)),
         "unchecked": ("Not checked", _unchecked(report)),
@@ -107,7 +107,7 @@ def _finding(finding: Finding) -> Markup:
     )
 
 
-def _graph(views: Sequence[View], drawing: Drawing | None) -> Iterator[Markup]:
+def _graph(views: Sequence[View], drawing: Drawing | None, owner: str) -> Iterator[Markup]:
     if drawing is None:
         yield _aside("Nothing is loaded.")
         return
@@ -119,7 +119,7 @@ def _graph(views: Sequence[View], drawing: Drawing | None) -> Iterator[Markup]:
         if kind in used
     )
     yield tag("ul", *keys, class_="legend")
-    remarks = ["The libraries of Windows are left out."]
+    remarks = [f"The libraries of {owner} are left out."]
     if drawing.libraries_left_out:
         more = count(drawing.libraries_left_out, "more library is", "more libraries are")
         remarks.append(f"Those at fault and the largest are drawn; {more} in the list.")

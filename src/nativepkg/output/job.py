@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from nativepkg import platforms
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.bundle.patterns import expand
 from nativepkg.bundle.plan import Planner, Request
@@ -23,7 +24,7 @@ from nativepkg.recipe.manifest import Manifest
 from nativepkg.recipe.package import name_part
 from nativepkg.recipe.settings import Settings, one_of
 from nativepkg.recipe.variant import Variant
-from nativepkg.rules.inspect import platform_of
+from nativepkg.rules.choice import os_of, platform_of
 from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.mending import mending, reread
@@ -120,7 +121,9 @@ def variant_of(subject: Subject, modules: Modules, asked: Settings, output: Path
     for pattern in () if app.compile else app.programs:
         with suppress(NativepkgError):  # A variant may name other programs.
             programs |= expand(pattern, app.folder, output)
-    platform = platform_of(modules, settings, programs.items())
+    if (os := os_of(settings, programs)) != modules.os.name:
+        modules = Modules(modules.catalog.on(os))
+    platform = platforms.named(platform_of(modules, settings, programs.items()).name)
     return Variant(platform.name, settings.cuda, settings.config or "release")
 
 

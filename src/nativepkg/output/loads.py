@@ -12,7 +12,7 @@ from nativepkg.text import count
 PLACES = {
     "bundle": "in the bundle",
     "missing": "missing",
-    "system": "part of Windows",
+    "system": "part of {}",
     "driver": "from the NVIDIA driver",
     "python": "from Python",
     "vcredist": "from the Visual C++ Redistributable",
@@ -34,6 +34,12 @@ class Node(NamedTuple):
     place: str
     """A key of `PLACES`."""
     module: Module | None = None
+    owner: str = ""
+    """Whose it is, if it is the system's."""
+
+    @property
+    def where(self) -> str:
+        return PLACES[self.place].format(self.owner)
 
     @property
     def size(self) -> int | None:
@@ -77,14 +83,14 @@ class View(NamedTuple):
 
 
 def views_of(graph: Graph, *, system: bool) -> list[View]:
-    """A view for each root. Without `system`, the libraries of Windows are left out."""
+    """A view for each root. Without `system`, the libraries of the system are left out."""
     spellings: dict[str, str] = {}
     views = []
     for process in graph.processes:
         loads: dict[Load, Load] = {}
         for edge in process.edges:
             if system or edge.provider != "system":
-                load = _load(process, edge, spellings)
+                load = _load(process, edge, spellings, graph.owner)
                 earlier = loads.get(load)
                 loads[load] = _merged(earlier, load) if earlier else load
         views.append(View(_node(process.root), process.role, tuple(loads.values())))
@@ -95,12 +101,12 @@ def _node(module: Module) -> Node:
     return Node(module.path, "host" if module.host else "bundle", module)
 
 
-def _load(process: Process, edge: Edge, spellings: dict[str, str]) -> Load:
+def _load(process: Process, edge: Edge, spellings: dict[str, str], owner: str) -> Load:
     if edge.target:
         library = _node(edge.target)
     else:
         name = spellings.setdefault(edge.need.library.lower(), library_name(edge))
-        library = Node(name, edge.provider or "missing")
+        library = Node(name, edge.provider or "missing", None, owner)
     return Load(
         importer=_node(edge.importer),
         library=library,
@@ -120,6 +126,8 @@ def _fault(process: Process, edge: Edge) -> str | None:
         return "damaged"
     if edge in process.foreign:
         return "wrong machine"
+    if edge.lacked:
+        return f"lacks {', '.join(edge.lacked)}"
     return f"lacks {count(len(edge.absent), 'symbol')}" if edge.absent else None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from nativepkg.output.loads import KINDS, PLACES, ROLES, Load, Node, View, by_importer, leading_to
+from nativepkg.output.loads import KINDS, ROLES, Load, Node, View, by_importer, leading_to
 
 _DEEPEST = 24
 
@@ -76,7 +76,7 @@ def load_marks(load: Load) -> list[str]:
     marks = (
         KINDS[load.kind] if load.kind != "import" else None,
         "optional" if load.optional else None,
-        PLACES[place] if place not in ("bundle", "missing") else None,
+        load.library.where if place not in ("bundle", "missing") else None,
         load.fault,
     )
     return list(filter(None, marks))

@@ -28,6 +28,8 @@ class Chain(NamedTuple):
 class Reason:
     name: str
     place: str
+    where: str
+    """`place` in words."""
     size: int | None
     version: str | None
     damage: str | None
@@ -41,7 +43,8 @@ class Reason:
     chains: list[Chain]
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "chains": [chain.to_json() for chain in self.chains]}
+        facts = {name: value for name, value in vars(self).items() if name != "where"}
+        return {**facts, "chains": [chain.to_json() for chain in self.chains]}
 
 
 class Reasons:
@@ -67,7 +70,15 @@ class Reasons:
             endings = tuple(f"/{wanted}{suffix}" for suffix in suffixes)
             if found := [node for node, path in spellings if path.endswith(endings)]:
                 return [self._reason(node) for node in found]
-        return []
+        # A link's name leads to its file, and `libfoo` or `libfoo.so` to `libfoo.so.1`.
+        tree = self._case.world.tree
+        linked = {tree.find(path) for path in tree.paths() if f"/{path}".endswith(f"/{library}")}
+        stem = f"/{wanted.removesuffix('.so')}.so"
+        return [
+            self._reason(node)
+            for node, path in spellings
+            if node.name in linked or f"{stem}." in f"{path}."
+        ]
 
     def _reason(self, node: Node) -> Reason:
         case, module, bundled = self._case, node.module, node.place == "bundle"
@@ -79,6 +90,7 @@ class Reasons:
         return Reason(
             name=node.name,
             place=node.place,
+            where=node.where,
             size=case.world.tree.entries[node.name].size if bundled else node.size,
             version=dotted(release) or None,
             damage=module.damage if module else None,

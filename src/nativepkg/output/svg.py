@@ -9,7 +9,6 @@ from unicodedata import east_asian_width
 from nativepkg.output.layout import Box, Line, Point, lay_out
 from nativepkg.output.loads import (
     KINDS,
-    PLACES,
     ROLES,
     Load,
     Node,
@@ -154,7 +153,7 @@ def _without_shortcuts(loads: Sequence[Load]) -> list[Load]:
 
 
 def _label(node: Node, role: str | None, fault: tuple[str, str] | None) -> _Label:
-    words = [byte_size(node.size or 0) if node.place == "bundle" else PLACES[node.place]]
+    words = [byte_size(node.size or 0) if node.place == "bundle" else node.where]
     if fault and node.place == "missing":
         words += ["optional"] * (fault[0] == "note")
     elif fault:

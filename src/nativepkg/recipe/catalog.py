@@ -1,6 +1,8 @@
 """All library recipes in reach, and what they say about a file name."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +24,9 @@ class Known(NamedTuple):
 
 
 class Catalog:
-    def __init__(self, libraries: Iterable[Library]) -> None:
+    def __init__(self, libraries: Iterable[Library], os: str = "windows") -> None:
+        self.os = os
+        """The operating system whose file names it knows."""
         self.libraries = {library.name: library for library in libraries}
         every = self.libraries.values()
         self._provides = Wildcards(
@@ -32,12 +36,21 @@ class Catalog:
         )
         self._loads = Wildcards((rule.by, rule) for library in every for rule in library.loads)
 
+    def on(self, os: str) -> "Catalog":
+        """The same libraries, under the file names of an operating system."""
+        if os == self.os:
+            return self
+        from nativepkg.recipe.sides import library_on
+
+        folder = _built_in_folder()
+        return Catalog((library_on(os, one, folder / n) for n, one in self.libraries.items()), os)
+
     def known(self, file_name: str) -> Known | None:
         """The library that a file of this name belongs to."""
-        return next(iter(self._provides.matching(file_name)), None)
+        return next(iter(self._provides.matching(_unhashed(file_name))), None)
 
     def loads(self, file_name: str) -> list[Loads]:
-        return self._loads.matching(file_name)
+        return self._loads.matching(_unhashed(file_name))
 
     def loaded_by_name(self, file_name: str) -> bool:
         rules = (rule for library in self.libraries.values() for rule in library.loads)
@@ -62,16 +75,28 @@ class Catalog:
         )
 
 
+def _unhashed(file_name: str) -> str:
+    """auditwheel and libtorch's zips rename `libcudart.so.12` to `libcudart-c3a75b33.so.12`."""
+    return re.sub(r"-[0-9a-f]{8}(?=\.so)", "", file_name) if ".so" in file_name else file_name
+
+
 def load_catalog(*folders: Path) -> Catalog:
     """The built-in libraries, behind those in the given `recipes` folders and in `./recipes`."""
     libraries: dict[str, Library] = {}
-    own = dict.fromkeys(folder.resolve() for folder in (*folders, Path("recipes")))
+    spelled = map(_in_any_case, (*folders, Path("recipes")))
+    own = dict.fromkeys(folder.resolve() for folder in spelled)
     built_in = {library.name: library for library in _built_in()}
     for folder in own:
         for library in _libraries(folder) if folder != _built_in_folder() else ():
             base = built_in.get(library.name)
             libraries.setdefault(library.name, library.informed_by(base) if base else library)
     return Catalog([*libraries.values(), *(b for n, b in built_in.items() if n not in libraries)])
+
+
+def _in_any_case(folder: Path) -> Path:
+    with suppress(OSError):  # The current folder may be one that cannot be listed.
+        return folder if folder.exists() else find_on_disk(folder.parent, folder.name) or folder
+    return folder
 
 
 def is_application(root: Table) -> bool:

@@ -66,25 +66,26 @@ def _runs(target: str, gpu: int, *, portable: bool) -> bool:
     return number <= gpu and number // 10 == gpu // 10
 
 
-def driver_for_cuda(release: tuple[int, ...]) -> str | None:
+def driver_for_cuda(release: tuple[int, ...], os: str = "windows") -> str | None:
     floors = _data().table("driver")
-    return floors.string(str(release[0])) or floors.string(".".join(map(str, release[:2])))
+    major, exact = floors.table(str(release[0])), floors.table(".".join(map(str, release[:2])))
+    return major.string(os) or exact.string(os)
 
 
-def cuda_of_driver(driver: str) -> str | None:
+def cuda_of_driver(driver: str, os: str = "windows") -> str | None:
     """The newest CUDA release that this driver is known to run."""
     floors, ptx = _data().table("driver"), _data().table("ptx")
-    rows = [(release, floors.required(release)) for release in floors.data]
-    rows += [(row.required("cuda"), row.required("driver")) for row in map(ptx.table, ptx.data)]
+    rows = [(release, floors.table(release).required(os)) for release in floors.data]
+    rows += [(row.required("cuda"), row.required(os)) for row in map(ptx.table, ptx.data)]
     releases = (release for release, floor in rows if numbers(floor) <= numbers(driver))
     return max(releases, key=numbers, default=None)
 
 
-def ptx_origin(isa: tuple[int, ...]) -> tuple[tuple[int, ...], str] | None:
+def ptx_origin(isa: tuple[int, ...], os: str = "windows") -> tuple[tuple[int, ...], str] | None:
     """The oldest CUDA release that writes this PTX, and the driver needed to compile it."""
     table = _data().table("ptx")
     known = [version for version in table.data if numbers(version) <= isa]
     if not known or numbers(known[-1])[0] != isa[0]:
         return None
     row = table.table(known[-1])
-    return numbers(row.required("cuda")), row.required("driver")
+    return numbers(row.required("cuda")), row.required(os)

@@ -40,6 +40,10 @@ class Provides:
     kernels: bool
     assembly: str | None
     """The side-by-side assembly that is the only way to load them."""
+    underlinked: bool
+    """They use symbols of libraries that they do not name, and that others load for them."""
+    stamps: tuple[str, ...]
+    """Patterns for exported numbers that give their release."""
 
     @property
     def patterns(self) -> tuple[str, ...]:
@@ -152,7 +156,7 @@ class Symbols:
 def parse_provides(table: Table) -> Provides:
     table.only(
         *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug"),
-        *("restricted", "advice", "note", "kernels", "assembly"),
+        *("restricted", "advice", "note", "kernels", "assembly", "underlinked", "stamps"),
     )
     debug, restricted = table.flag("debug"), table.string("restricted")
     return Provides(
@@ -168,6 +172,8 @@ def parse_provides(table: Table) -> Provides:
         note=table.string("note"),
         kernels=table.flag("kernels", True),
         assembly=table.string("assembly"),
+        underlinked=table.flag("underlinked"),
+        stamps=table.strings("stamps"),
     )
 
 

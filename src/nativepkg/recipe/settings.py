@@ -9,7 +9,17 @@ from nativepkg.recipe.gpus import parse_gpus
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import CONFIGS, parse_cuda
 
-SYSTEMS = ("win10", "win11", "win10-n", "win11-n", "server", "server-core")
+SYSTEMS_OF = {
+    "windows": ("win10", "win11", "win10-n", "win11-n", "server", "server-core"),
+    "linux": (
+        *("linux", "manylinux2014"),
+        *(f"manylinux_2_{minor}" for minor in (24, 27, 28, 31, 34, 35, 39)),
+        *("debian-11", "debian-12", "debian-13", "ubuntu-20.04", "ubuntu-22.04", "ubuntu-24.04"),
+        *("rhel-8", "rhel-9"),
+    ),
+}
+"""By operating system, the default first."""
+SYSTEMS = tuple(name for names in SYSTEMS_OF.values() for name in names)
 ROLES = ("app", "plugin")
 ASSUMPTIONS = ("vcredist",)
 CODES = (
@@ -69,7 +79,7 @@ def settings_from_arguments(
     strict: bool = False,
 ) -> Settings:
     return Settings(
-        platform=platform and platforms.named(platform).name,
+        platform=platform and platforms.any_named(platform).name,
         cuda=cuda and parse_cuda(cuda),
         config=config and one_of(config, CONFIGS, "configuration"),
         gpus=_in_order(map(parse_gpus, gpu)),
@@ -85,7 +95,7 @@ def settings_from_arguments(
 def settings_from_table(table: Table) -> Settings:
     folder = table.file.parent
     return Settings(
-        platform=table.parsed_one("platform", lambda name: platforms.named(name).name),
+        platform=table.parsed_one("platform", lambda name: platforms.any_named(name).name),
         cuda=table.parsed_one("cuda", parse_cuda),
         config=table.choice("config", CONFIGS),
         gpus=_in_order(table.parsed("gpu", parse_gpus)),

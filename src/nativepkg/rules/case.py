@@ -7,12 +7,11 @@ from typing import NamedTuple, TypeVar
 from nativepkg.archive.entry import Entry
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, Graph, Module, Process
-from nativepkg.loader.windows import World
+from nativepkg.loader.world import World
 from nativepkg.recipe.catalog import Catalog, Known
 from nativepkg.recipe.manifest import Manifest
 from nativepkg.recipe.settings import Settings
 from nativepkg.rules.report import SEVERITIES, Finding
-from nativepkg.text import join
 
 K = TypeVar("K", bound=Hashable)
 
@@ -56,12 +55,8 @@ class Case:
         tree = self.world.tree
         if self.whole:
             return sorted(tree.entries)
-        # A copy of the driver's file is no module, but Windows would load it all the same.
-        copies = (
-            tree.find(join(process.root.folder, edge.need.library))
-            for process, edge in self.graph.edges()
-            if edge.provider == "driver"
-        )
+        # A copy of the driver's file is no module, but it would be loaded all the same.
+        copies = (edge.shadow for _, edge in self.graph.edges())
         return sorted({*(module.path for module in self.graph.modules), *filter(None, copies)})
 
     def cure(self, use: "Use", stranded: str | None) -> Hint:
@@ -117,9 +112,10 @@ def by_library(use: Use) -> str:
 
 def library_name(edge: Edge) -> str:
     """The file's own spelling; for one that is absent, the importer's unless that shouts."""
-    if edge.target:
-        return edge.target.name
     name = edge.need.library
+    if edge.target:
+        is_link = edge.unsearched and not name.lower().endswith(edge.target.name.lower())
+        return name if is_link else edge.target.name
     shouts = name.rpartition(".")[0].isupper() and not edge.need.assembly
     return name.lower() if shouts else name
 

@@ -10,6 +10,7 @@ from nativepkg import platforms
 from nativepkg.archive.conda import Record, payload_of, read_record
 from nativepkg.archive.entry import same_content
 from nativepkg.archive.tree import Tree
+from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.roots import binaries_in, load_graph
 from nativepkg.progress import Progress
@@ -18,11 +19,11 @@ from nativepkg.recipe.manifest import FILE_NAME, Manifest, parse_manifest
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Variant
 from nativepkg.rules.case import Case
-from nativepkg.rules.inspect import declared_in, new_world, platform_of
+from nativepkg.rules.choice import platform_of
+from nativepkg.rules.inspect import declared_in, new_world
 from nativepkg.rules.report import Finding
 from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
-from nativepkg.store.hosts import hosted_libraries
 from nativepkg.store.solve import Installed, Solver
 from nativepkg.text import base_name, count, decode, quoted
 
@@ -56,7 +57,7 @@ def open_package(
     if package.record.subdir != "noarch":
         settings = settings._replace(platform=settings.platform or package.record.subdir)
     platform = platform_of(modules, settings, ((p, files.entries[p]) for p in binaries_in(files)))
-    settings = settings._replace(platform=platform.name)
+    settings = settings._replace(platform=platforms.named(platform.name).name)
 
     channels, packages, others = _sorted_out(settings.against)
     home = path.absolute().parent.parent
@@ -107,7 +108,7 @@ def installed_case(
     for other in environment:
         for path, entry in other.files.entries.items():
             name = base_name(path).lower()
-            is_ignored = world.system.is_api_set(name) or world.system.is_fixed(name)
+            is_ignored = world.system.is_fixed(name)
             if not is_ignored and tree.find(path) is None:
                 tree.add(path, entry)
                 origins[path] = f"the conda package {other.record.stem}"

@@ -12,6 +12,7 @@ from nativepkg.recipe.catalog import Known
 from nativepkg.recipe.knowledge import Registers
 from nativepkg.recipe.variant import describe_cuda
 from nativepkg.rules.case import Case, on_module
+from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import Finding
 from nativepkg.text import base_name, dotted, join, matches
 
@@ -21,7 +22,7 @@ _DAYS_OF_ONE_BUILD = 10
 _REPAIR_SUFFIX = re.compile(r"-[0-9a-f]{8,}(?=\.dll$)")
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     module: Module
     binary: Binary
     known: Known
@@ -29,15 +30,20 @@ class _Part(NamedTuple):
 
 def mixed_families(case: Case) -> Iterator[Finding]:
     for process in case.graph.processes:
-        families: dict[tuple[str, str], list[_Part]] = {}
-        for module, binary in process.binaries():
-            if module.known and module.known.provides.family:
-                key = (module.known.library.name, _generation(process, module, module.known))
-                families.setdefault(key, []).append(_Part(module, binary, module.known))
-        for parts in families.values():
+        for parts in families_of(process):
             yield from _different_releases(case, process, parts)
         yield from _different_cudas(case, process)
     yield from _renamed(case)
+
+
+def families_of(process: Process) -> list[list[Part]]:
+    """The groups of modules that must each come from one release."""
+    families: dict[tuple[str, str], list[Part]] = {}
+    for module, binary in process.binaries():
+        if module.known and module.known.provides.family:
+            key = (module.known.library.name, _generation(process, module, module.known))
+            families.setdefault(key, []).append(Part(module, binary, module.known))
+    return list(families.values())
 
 
 def _generation(process: Process, module: Module, known: Known) -> str:
@@ -49,36 +55,42 @@ def _generation(process: Process, module: Module, known: Known) -> str:
     return _generation(process, edge.importer, above)
 
 
-def _different_releases(case: Case, process: Process, parts: list[_Part]) -> Iterator[Finding]:
+def _different_releases(case: Case, process: Process, parts: list[Part]) -> Iterator[Finding]:
     anchor = next((part for part in parts if part.binary.version.release), parts[0])
-    name = anchor.known.library.name
     for part in parts:
         if difference := _difference(part, anchor):
-            severity, evidence = difference
-            finding = Finding(
-                code="mixed-family",
-                severity=severity,
-                library=part.module.name,
-                message=f"`{part.module.name}` and `{anchor.module.name}` "
-                f"come from different releases of {name}",
-                notes=(evidence, *case.origin_notes(part.module, anchor.module)),
-                help=f"take every part from one release, as `--with {name}==VERSION` does",
-            )
-            yield on_module(process, part.module, finding)
+            yield from_other_release(case, process, part.module, anchor.module, *difference)
 
 
-def _difference(part: _Part, anchor: _Part) -> tuple[str, str] | None:
+def from_other_release(
+    case: Case, process: Process, part: Module, anchor: Module, severity: str, evidence: str
+) -> Finding:
+    assert anchor.known
+    name = anchor.known.library.name
+    finding = Finding(
+        code="mixed-family",
+        severity=severity,
+        library=part.name,
+        message=f"`{part.name}` and `{anchor.name}` come from different releases of {name}",
+        notes=(evidence, *case.origin_notes(part, anchor)),
+        help=f"take every part from one release, as `--with {name}==VERSION` does",
+    )
+    return on_module(process, part, finding)
+
+
+def _difference(part: Part, anchor: Part) -> tuple[str, str] | None:
     """A severity and the evidence, if two parts were not built together."""
     one, other = part.binary, anchor.binary
     by_linker = anchor.known.provides.family == "linker"
-    if by_linker and one.linker != other.linker:
-        toolsets = f"{dotted(one.linker)} and {dotted(other.linker)}"
+    if by_linker and one.pe.linker != other.pe.linker:
+        toolsets = f"{dotted(one.pe.linker)} and {dotted(other.pe.linker)}"
         return "error", f"they were linked by toolsets {toolsets}"
     releases = one.version.release, other.version.release
     if all(releases):
         evidence = "they are " + " and ".join(map(dotted, releases))
         return ("error", evidence) if releases[0] != releases[1] else None
-    days = abs(one.timestamp - other.timestamp) // _DAY if one.timestamp and other.timestamp else 0
+    first, second = one.pe.timestamp, other.pe.timestamp
+    days = abs(first - second) // _DAY if first and second else 0
     if days <= _DAYS_OF_ONE_BUILD:
         return None
     # An incremental build of one's own also leaves parts of different ages.
@@ -110,7 +122,7 @@ def _renamed(case: Case) -> Iterator[Finding]:
     for process, module, binary in case.loaded():
         original = binary.own_name or module.name
         known = case.catalog.known(original)
-        if original.lower() == module.name.lower() or known is None:
+        if _is_same_name(original, module.name) or known is None:
             continue
         if not known.provides.family and known.library.choose != "cuda":
             continue
@@ -129,6 +141,12 @@ def _renamed(case: Case) -> Iterator[Finding]:
             f"and the real `{module.name}` if that is needed",
         )
         yield on_module(process, module, finding)
+
+
+def _is_same_name(one: str, other: str) -> bool:
+    """`libcudnn.so.9` is also `libcudnn.so.9.5.1` and `libcudnn.so`."""
+    short, long = sorted((one.lower(), other.lower()), key=len)
+    return short == long or (".so" in short and long.startswith(f"{short}."))
 
 
 def unlinked_libraries(case: Case) -> Iterator[Finding]:
@@ -175,7 +193,6 @@ def _unlinked(case: Case, process: Process, host: Module, rule: Registers) -> Fi
     if binary:
         symbols = chain(filter(binary.exports.find, rule.symbols), binary.exports.names())
     symbol = next(iter(symbols), None)
-    flag = f"`/INCLUDE:{symbol}`" if symbol else "`/INCLUDE:` with one of its exports"
     root = process.root
     return Finding(
         code="unlinked-library",
@@ -190,6 +207,6 @@ def _unlinked(case: Case, process: Process, host: Module, rule: Registers) -> Fi
             f"so {rule.effect}",
             *case.origin_notes(host),
         ),
-        help=f"link `{root.name}` with {rule.file.removesuffix('.dll')}.lib and {flag}; "
+        help=f"link `{root.name}` with {dialect_of(case).how_to_keep(rule.file, symbol)}; "
         "to ship without it, pass `--allow unlinked-library`",
     )

@@ -1,15 +1,11 @@
-"""damaged-binary, wrong-machine, large-image: files that cannot be mapped into the process."""
+"""damaged-binary, wrong-machine: files that cannot be mapped into the process."""
 
 from collections.abc import Iterator
 
-from nativepkg.loader.assemblies import declared_by
 from nativepkg.loader.graph import Module, Process
 from nativepkg.rules.case import Case, Use, grouped, on_edges, on_module
+from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import Finding
-from nativepkg.text import byte_size, dotted
-
-_LARGE = 7 << 28  # seven eighths of the 2 GiB that an image may span
-_NEWEST_WINDOWS = (10, 0)
 
 
 def damaged_binaries(case: Case) -> Iterator[Finding]:
@@ -32,20 +28,11 @@ def damaged_binaries(case: Case) -> Iterator[Finding]:
 
 
 def _fault(case: Case, module: Module) -> tuple[str, str] | None:
-    """What keeps Windows from loading a module, and the cure."""
+    """What keeps a module from loading, and the cure."""
     binary, damage = module.binary, module.damage or ""
     if binary is None:
         return damage, "run `git lfs pull`" if "Git LFS" in damage else "copy or build it again"
-    if module.host:
-        return None
-    if fault := declared_by(module, binary, case.world.tree).fault:
-        return f"has a manifest that is not valid XML: {fault}", "correct it and link again"
-    if binary.is_program and binary.subsystem_version > _NEWEST_WINDOWS:
-        problem = f"asks for Windows {dotted(binary.subsystem_version)}, which does not exist"
-        return problem, "link with /SUBSYSTEM version 6.0"
-    if not binary.is_program and module.name.lower().endswith(".exe"):
-        return "is a library, not a program", "link it as a program, or name it `.dll`"
-    return None
+    return None if module.host else dialect_of(case).load_fault(case, module, binary)
 
 
 def wrong_machines(case: Case) -> Iterator[Finding]:
@@ -75,7 +62,7 @@ def _foreign_roots(case: Case) -> Iterator[Finding]:
         root = process.root.binary
         if root is None or not (root.imports or root.is_program or process.role != "stray"):
             continue  # A library of resources alone is loaded as data.
-        built = "ARM64EC" if root.hybrid and root.machine == "x64" else process.machine
+        built = "ARM64EC" if root.pe.hybrid and root.machine == "x64" else process.machine
         if built == "ARM64EC":
             runs = machine == "arm64" and "x64" in emulated
         else:
@@ -101,17 +88,3 @@ def _is_spare(case: Case, process: Process, native: list[Process]) -> bool:
     if process.role == "program":
         return any(other.path.count("/") < root.path.count("/") for other in alike)
     return process.role == "library" and bool(alike)
-
-
-def large_images(case: Case) -> Iterator[Finding]:
-    for process, module, binary in case.loaded():
-        if binary.image_size >= _LARGE:
-            finding = Finding(
-                code="large-image",
-                severity="warning",
-                library=module.name,
-                message=f"`{module.path}` spans {byte_size(binary.image_size)} in memory, "
-                "close to the limit of 2 GiB",
-                help="build for fewer GPU architectures, or split it, before LNK1248 stops you",
-            )
-            yield on_module(process, module, finding)

@@ -1,55 +1,34 @@
 """From files that exist to a case that can be judged."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from nativepkg import platforms
-from nativepkg.archive.entry import Entry
-from nativepkg.archive.opening import BINARY_SUFFIXES, open_path
+from nativepkg.archive.opening import Listing, Opened, open_path
 from nativepkg.archive.tree import Tree
 from nativepkg.errors import NativepkgError
+from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
+from nativepkg.loader.operating import OperatingSystem, operating_system
 from nativepkg.loader.roots import Declared, binaries_in, load_graph
-from nativepkg.loader.system import system
-from nativepkg.loader.windows import World
+from nativepkg.loader.world import World
 from nativepkg.platforms import Platform
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.manifest import Manifest, find_manifest
-from nativepkg.recipe.settings import Settings
+from nativepkg.recipe.settings import SYSTEMS_OF, Settings
 from nativepkg.recipe.variant import Variant
 from nativepkg.rules.case import Case
+from nativepkg.rules.choice import os_of, platform_of
 from nativepkg.rules.static import libraries_in
-from nativepkg.store.hosts import hosted_libraries
-from nativepkg.text import base_name
 
 
 def new_world(
     tree: Tree, modules: Modules, settings: Settings, platform: Platform, hosted: Hosted
 ) -> World:
-    target = system(settings.os or "win10")
+    os = os_of(settings._replace(platform=platform.name), {})
+    target = modules.os.system(settings.os or SYSTEMS_OF[os][0])
     return World(tree, modules, target, platform.machine, hosted, "vcredist" in settings.assume)
-
-
-def platform_of(
-    modules: Modules, settings: Settings, files: Iterable[tuple[str, Entry]]
-) -> Platform:
-    """What was asked for, else the machine of most programs, else of most libraries."""
-    if settings.platform:
-        return platforms.named(settings.platform)
-    files = list(files)
-    for suffixes in ((".exe",), (".pyd",), ("",)):
-        chosen = ((path, entry) for path, entry in files if path.lower().endswith(suffixes))
-        binaries = filter(None, (modules.facts(base_name(p), entry)[0] for p, entry in chosen))
-        machines = Counter("arm64" if binary.hybrid else binary.machine for binary in binaries)
-        found = [p for p in platforms.PLATFORMS.values() if machines[p.machine]]
-        if found:
-            # A 32-bit installer or helper beside a 64-bit program does not make the bundle 32-bit.
-            wide = [p for p in found if p.machine != "x86" or suffixes == ("",)] or found
-            return max(wide, key=lambda platform: machines[platform.machine])
-    return platforms.DEFAULT
 
 
 def declared_in(manifest: Manifest | None) -> Declared:
@@ -73,19 +52,32 @@ def is_python_site(path: Path, tree: Tree) -> bool:
 
 
 @contextmanager
+def open_for(path: Path, settings: Settings) -> Iterator[tuple[Opened, OperatingSystem]]:
+    """The files at a path, as the operating system that they are for sees them."""
+    chosen: list[OperatingSystem] = []
+
+    def is_exact(listing: Listing) -> bool:
+        chosen.append(operating_system(os_of(settings, listing)))
+        return chosen[0].is_exact
+
+    with open_path(path, is_exact) as opened:
+        yield opened, chosen[0]
+
+
+@contextmanager
 def open_case(
     path: Path, settings: Settings, progress: Progress, *, offline: bool
 ) -> Iterator[Case]:
     """The load graph of a binary, folder or archive. Its files can be read inside the block."""
     with ExitStack() as stack:
-        _, tree, only = stack.enter_context(open_path(path))
+        (_, tree, only), os = stack.enter_context(open_for(path, settings))
         if not only and (path.suffix.lower() == ".conda" or "info/index.json" in tree.entries):
             from nativepkg.rules.conda import open_package
 
             yield open_package(path, tree, settings, stack, progress, offline)
             return
         manifest = find_manifest(tree, path.parent if only else path)
-        if not only and not manifest and is_python_site(path, tree):
+        if not only and not manifest and not os.is_exact and is_python_site(path, tree):
             from nativepkg.rules.python.opening import open_site
 
             yield open_site(path, tree, settings, stack, progress, offline)
@@ -95,22 +87,22 @@ def open_case(
         if manifest:
             # A debug bundle is still no bundle for customers, unless the caller says so.
             settings = settings.over(manifest.settings._replace(config=None, cuda=None))
-        candidates = [only] if only else binaries_in(tree)
-        statics = [] if only or manifest else libraries_in(tree)
+        candidates = [only] if only else binaries_in(tree, os.name)
+        statics = [] if only or manifest or os.is_exact else libraries_in(tree)
         if only and only.lower().endswith(".lib"):
             candidates, statics, tree = [], [only], Tree({only: tree.entries[only]})
             only = None
         if not candidates and not manifest and not statics:
             raise NativepkgError(
-                f"`{path}` holds no Windows program or library",
-                "name an .exe, a .dll, or a folder or zip that holds one",
+                f"`{path}` holds no {os.title} program or library",
+                "name an .exe, a .dll, a Linux binary, or a folder or zip that holds one",
             )
-        modules = Modules(load_catalog())
-        if only and not only.lower().endswith(BINARY_SUFFIXES):
+        modules = Modules(load_catalog().on(os.name))
+        if only and not os.has_binary_name(only):
             binary, damage = modules.facts(only, tree.entries[only])
             if binary is None:
                 raise NativepkgError(
-                    f"`{path}` {damage}", "name a Windows program or library, a folder or a zip"
+                    f"`{path}` {damage}", f"name a {os.title} program or library, a folder or a zip"
                 )
         platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
         variant = Variant(platform.name, settings.cuda, settings.config or "release")

@@ -13,11 +13,11 @@ from nativepkg.rules import (
     gpu,
     images,
     libraries,
-    runtimes,
     static,
     symbols,
 )
 from nativepkg.rules.case import Case
+from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import SEVERITIES, Finding, GpuTargets, ModuleInfo, Report
 from nativepkg.rules.requirements import requirements
 from nativepkg.rules.unchecked import named_libraries, unchecked
@@ -25,29 +25,24 @@ from nativepkg.text import base_name, matches
 
 RULES = (
     libraries.missing_libraries,
-    libraries.optional_features,
     symbols.missing_symbols,
-    symbols.missing_system_symbols,
     images.damaged_binaries,
     images.wrong_machines,
-    images.large_images,
-    runtimes.old_runtimes,
-    runtimes.debug_runtimes,
-    runtimes.mixed_runtimes,
     duplicates.duplicate_runtimes,
     families.mixed_families,
     families.unlinked_libraries,
     gpu.unsupported_gpus,
     contents.unwanted_files,
-    contents.bad_paths,
     named_libraries,
 )
+"""Those of every operating system. Each has more in its `Dialect`."""
 
 
 def judge(case: Case) -> Report:
     statics = static.read_statics(case)
+    rules = (*RULES, *dialect_of(case).rules)
     raw = chain(
-        case.findings, static.static_findings(case, statics), *(rule(case) for rule in RULES)
+        case.findings, static.static_findings(case, statics), *(rule(case) for rule in rules)
     )
     found = (_waived(finding, case.settings.allow) for finding in raw)
     findings = sorted(

@@ -1,15 +1,14 @@
-"""missing-library, optional-feature: what nothing on the target resolves."""
+"""missing-library: what nothing on the target resolves."""
 
 from collections.abc import Iterator
 
 from nativepkg.loader.graph import Edge
-from nativepkg.loader.system import system
-from nativepkg.loader.windows import SEARCH_FLAGS
 from nativepkg.recipe.catalog import Known
 from nativepkg.recipe.variant import describe_cuda
 from nativepkg.rules.case import Case, Hint, Use, by_library, grouped, library_name, on_edges
+from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import Finding
-from nativepkg.text import base_name, folder_of, matches, quoted
+from nativepkg.text import base_name, matches, quoted
 
 _VERBS = {
     "import": "imports",
@@ -18,20 +17,20 @@ _VERBS = {
     "runtime": "loads",
 }
 _SEARCH = "give `nativepkg bundle` its folder with `--search DIR`"
-_COMMON_EDITIONS = ("win10-n", "server")
 
 
 def missing_libraries(case: Case) -> Iterator[Finding]:
-    elsewhere = {base_name(path).lower(): path for path in reversed(case.world.tree.entries)}
+    dialect, elsewhere = dialect_of(case), paths_by_name(case)
     missing = (use for use in case.uses() if use.edge.is_missing and _is_news(case, use.edge))
     for name, uses in grouped(missing, by_library).items():
         edge = uses[0].edge
         library, known = library_name(edge), case.known(edge)
         stranded = edge.target.path if edge.target else elsewhere.get(name)
-        if stranded and not (known and known.provides.assembly):
-            state, hint = "is not where the loader looks", _out_of_reach(uses[0], stranded)
+        if stranded and (hint := dialect.out_of_reach(case, uses[0], stranded)):
+            state = "is not where the loader looks"
         else:
-            usual, given = _absent(case, edge, known), case.hints.get(name, Hint())
+            usual = dialect.why_absent(case, uses[0]) or _absent(edge, known)
+            given = case.hints.get(name, Hint())
             state, hint = "is missing", Hint(given.note or usual.note, given.help or usual.help)
         own = case.cure(uses[0], stranded)
         hint = Hint(own.note or hint.note, own.help or hint.help)
@@ -39,7 +38,7 @@ def missing_libraries(case: Case) -> Iterator[Finding]:
         if excluded:
             hint = Hint("the recipe excludes it", "see that every customer's machine has it")
         what = "the side-by-side assembly " if edge.need.assembly else ""
-        notes = (_who_needs(uses), hint.note, known.provides.note if known else None)
+        notes = (who_needs(uses), hint.note, known.provides.note if known else None)
         finding = Finding(
             code="missing-library",
             severity="warning" if excluded else "error",
@@ -49,8 +48,12 @@ def missing_libraries(case: Case) -> Iterator[Finding]:
             help=hint.help or "",
         )
         yield on_edges(uses, finding)
-    yield from _hidden_by_windows(case, elsewhere)
     yield from _listed_but_gone(case)
+
+
+def paths_by_name(case: Case) -> dict[str, str]:
+    """The first file of each lower-case name."""
+    return {base_name(path).lower(): path for path in reversed(case.world.tree.entries)}
 
 
 def _is_news(case: Case, edge: Edge) -> bool:
@@ -62,27 +65,7 @@ def _is_news(case: Case, edge: Edge) -> bool:
     return wanted or not (known and known.provides.debug)
 
 
-def _hidden_by_windows(case: Case, elsewhere: dict[str, str]) -> Iterator[Finding]:
-    """The bundle's library is out of reach, and an unrelated one of Windows has its name."""
-    target = case.world.system
-    from_system = (use for use in case.uses() if use.edge.provider == "system")
-    for name, uses in grouped(from_system, by_library).items():
-        # Where there is a list of exports, it tells whether Windows' library will do.
-        will_do = target.is_fixed(name) or name in target.redistributable
-        if name in elsewhere and not will_do and target.exports(name) is None:
-            hint = _out_of_reach(uses[0], elsewhere[name])
-            finding = Finding(
-                code="missing-library",
-                severity="error",
-                library=base_name(elsewhere[name]),
-                message=f"Windows loads its own `{name}`, not `{elsewhere[name]}`",
-                notes=(_who_needs(uses), hint.note or ""),
-                help=hint.help or "",
-            )
-            yield on_edges(uses, finding)
-
-
-def _who_needs(uses: list[Use]) -> str:
+def who_needs(uses: list[Use]) -> str:
     need = uses[0].edge.need
     alike = dict.fromkeys(use.edge.importer.name for use in uses if use.edge.need.kind == need.kind)
     verb, *rest = _VERBS[need.kind].split(" ", 1)
@@ -94,66 +77,16 @@ def _who_needs(uses: list[Use]) -> str:
     return " ".join(words)
 
 
-def _out_of_reach(use: Use, path: str) -> Hint:
-    """The library is in the bundle, and the loader does not search its folder."""
-    process, edge = use
-    flags = edge.importer.binary.load_flags if edge.importer.binary else 0
-    if edge.need.kind == "import" and flags & SEARCH_FLAGS:
-        return Hint(
-            f"`{edge.importer.name}` was linked with /DEPENDENTLOADFLAG:{flags:#x}, "
-            f"which hides `{path}`",
-            "link without that option, or with /DEPENDENTLOADFLAG:0x1100",
-        )
-    if edge.need.folders is not None:
-        return Hint(f"it lies at `{path}`", f"move it to {_place(edge.need.folders[0])}")
-    if process.role in ("plugin", "extension") and edge.need.kind in ("runtime", "delay"):
-        return Hint(
-            f"a load by bare name searches the host program's folder, and never finds `{path}`",
-            "load it by its full path before its first use, then pass "
-            f"`--allow missing-library:{base_name(path)}`",
-        )
-    if process.role == "plugin":
-        return Hint(
-            f"Windows searches the host's folder, not the plugin's, and never finds `{path}`",
-            "name it in a `<file>` element of the plugin's manifest, or have the host supply it "
-            "(`--against`); if the host has the plugin's folder searched, drop `--as plugin`",
-        )
-    if process.role == "extension":
-        return Hint(
-            f"it lies at `{path}`, but Python searches the folder of `{process.root.name}`",
-            f"move it to {_place(process.root.folder)}; if your package calls "
-            "`os.add_dll_directory` first, name that folder with `--against`",
-        )
-    return Hint(
-        f"it lies at `{path}`, but Windows searches the folder of `{process.root.name}`",
-        f"move it to {_place(folder_of(process.root.path))}",
-    )
-
-
-def _place(folder: str) -> str:
+def place(folder: str) -> str:
     return f"`{folder}/`" if folder else "the top folder"
 
 
-def _absent(case: Case, edge: Edge, known: Known | None) -> Hint:
-    name, target = edge.need.library.lower(), case.world.system
-    if edge.need.assembly:
-        return Hint(
-            "without it Windows refuses to start the program (error 14001)",
-            f"ship the folder `{edge.need.library}` beside `{edge.importer.name}`, "
-            "with a manifest for the very version that is asked for",
-        )
-    if name.startswith(("api-ms-", "ext-ms-")):
-        return Hint(f"{target.title} has no such API set", "build for an older Windows SDK target")
-    if edge.need.folders is None and target.has(name, case.world.machine):
-        return Hint(
-            "Windows has it, but the importer's /DEPENDENTLOADFLAG leaves System32 out",
-            "link with /DEPENDENTLOADFLAG:0x1100",
-        )
+def _absent(edge: Edge, known: Known | None) -> Hint:
     if edge.need.rule and edge.need.rule.need == "optional":
         return Hint(None, f'if you use it, add `include = ["{edge.need.library}"]` to the recipe')
     if edge.need.folders and edge.need.folders[0]:
-        place = _place(edge.need.folders[0])
-        return Hint(None, f"put it in {place}, from the same release as `{edge.importer.name}`")
+        where = place(edge.need.folders[0])
+        return Hint(None, f"put it in {where}, from the same release as `{edge.importer.name}`")
     if known:
         return _from_recipe(known, edge.need.library)
     help, owner = _SEARCH, edge.importer.known
@@ -204,23 +137,3 @@ def _listed_but_gone(case: Case) -> Iterator[Finding]:
                 notes=(f"the bundle's manifest lists it as {file.reason or file.kind}",),
                 help="unpack or make the bundle again",
             )
-
-
-def optional_features(case: Case) -> Iterator[Finding]:
-    target = case.world.system
-    system_uses = (use for use in case.uses() if use.edge.provider == "system")
-    editions = [system(name) for name in _COMMON_EDITIONS if target.name in ("win10", "win11")]
-    for name, uses in grouped(system_uses, by_library).items():
-        lacking = [one for one in (target, *editions) if name in one.lacks]
-        if not lacking:
-            continue
-        feature = lacking[0].lacks[name]
-        finding = Finding(
-            code="optional-feature",
-            severity="error" if name in target.lacks else "warning",
-            library=library_name(uses[0].edge),
-            message=f"`{name}` is not part of " + " or ".join(one.title for one in lacking),
-            notes=(_who_needs(uses), f"it comes with {feature}"),
-            help=f"tell customers to install {feature}, or build without the code that needs it",
-        )
-        yield on_edges(uses, finding)

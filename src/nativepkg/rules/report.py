@@ -67,6 +67,25 @@ class Requirements:
 
 
 @dataclass(frozen=True)
+class Floor:
+    version: str
+    module: str
+    """The path of the file that asks for it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinuxRequirements(Requirements):
+    """With the newest symbol version that is asked of each runtime library of the system."""
+
+    glibc: Floor | None
+    libstdcxx: Floor | None
+    """`3.4.30` for GLIBCXX_3.4.30."""
+    cxxabi: Floor | None
+    """`1.3.13` for CXXABI_1.3.13, which is libstdc++'s too."""
+    libgcc: Floor | None
+
+
+@dataclass(frozen=True)
 class Unchecked:
     module: str
     reason: str

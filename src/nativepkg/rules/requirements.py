@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from nativepkg.loader.graph import Edge
 from nativepkg.recipe import gpus
 from nativepkg.rules.case import Case
+from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.gpu import Kernels, kernels_of
 from nativepkg.rules.report import Requirements
-from nativepkg.rules.runtimes import is_toolset_edge, runtime_needed
-from nativepkg.text import dotted, numbers
+from nativepkg.text import numbers
 
 
 def requirements(case: Case) -> Requirements:
@@ -25,14 +25,14 @@ def requirements(case: Case) -> Requirements:
 
     def ptx_drivers(wanted: Iterable[str]) -> list[str]:
         isas = {code.ptx_isa for gpu in wanted for code in compiled.get(gpu, ())}
-        return [origin[1] for origin in map(gpus.ptx_origin, isas) if origin]
+        return [found[1] for isa in isas if (found := gpus.ptx_origin(isa, case.world.os.name))]
 
     floors = [*_cuda_floors(case, edges, kernels), *ptx_drivers(case.settings.gpus)]
     from_driver = [edge for edge in edges if edge.provider == "driver"]
     readable = len(codes) == len(kernels)
-    return Requirements(
+    common = Requirements(
         os=case.world.system.name,
-        vcredist=_vcredist(case, edges),
+        vcredist=None,
         driver=max(floors, key=numbers, default=None),
         uses_driver=bool(floors or kernels or from_driver),
         starts_without_driver=not any(edge.at_start for edge in from_driver),
@@ -40,24 +40,13 @@ def requirements(case: Case) -> Requirements:
         gpus_through_ptx=tuple(gpu for gpu in served if compiled[gpu] and readable),
         ptx_driver=max(ptx_drivers(served if readable else ()), key=numbers, default=None),
     )
+    return dialect_of(case).requirements(case, edges, common)
 
 
 def _is_dispensable(kernels: Kernels) -> bool:
     edge = kernels.process.via[kernels.modules[0]]
     picked = edge is not None and edge.need.rule is not None and edge.need.rule.one_of is not None
     return kernels.process.is_optional(kernels.modules[0]) and not picked
-
-
-def _vcredist(case: Case, edges: list[Edge]) -> str | None:
-    """The newest toolset among the importers that rely on an installed runtime."""
-    toolsets = [
-        runtime_needed(case, edge) or (14, 0)
-        for edge in edges
-        if is_toolset_edge(case, edge)
-        and (edge.is_missing or edge.provider in ("vcredist", "host"))
-        if (known := case.known(edge)) and not known.provides.debug
-    ]
-    return dotted(max(toolsets)) if toolsets else None
 
 
 def _cuda_floors(case: Case, edges: list[Edge], kernels: list[Kernels]) -> Iterator[str]:
@@ -70,4 +59,4 @@ def _cuda_floors(case: Case, edges: list[Edge], kernels: list[Kernels]) -> Itera
     for one in kernels:
         if one.code and one.code.ptx_isa and (origin := gpus.ptx_origin(one.code.ptx_isa)):
             releases.add(origin[0])
-    return filter(None, map(gpus.driver_for_cuda, releases))
+    return filter(None, (gpus.driver_for_cuda(one, case.world.os.name) for one in releases))

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nativepkg.loader.system import system
+from nativepkg.platforms import any_named
 from nativepkg.recipe.gpus import generation_of
+from nativepkg.rules.dialect import dialect
 from nativepkg.rules.report import SEVERITIES, Report
 from nativepkg.text import count
 
@@ -21,13 +22,7 @@ def verdict(report: Report) -> tuple[str, str]:
 
 def requirement_lines(report: Report) -> list[tuple[str, str]]:
     needs = report.requirements
-    lines = [
-        ("Windows", f"{system(needs.os).title} ({report.platform})"),
-        (
-            "VC++ runtime",
-            f"Redistributable {needs.vcredist} or later" if needs.vcredist else "none to install",
-        ),
-    ]
+    lines = dialect(any_named(report.platform).os).requirement_lines(report)
     if not needs.uses_driver:
         return [*lines, ("NVIDIA driver", "none")]
     floor = f"{needs.driver} or later" if needs.driver else "version unknown"

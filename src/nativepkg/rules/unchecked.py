@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, Module
 from nativepkg.rules.case import Case, library_name
+from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import Finding, Requirements, Unchecked
-from nativepkg.rules.runtimes import is_toolset_edge, runtime_of, tells_toolset
 from nativepkg.text import quoted
 
 _SUPPLIERS = {
@@ -23,7 +23,7 @@ def unchecked(case: Case, needs: Requirements) -> Iterator[Unchecked]:
             reasons = _blind_spots(case, module, binary, needs)
             yield from (Unchecked(module.path, reason) for reason in reasons)
     edges = [edge for process in case.graph.rooted for edge in process.edges]
-    yield from _doubtful_targets(case, edges)
+    yield from dialect_of(case).unchecked(case, edges)
     yield from _doubtful_edges(edges)
     yield from _trusted_symbols(case, [edge for edge in edges if not edge.doubt])
     if case.settings.gpus and not any(b.gpu is None or any(b.gpu) for *_, b in case.loaded()):
@@ -36,28 +36,7 @@ def _blind_spots(case: Case, module: Module, binary: Binary, needs: Requirements
         yield "GPU support is unknown: its CUDA section is packed"
     elif needs.driver is None and (binary.gpu.sass or binary.gpu.ptx):
         yield "its driver floor is unknown: nothing tells its CUDA release"
-    if binary.managed:
-        yield "it is .NET code, whose runtime and references are not followed"
-    elif not module.known and not case.catalog.loads(module.name) and _loads_by_name(case, binary):
-        yield "it calls LoadLibrary, and no recipe says for what: `nativepkg test` shows that"
-
-
-def _loads_by_name(case: Case, binary: Binary) -> bool:
-    """The static C runtime calls LoadLibraryExW, and the delay-load helper LoadLibraryExA."""
-    if any(map(binary.imports_symbol, ("LoadLibraryA", "LoadLibraryW"))):
-        return True
-    return binary.imports_symbol("LoadLibraryExW") and runtime_of(case, binary) != "static"
-
-
-def _doubtful_targets(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:
-    for edge in edges:
-        target, rule = edge.target, edge.need.rule
-        if target is None or target.binary is None:
-            continue
-        if is_toolset_edge(case, edge) and not target.binary.version.file:
-            yield Unchecked(target.path, "it has no version resource, so its age is unknown")
-        elif rule and rule.moved_by and target.folder not in (edge.need.folders or ()):
-            yield Unchecked(target.path, f"it is only found if `{rule.moved_by}` names its folder")
+    yield from dialect_of(case).blind_spots(case, module, binary)
 
 
 def _doubtful_edges(edges: list[Edge]) -> Iterator[Unchecked]:
@@ -70,20 +49,12 @@ def _doubtful_edges(edges: list[Edge]) -> Iterator[Unchecked]:
 
 
 def _trusted_symbols(case: Case, edges: list[Edge]) -> Iterator[Unchecked]:
-    system = case.world.system
     importers: dict[str, dict[str, str]] = {}
     for edge in edges:
-        name = edge.need.library.lower()
-        if edge.provider is None or not edge.symbols:
-            continue
-        if edge.provider == "vcredist" and tells_toolset(edge.importer.binary):
-            continue  # The release that the customer is asked for has them.
-        if edge.provider == "system" and system.exports(name) is not None:
-            by_ordinal = any(symbol.startswith("#") for symbol in edge.symbols)
-            if not by_ordinal or system.lists_ordinals(name):
-                continue
-        supplier = _SUPPLIERS.get(edge.provider, system.title)
-        importers.setdefault(supplier, {}).setdefault(name, edge.importer.path)
+        if edge.provider and edge.symbols and dialect_of(case).is_trusted(case, edge):
+            supplier = _SUPPLIERS.get(edge.provider, case.world.system.title)
+            name = case.world.os.key(edge.need.library)
+            importers.setdefault(supplier, {}).setdefault(name, edge.importer.path)
     for supplier, names in importers.items():
         reason = f"the symbols of {quoted(names, 6)} are taken on trust from {supplier}"
         yield Unchecked(next(iter(names.values())), reason)
@@ -119,7 +90,7 @@ def named_libraries(case: Case) -> Iterator[Finding]:
 def _lead(case: Case, module: Module, name: str, machine: str) -> str | None:
     """For a name that stands for a real file: its recipe, or else the name itself."""
     known = case.catalog.known(name)
-    if "%" in name or "*" in name or case.world.system.has(name.lower(), machine):
+    if "%" in name or "*" in name or case.world.system.has(case.world.os.key(name), machine):
         return None
     if known and known.library.sources and known.library.choose != "toolset":
         return known.library.name

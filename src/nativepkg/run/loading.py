@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nativepkg.binary.names import demangle
 from nativepkg.loader.modules import file_name
+from nativepkg.loader.windows import windows_of
 from nativepkg.rules.report import Finding
 from nativepkg.run.origins import Loaded, Origins, requested
 from nativepkg.run.trace import Process, Unmet
@@ -15,7 +16,7 @@ _SHIP = "ship it beside the program: `nativepkg bundle` takes `--with` and `--se
 
 
 def outside_libraries(origins: Origins, loaded: Sequence[Loaded]) -> Iterator[Finding]:
-    system = origins.case.world.system
+    system = windows_of(origins.case.world)
     for one in {one.path: one for one in loaded if one.origin == "outside"}.values():
         path = one.path.replace("\\", "/")
         name, note, help = base_name(path), f"the customer will not have {one.path}", _SHIP
@@ -77,7 +78,7 @@ def _first_causes(origins: Origins, process: Process) -> list[Unmet]:
 
 
 def _fails_on_windows(origins: Origins, library: str, symbol: str | None) -> bool:
-    system, name = origins.case.world.system, library.lower()
+    system, name = windows_of(origins.case.world), library.lower()
     if not origins.is_system(name):
         return not origins.is_driver(name)
     if symbol is None or symbol.startswith("#") or system.host_of(name) not in system.complete:

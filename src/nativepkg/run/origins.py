@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from nativepkg.loader.graph import Module
 from nativepkg.loader.modules import file_name
+from nativepkg.loader.windows import windows_of
 from nativepkg.rules.case import Case
 from nativepkg.run.trace import Process, Request, Trace
 from nativepkg.text import base_name
@@ -48,7 +49,7 @@ class Origins:
 
     def is_system(self, name: str) -> bool:
         """Whether the clean system has it. Its own old copy of a recipe's library is no use."""
-        system, name = self.case.world.system, name.lower()
+        system, name = windows_of(self.case.world), name.lower()
         if name in system.lacks or (self.case.catalog.known(name) and not system.is_fixed(name)):
             return False
         return system.has(name, self.case.world.machine)

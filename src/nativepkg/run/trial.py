@@ -4,6 +4,7 @@ import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from nativepkg import platforms
 from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
 from nativepkg.recipe.application import Test
@@ -26,6 +27,7 @@ def run_test(path: Path, asked: Test, settings: Settings, progress: Progress) ->
             "`nativepkg check` takes it; to run the same files, test its `--format dir` bundle",
         )
     with open_case(path, settings, progress, offline=True) as case:
+        platforms.named(case.platform)  # Only Windows programs can be run.
         command = choose_command(case, asked)
         program = case.world.module(command.program)
         if program.binary is None:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import IO
 
 from nativepkg.errors import NativepkgError
+from nativepkg.loader.windows import windows_of
 from nativepkg.progress import Progress
 from nativepkg.rules.case import Case
 from nativepkg.run.machine import FOLDER_NAME
@@ -68,7 +69,7 @@ class Wine:
 
     def _overrides(self) -> str:
         """Hide Wine's copies of what Windows lacks, and let the bundle's own files win."""
-        system, tree = self._case.world.system, self._case.world.tree
+        system, tree = windows_of(self._case.world), self._case.world.tree
         names = {name for name in self._prefix.libraries() if not system.is_fixed(name)}
         hidden = {name for name in names if self._case.catalog.known(name)}
         shipped = names & {base_name(path).lower() for path in tree.entries}
@@ -84,7 +85,7 @@ class Wine:
         world = self._case.world
         found = world.tree.find(path)
         binary = world.module(found).binary if found else None
-        return binary.image_size if binary else 0
+        return binary.pe.image_size if binary else 0
 
     def _not_started(self, program: str, trace: Trace, limit: float) -> NativepkgError:
         if trace.timed_out:

@@ -54,7 +54,7 @@ def vendor(program: Path, wish: Wish, progress: Progress) -> Vendored:
     file = folder / _RECORDS / f"{program.name}.json"
     # Relinking changes the closure only if it changes these.
     needs = [(item.library, item.symbols, item.delayed) for item in binary.imports]
-    key = key_of(__version__, wish, binary.machine, binary.linker, binary.manifest, needs)
+    key = key_of(__version__, wish, binary.machine, binary.pe.linker, binary.pe.manifest, needs)
     old = _recall(file)
     if old.key == key and all(
         _stamp(folder / path) == stamp for path, stamp in (old.ours | old.watched).items()

@@ -15,7 +15,7 @@ from nativepkg.recipe import gpus
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.variant import Variant
 from nativepkg.rules.report import Requirements
-from nativepkg.rules.runtimes import toolset_of
+from nativepkg.rules.windows.runtimes import toolset_of
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.packages import Package, Packages
 from nativepkg.store.releases import Wanted, listed, newest

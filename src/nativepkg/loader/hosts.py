@@ -1,11 +1,13 @@
 """The libraries that `--against` names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry
-from nativepkg.archive.opening import BINARY_SUFFIXES, not_found, open_path
+from nativepkg.archive.opening import not_found, open_path
+from nativepkg.archive.tree import Tree
+from nativepkg.loader.operating import operating_system
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.variant import Variant, parse_spec
@@ -21,25 +23,34 @@ def hosted_libraries(
     *,
     offline: bool,
 ) -> dict[str, tuple[str, Entry]]:
-    """By lower-case name, with what named each. The first and shallowest of a name wins."""
+    """By `OperatingSystem.key`, with what named each. The first and shallowest of a name wins."""
     hosted: dict[str, tuple[str, Entry]] = {}
+    os = operating_system(catalog.os)
     for item in against:
         label, entries = item, {}
         if Path(item).exists():
-            opened = stack.enter_context(open_path(Path(item)))
-            entries = opened.tree.entries
+            opened = stack.enter_context(open_path(Path(item), lambda _: os.is_exact))
+            entries = _files(opened.tree, opened.tree.paths())
             if opened.only and not opened.only.lower().endswith(".exe"):
-                entries = {opened.only: entries[opened.only]}
+                one = entries[opened.only]
+                entries = {path: entry for path, entry in entries.items() if entry is one}
         elif (
-            "/" in item or "\\" in item or item.lower().endswith((*BINARY_SUFFIXES, ".zip", ".whl"))
+            "/" in item
+            or "\\" in item
+            or os.has_binary_name(item)
+            or item.lower().endswith((".zip", ".whl"))
         ):
             raise not_found(Path(item))
         else:
             label, entries = _fetched(item, catalog, variant, progress, offline)
         for path in sorted(entries, key=lambda path: path.count("/")):
-            if path.lower().endswith(BINARY_SUFFIXES):
-                hosted.setdefault(base_name(path).lower(), (label, entries[path]))
+            if os.is_binary(path, entries[path]):
+                hosted.setdefault(os.key(base_name(path)), (label, entries[path]))
     return hosted
+
+
+def _files(tree: Tree, paths: Iterable[str]) -> dict[str, Entry]:
+    return {path: tree.entries.get(path) or tree.entries[tree.find(path) or ""] for path in paths}
 
 
 def _fetched(
@@ -56,4 +67,4 @@ def _fetched(
         [packages.release(Wanted(*catalog.named(spec.name), spec.versions, variant))]
     )
     paths = (path for folder in package.library_folders() for path in package.tree.files_in(folder))
-    return str(package.pin), {path: package.tree.entries[path] for path in paths}
+    return str(package.pin), _files(package.tree, paths)

@@ -1,11 +1,12 @@
 """old-runtime, debug-runtime, mixed-runtime: the C and C++ runtime."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, Module, Process
+from nativepkg.loader.windows import windows_of
 from nativepkg.recipe.knowledge import Crash
 from nativepkg.rules.case import Case, grouped, library_name, on_edges, on_module
 from nativepkg.rules.report import Finding
@@ -23,7 +24,7 @@ _Runtimes = Mapping[Module, str | None]
 
 def toolset_of(binary: Binary | None) -> tuple[int, ...]:
     """The toolset that linked a module, where it is one that shares the current runtime."""
-    return binary.linker if binary and binary.linker[0] == _SHARED_RUNTIME_LINKER else ()
+    return binary.pe.linker if binary and binary.pe.linker[0] == _SHARED_RUNTIME_LINKER else ()
 
 
 def is_toolset_edge(case: Case, edge: Edge) -> bool:
@@ -136,9 +137,11 @@ def runtime_of(case: Case, binary: Binary) -> str | None:
             kinds.add("debug")
         elif known and known.provides.c_runtime:
             kinds.add("release")
-        elif case.world.system.is_c_runtime(item.library):
+        elif windows_of(case.world).is_c_runtime(item.library):
             kinds.add("system")
-    fallback = "static" if binary.linker[0] >= _FIRST_MSVC_LINKER and not binary.managed else None
+    fallback = (
+        "static" if binary.pe.linker[0] >= _FIRST_MSVC_LINKER and not binary.pe.managed else None
+    )
     return next((kind for kind in ("debug", "release", "system") if kind in kinds), fallback)
 
 
@@ -214,3 +217,15 @@ def _by_design(process: Process, module: Module) -> bool:
     vouched = module.known is not None or all(edge.importer.known for edge in edges)
     family = module.known is not None and module.known.provides.family == "linker"
     return bool(edges) and vouched and not family and not any(map(_shares_objects, edges))
+
+
+def vcredist(case: Case, edges: Sequence[Edge]) -> str | None:
+    """The newest toolset among the importers that rely on an installed runtime."""
+    toolsets = [
+        runtime_needed(case, edge) or (14, 0)
+        for edge in edges
+        if is_toolset_edge(case, edge)
+        and (edge.is_missing or edge.provider in ("vcredist", "host"))
+        if (known := case.known(edge)) and not known.provides.debug
+    ]
+    return dotted(max(toolsets)) if toolsets else None

@@ -1,0 +1,150 @@
+"""Reading a Linux program or library."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import BinaryIO
+
+from nativepkg.binary import dynamic as tags
+from nativepkg.binary.dynamic import Dynamic, NeededVersion
+from nativepkg.binary.facts import Binary, DamagedError, ElfFacts, GpuCode, Import, Reference
+from nativepkg.binary.fatbin import MODULE_LOADERS, read_gpu_code
+from nativepkg.binary.image import disjoint, name_text
+from nativepkg.binary.impostors import what_it_is
+from nativepkg.binary.segments import INTERPRETER, PROGRAM, SHARED, STACK, Segments, identify
+from nativepkg.binary.symbols import SymbolTable
+
+_COPY = {"x64": 5, "arm64": 1024}
+_LINUX = (0, 3)
+_NO_DLOPEN, _NO_DEFAULT_FOLDERS, _POSITION_INDEPENDENT = 0x40, 0x800, 0x8000000
+_EXECUTABLE = 1
+_GPU_SECTION = ".nv_fatbin"
+_WINDOW, _OVERLAP = 1 << 22, 256
+_SUFFIX = re.compile(rb"\.so(?:\.[\d.%sdu]{1,16})?\0")
+_STEM_BACKWARDS = re.compile(rb"[\w.+%*-]+")
+
+_Ranges = list[tuple[int, int]]
+
+
+def read_elf(stream: BinaryIO, *, mentions: bool = False) -> Binary:
+    """Read the tables that loading depends on, or raise `DamagedError`."""
+    stream.seek(0)
+    head = stream.read(512)
+    identity = identify(head)
+    if identity is None:
+        raise DamagedError(_what_it_is_instead(head))
+    kind, machine, readable = identity
+    if kind not in (PROGRAM, SHARED):
+        raise DamagedError("is an object file or a core dump, not a program or library")
+    if machine is None or machine not in _COPY or not readable:
+        return Binary(machine=machine or "another processor", is_program=kind == PROGRAM)
+    if head[7] not in _LINUX or head[6] != 1:
+        raise DamagedError("is an ELF file for another operating system")
+
+    segments = Segments(stream)
+    dynamic = Dynamic(segments)
+    flags, soname = dynamic.tags.get(tags.FLAGS, 0), dynamic.last_string(tags.SONAME)
+    interpreter = _interpreter(segments)
+    only_program = kind == PROGRAM or bool(flags & _POSITION_INDEPENDENT)
+    is_program = only_program or (interpreter is not None and soname is None)
+    if not dynamic.tags and (interpreter or not is_program):
+        raise DamagedError("has no dynamic segment")
+    relocated, copied = dynamic.relocated(_COPY[machine] if is_program else None)
+    exports, versions = SymbolTable(dynamic, relocated), dynamic.needed_versions()
+    references = tuple(exports.references(dynamic, relocated, copied, versions))
+    runpath, stack = dynamic.last_string(tags.RUNPATH), segments.find(STACK)
+    path = dynamic.last_string(tags.RPATH) if runpath is None else runpath
+    sections = segments.data_sections()
+    everything = [(segment.offset, segment.stored) for segment in segments.loads]
+    strings = [sections[name] for name in (".rodata", ".data") if name in sections] or everything
+    return Binary(
+        machine=machine,
+        is_program=is_program,
+        imports=_imports(dynamic.strings(tags.NEEDED, tags.FILTER), references),
+        exports=exports,
+        own_name=soname,
+        gpu=_gpu_code(stream, sections, everything, references),
+        mentions=_mentions(stream, strings) if mentions else frozenset(),
+        elf=ElfFacts(
+            interpreter=interpreter,
+            run_path=tuple(path.split(":")) if path else (),
+            is_runpath=runpath is not None,
+            references=references,
+            needed_versions=_by_library(versions.values()),
+            versions=None if exports.versions is None else frozenset(exports.versions.values()),
+            has_version_table=exports.has_versions,
+            stamps=dict(exports.stamps(segments)),
+            executable_stack=bool(stack.flags & _EXECUTABLE) if stack else machine == "x64",
+            only_program=only_program,
+            no_dlopen=bool(flags & _NO_DLOPEN),
+            no_default_folders=bool(flags & _NO_DEFAULT_FOLDERS),
+        ),
+    )
+
+
+def _what_it_is_instead(head: bytes) -> str:
+    if head.startswith(b"\x7fELF"):
+        return f"is cut short inside its headers, at {len(head)} bytes"
+    if head.startswith(b"MZ"):
+        return "is a Windows binary, not a Linux one"
+    if head.startswith(b"!<arch>"):
+        return "is a static library, not a shared one"
+    if is_linker_script(head):
+        return "is a linker script, not a library"
+    if re.fullmatch(rb"[\w./+-]+\.so[\w.]*\n?", head):
+        return f"holds only the name `{head.decode().strip()}`: it was a symbolic link"
+    return what_it_is(head) or "is not a Linux binary: it does not start with `\\x7fELF`"
+
+
+def is_linker_script(head: bytes) -> bool:
+    return head.lstrip().startswith((b"/* GNU ld", b"INPUT", b"GROUP", b"OUTPUT_FORMAT"))
+
+
+def _interpreter(segments: Segments) -> str | None:
+    segment = segments.find(INTERPRETER)
+    if segment is None:
+        return None
+    return name_text(segments.stored(segment.offset, min(segment.stored, 4096)).partition(b"\0")[0])
+
+
+def _imports(libraries: Iterable[str], references: Iterable[Reference]) -> tuple[Import, ...]:
+    """Only a symbol with a version says which library it comes from."""
+    symbols: dict[str, list[str]] = {library: [] for library in libraries}
+    for reference in references:
+        if reference.library in symbols:
+            symbols[reference.library].append(reference.spelling)
+    return tuple(Import(name, tuple(own), (), False) for name, own in symbols.items())
+
+
+def _by_library(versions: Iterable[NeededVersion]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, list[str]] = {}
+    for version in versions:
+        found.setdefault(version.library, []).extend([] if version.weak else [version.name])
+    return {library: tuple(names) for library, names in found.items()}
+
+
+def _gpu_code(
+    stream: BinaryIO,
+    sections: Mapping[str, tuple[int, int]],
+    everything: _Ranges,
+    references: Iterable[Reference],
+) -> GpuCode | None:
+    own = _GPU_SECTION in sections
+    if sections and not own and not any(r.name.startswith(MODULE_LOADERS) for r in references):
+        return GpuCode()
+    data = [span for name, span in sections.items() if not name.startswith((".eh_", ".gcc_"))]
+    code = read_gpu_code(stream, disjoint(data or everything))
+    return code if code.sass or code.ptx or not own else None
+
+
+def _mentions(stream: BinaryIO, ranges: _Ranges) -> frozenset[str]:
+    names = set()
+    for start, size in disjoint(ranges):
+        for position in range(start, start + size, _WINDOW):
+            lead = min(_OVERLAP, position - start)
+            stream.seek(position - lead)
+            data = stream.read(min(lead + _WINDOW + 32, start + size - position + lead))
+            for found in _SUFFIX.finditer(data, lead):
+                before = data[max(found.start() - _OVERLAP, 0) : found.start()][::-1]
+                if stem := _STEM_BACKWARDS.match(before):
+                    names.add((stem[0][::-1] + found[0][:-1]).decode("ascii"))
+    return frozenset(names)

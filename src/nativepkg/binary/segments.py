@@ -1,0 +1,101 @@
+"""An ELF file's headers, and reading it by the addresses that its tables use."""
+
+import struct
+from typing import BinaryIO, NamedTuple
+
+from nativepkg.binary.facts import DamagedError
+
+LOAD, DYNAMIC, INTERPRETER, STACK = 1, 2, 3, 0x6474E551
+PROGRAM, SHARED = 2, 3
+_MACHINES = {3: "x86", 21: "ppc64", 22: "s390", 40: "arm", 62: "x64", 183: "arm64", 243: "riscv"}
+_SEGMENT = struct.Struct("<IIQQ8xQQ8x")
+_SECTION = struct.Struct("<IIQ8xQQ24x")
+_PAGE = 1 << 12
+_LARGEST_TABLE = 1 << 29
+_CONTENT, _MAPPED, _CODE = 1, 2, 4
+
+
+class Segment(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    address: int
+    stored: int
+    mapped: int
+
+
+class Identity(NamedTuple):
+    """What the first 20 bytes say."""
+
+    kind: int
+    machine: str | None
+    """None for code that no processor's loader takes, such as a GPU's."""
+    readable: bool
+    """64-bit and little-endian, as on every supported platform."""
+
+
+def identify(head: bytes) -> Identity | None:
+    if head[:4] != b"\x7fELF" or len(head) < 20:
+        return None
+    kind, number = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
+    machine, readable = _MACHINES.get(number), head[4:6] == b"\2\1"
+    if machine in ("x64", "arm64") and not readable:
+        machine += " (big-endian)" if head[5] == 2 else " (32-bit)"
+    return Identity(kind, machine, readable)
+
+
+class Segments:
+    def __init__(self, stream: BinaryIO) -> None:
+        self.stream = stream
+        self.size = stream.seek(0, 2)
+        self._head = self.stored(0, 64)
+        start, width, number = struct.unpack_from("<32xQ14xHH", self._head)
+        if width != _SEGMENT.size or not number:
+            raise DamagedError("has corrupt program headers")
+        table = self.stored(start, width * number)
+        self._all = [Segment(*row) for row in _SEGMENT.iter_unpack(table)]
+        self.loads = [segment for segment in self._all if segment.kind == LOAD]
+        if not self.loads:
+            raise DamagedError("has no segment to load")
+        needed = max((s.offset + s.stored for s in self.loads if s.stored), default=0)
+        if needed > self.size:
+            raise DamagedError(f"is cut short: it has {self.size:,} of at least {needed:,} bytes")
+        if any((segment.address - segment.offset) % _PAGE for segment in self.loads):
+            raise DamagedError("has a segment that is not aligned to a page")
+
+    def find(self, kind: int) -> Segment | None:
+        return next((segment for segment in reversed(self._all) if segment.kind == kind), None)
+
+    def stored(self, offset: int, size: int) -> bytes:
+        if offset + size > self.size or size > _LARGEST_TABLE:
+            raise DamagedError(f"is cut short inside its headers, at {self.size:,} bytes")
+        self.stream.seek(offset)
+        return self.stream.read(size)
+
+    def read_up_to(self, address: int, size: int) -> bytes:
+        for segment in reversed(self.loads):
+            if 0 <= (inside := address - segment.address) < segment.stored:
+                most = min(size, segment.stored - inside, _LARGEST_TABLE)
+                return self.stored(segment.offset + inside, most)
+        raise DamagedError(f"has a table that points outside the file (address {address:#x})")
+
+    def read(self, address: int, size: int) -> bytes:
+        data = self.read_up_to(address, size) if size > 0 else b""
+        if len(data) != size:
+            raise DamagedError(f"has a table that runs past its segment (address {address:#x})")
+        return data
+
+    def data_sections(self) -> dict[str, tuple[int, int]]:
+        """Offsets and sizes by name. They only narrow a search: the loader never reads them."""
+        start, number, index = struct.unpack_from("<40xQ12xHH", self._head)
+        try:
+            rows = list(_SECTION.iter_unpack(self.stored(start, number * _SECTION.size)))
+            names = self.stored(*rows[index][3:]) if start and index < number else b""
+        except DamagedError:
+            return {}
+        return {
+            names[name : name + 64].partition(b"\0")[0].decode("latin-1"): (offset, size)
+            for name, kind, flags, offset, size in (rows if names else ())
+            if kind == _CONTENT and flags & (_MAPPED | _CODE) == _MAPPED
+            if offset + size <= self.size
+        }

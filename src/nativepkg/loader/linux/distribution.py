@@ -1,0 +1,114 @@
+"""A clean Linux system, as described by `systems.toml` and `exports.txt`."""
+
+from functools import cache
+from pathlib import Path
+
+from nativepkg.recipe.table import Table, read_table
+from nativepkg.text import numbers
+
+_FOLDER = Path(__file__).parent
+
+
+@cache
+def _data() -> Table:
+    return read_table(_FOLDER / "systems.toml", 1)
+
+
+def _words(table: Table, key: str) -> frozenset[str]:
+    return frozenset((table.string(key) or "").split())
+
+
+class Distribution:
+    def __init__(self, name: str) -> None:
+        data, own = _data(), _data().table("systems").table(name)
+        self.name = name
+        self.title = own.required("title")
+        self.open_ended = own.flag("open_ended")
+        """It stands for every later system too."""
+        self.optional = _words(data, "manylinux") if own.flag("manylinux") else frozenset()
+        """Libraries that a program may count on, though a minimal install lacks them."""
+        self._glibc = _words(data, "glibc")
+        self._libraries = _words(data, "everywhere") | _words(own, "libraries") | self.optional
+        self._own = own
+        self._ceilings: dict[tuple[str, str], str | None] = {}
+
+    def has(self, name: str, machine: str) -> bool:
+        if since := _data().table("since").table(machine).string(name):
+            return self.has_version(since, machine) is True
+        return name in self._libraries or name == self.interpreter(machine).rpartition("/")[2]
+
+    def is_fixed(self, name: str) -> bool:
+        """The parts of glibc only work with the loader of their own build."""
+        return name in self._glibc
+
+    def emulates(self, machine: str) -> frozenset[str]:
+        return frozenset()
+
+    def interpreter(self, machine: str) -> str:
+        return _data().table("interpreter").string(machine) or ""
+
+    def is_default_folder(self, folder: str) -> bool:
+        return folder.rstrip("/") in _words(_data(), "folders")
+
+    def brings(self, name: str) -> tuple[str, ...]:
+        """What one of its libraries needs in turn."""
+        return _data().table("brings").strings(name) or ("libc.so.6",)
+
+    def ceiling(self, family: str, machine: str) -> str | None:
+        """Its newest version of a family such as `GLIBC`."""
+        if (family, machine) not in self._ceilings:
+            tables = (self._own.table(machine), self._own.table("versions"))
+            self._ceilings[family, machine] = tables[0].string(family) or tables[1].string(family)
+        return self._ceilings[family, machine]
+
+    def has_version(self, version: str, machine: str) -> bool | None:
+        """None where there is no data."""
+        family, release = split_version(version)
+        ceiling = self.ceiling(family, machine)
+        if ceiling is None:
+            return None
+        return bool(release) and release <= numbers(ceiling)
+
+    def lists_exports(self, name: str) -> bool:
+        return self.is_fixed(name) or _exports(name) is not None
+
+    def version_of(self, name: str, symbol: str) -> str | None:
+        """The version that brought a symbol to a library: empty for none, None if it never came."""
+        return (_exports(name) or {}).get(symbol)
+
+
+@cache
+def distribution(name: str) -> Distribution:
+    return Distribution(name)
+
+
+def distributions() -> list[Distribution]:
+    return [distribution(name) for name in _data().table("systems").data]
+
+
+@cache
+def split_version(version: str) -> tuple[str, tuple[int, ...]]:
+    """`GLIBC_2.34` as its family and numbers. A named one counts as the release that added it."""
+    version = _data().table("named_versions").string(version) or version
+    family, _, release = version.partition("_")
+    return family, numbers(release)
+
+
+def runtime_of(version: str) -> str | None:
+    """The C or C++ runtime library that a version belongs to."""
+    return _data().table("runtimes").string(split_version(version)[0])
+
+
+@cache
+def _export_lists() -> list[str]:
+    return ("\n" + (_FOLDER / "exports.txt").read_text("ascii")).split("\n[")[1:]
+
+
+@cache
+def _exports(name: str) -> dict[str, str] | None:
+    found: dict[str, str] | None = None
+    for block in _export_lists():
+        if block.startswith((f"{name} ", f"{name}]")):
+            header, _, symbols = block.partition("]")
+            found = (found or {}) | dict.fromkeys(symbols.split(), header.partition(" ")[2])
+    return found

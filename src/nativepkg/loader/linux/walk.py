@@ -1,0 +1,248 @@
+"""glibc's loader, as a model: one process from its root to its last `dlopen`."""
+
+from collections import ChainMap, deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nativepkg.archive.exact import ExactTree
+from nativepkg.loader.graph import Edge, Module, Need, Process
+from nativepkg.loader.linux.binding import Binder
+from nativepkg.loader.linux.distribution import distribution
+from nativepkg.loader.linux.images import Image, closure, expand, search_path
+from nativepkg.loader.world import Root, World
+from nativepkg.text import base_name, folder_of, join, matches
+
+_IN_ANY_HOST = ("libc.so.6",)
+_IN_PYTHON = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libutil.so.1")
+
+
+class _Scope(NamedTuple):
+    """One call into the loader: a library and those that it brings in."""
+
+    loaded: "ChainMap[str, Image]"
+    """By name and soname. A later load can count on the loads that led to it, and on no others."""
+    at_start: bool
+    optional: bool
+
+
+class Walk:
+    def __init__(self, world: World, root: Root, earlier: Sequence[Process]) -> None:
+        assert isinstance(world.tree, ExactTree)
+        self.world, self.root, self.tree = world, root, world.tree
+        self.system = distribution(world.system.name)
+        first = world.module(root.path)
+        machine = first.binary.machine if first.binary else world.machine
+        self.process = Process(first, root.role, machine)
+        self._first = Image(first.name, first, origin=first.folder)
+        self._program = self._first if root.role == "program" else None
+        self._images = {first: self._first}
+        self._around = {
+            name: module
+            for process in (earlier if root.role == "stray" else ())
+            if process.role != "stray" and process.machine == machine
+            for module, binary in process.binaries()
+            for name in (module.name, binary.own_name or module.name)
+        }
+        """What has been loaded by the time that a stray library is."""
+        self._now: deque[Image] = deque()
+        self._later: deque[tuple[Image, Need, _Scope]] = deque()
+        self._last: deque[tuple[Image, Need, _Scope]] = deque()
+
+    def run(self) -> Process:
+        scope = _Scope(ChainMap(), at_start=True, optional=False)
+        names = _IN_PYTHON if self.root.role == "extension" else _IN_ANY_HOST
+        host = [] if self._program else [Image(name, provider="system") for name in names]
+        self.process.via[self.process.root] = None
+        self._start_interpreter(scope)
+        self._register(self._first, None, scope)
+        self._now.append(self._first)
+        fresh = self._finish_load(scope)
+        everywhere = closure([self._first, *host])
+        binder = Binder(self.world, self.process, self._around.values())
+        binder.bind(fresh, everywhere, scope.loaded)
+        while queue := self._later or self._last:
+            caller, need, outer = queue.popleft()
+            for one in self._alternatives(caller, need):
+                inner = _Scope(outer.loaded.new_child(), False, outer.optional or need.is_optional)
+                opened = self._load(caller, one, inner)
+                fresh = self._finish_load(inner)
+                binder.bind(fresh, closure([*everywhere, opened]), inner.loaded)
+        binder.finish([*everywhere, *self._images.values()])
+        return self.process
+
+    def _start_interpreter(self, scope: _Scope) -> None:
+        usual = self.system.interpreter(self.process.machine)
+        scope.loaded[base_name(usual)] = Image(base_name(usual), provider="system")
+        named = self._first.elf.interpreter
+        if self._program and named is not None and named.removeprefix("/usr") != usual:
+            self.process.edges.append(Edge(self.process.root, Need(named, "import"), True, False))
+
+    def _finish_load(self, scope: _Scope) -> list[Image]:
+        """Bring in DT_NEEDED libraries breadth first, and return the images that are new."""
+        fresh = []
+        while self._now:
+            fresh.append(image := self._now.popleft())
+            for need in self._needs(image):
+                if need.kind == "import":
+                    image.needs[need.library] = self._load(image, need, scope)
+                else:
+                    optional = scope.optional or need.is_optional
+                    (self._last if optional else self._later).append((image, need, scope))
+        return fresh
+
+    def _needs(self, image: Image) -> Iterator[Need]:
+        module, binary = image.module, image.binary
+        if module and binary:
+            for item in binary.imports:
+                versions = binary.elf.needed_versions.get(item.library, ())
+                yield Need(item.library, "import", versions=versions)
+            if not module.host:
+                yield from self._loads(module, {item.library for item in binary.imports})
+        elif image.provider == "system" and image.name != "libc.so.6":
+            yield from (Need(name, "import") for name in self.system.brings(image.name))
+
+    def _loads(self, module: Module, imported: set[str]) -> Iterator[Need]:
+        assert module.binary
+        declared = self.world.modules.loads(module, module.binary, self.process.root.folder)
+        recorded = (n for by, n in self.root.loads if (by or self.root.path) == module.path)
+        for need in [*declared.values(), *(n for n in recorded if n.library not in declared)]:
+            called_off = need.rule is not None and need.rule.need == "never"
+            if not called_off and need.library not in (*imported, module.binary.own_name):
+                yield need
+
+    def _alternatives(self, caller: Image, need: Need) -> list[Need]:
+        """A need that is a pattern stands for every file that matches it."""
+        if not need.rule or need.library != need.rule.one_of or not caller.module:
+            return [need]
+        self._ask(caller.module, need, caller.module.folder)
+        names = map(base_name, self.tree.files_in(caller.module.folder))
+        return [need._replace(library=n) for n in names if matches(n, [need.library])] or [need]
+
+    def _load(self, importer: Image, need: Need, scope: _Scope) -> Image:
+        """The image that answers a need. What outsiders need is only an edge if it is ours."""
+        owner = importer
+        while (owner.module is None or owner.module.host) and owner.loader:
+            owner = owner.loader
+        edge = Edge(owner.module or self.process.root, need, scope.at_start, scope.optional)
+        image = scope.loaded.get(need.library) if need.folders is None else None
+        if image is None:
+            image = self._open(importer, edge, self._locate(importer, edge))
+            if not (edge.unsearched or image.is_broken):
+                self._register(image, need.library if need.folders is None else None, scope)
+        edge.target, edge.provider = edge.target or image.module, image.provider
+        ours = importer.module is not None and not importer.module.host
+        if ours or edge.shadow or (edge.target and not edge.target.host):
+            self.process.edges.append(edge)
+            importer.edges.setdefault(image, edge)
+            if edge.target:
+                self.process.via.setdefault(edge.target, edge)
+        return image
+
+    def _register(self, image: Image, name: str | None, scope: _Scope) -> None:
+        for one in filter(None, (name, image.binary.own_name if image.binary else None)):
+            if one not in scope.loaded:
+                scope.loaded[one] = image
+
+    def _open(self, importer: Image, edge: Edge, folder: str | None) -> Image:
+        module, name = edge.target, base_name(edge.need.library)
+        if module in self._images:
+            return self._images[module]
+        if module and not self._fits(module):
+            self.process.foreign.append(edge)
+            return Image(name)
+        loader = importer if edge.need.kind == "import" else None
+        image = Image(name, module, edge.provider, folder, loader)
+        if module:
+            self._images[module] = image
+        self._now.append(image)
+        return image
+
+    def _fits(self, module: Module) -> bool:
+        return module.binary is None or module.binary.machine == self.process.machine
+
+    def _locate(self, importer: Image, edge: Edge) -> str | None:
+        """Set the edge's target or provider, and return the folder that the name was found in."""
+        world, name = self.world, edge.need.library
+        if "/" in name:
+            return self._by_path(importer, edge)
+        known = world.modules.catalog.known(name)
+        supplier = known.library.supplied_by if known else None
+        of_system = self.system.has(name, self.process.machine) and edge.need.folders is None
+        of_system = of_system and not importer.elf.no_default_folders
+        folders = self._folders(importer, edge.need, of_system)
+        if supplier == "driver" or (of_system and self.system.is_fixed(name)):
+            edge.provider = supplier or "system"
+            edge.shadow = next(filter(None, (self.tree.find(join(f, name)) for f in folders)), None)
+            return None
+        if name in world.hosted and not self._program:
+            edge.target = self._hosted(name)
+            return None
+        folder = self._search(edge, folders)
+        if folder is None and name not in world.hosted and importer.origin is not None:
+            self._ask(edge.importer, edge.need, folders[0] if folders else importer.origin)
+            folder = self._search(edge, folders)
+        if folder is not None:
+            return folder
+        if name in self._around:
+            edge.target = self._around[name]
+            return edge.target.folder
+        if name in world.hosted:
+            edge.target = self._hosted(name)
+        elif of_system or (supplier == "python" and self.root.role == "extension"):
+            edge.target, edge.provider = None, "system" if of_system else "python"
+        elif importer.module and importer.module.host:
+            edge.target, edge.provider = None, "host"
+        elif edge.target is None and edge.need.folders is None:
+            return self._out_of_reach(edge)
+        return None
+
+    def _folders(self, importer: Image, need: Need, of_system: bool) -> list[str]:
+        """The tree's folders that are searched before the system's copy would be found."""
+        if need.folders is not None:
+            return list(need.folders)
+        folders = []
+        for owner, entry in search_path(importer, self._program):
+            if of_system and self.system.is_default_folder(entry):
+                break
+            path = expand(entry, owner.origin)
+            if path is not None and (folder := self.tree.resolve(path)) is not None:
+                folders.append(folder)
+        return folders
+
+    def _search(self, edge: Edge, folders: Sequence[str]) -> str | None:
+        """A file for another machine is passed over, and stays the target if none follows."""
+        for folder in folders:
+            if path := self.tree.find(join(folder, base_name(edge.need.library))):
+                edge.target = self.world.module(path)
+                if self._fits(edge.target):
+                    return folder
+        return None
+
+    def _by_path(self, importer: Image, edge: Edge) -> str | None:
+        folder, _, name = edge.need.library.rpartition("/")
+        if (path := expand(folder, importer.origin)) is not None:
+            real = self.tree.resolve(path)
+            return None if real is None else self._search(edge, [real])
+        if edge.need.library == self.system.interpreter(self.process.machine):
+            edge.provider = "system"
+            return None
+        self._ask(edge.importer, edge.need._replace(library=name), edge.importer.folder)
+        return self._out_of_reach(edge)
+
+    def _out_of_reach(self, edge: Edge) -> str | None:
+        """Follow a copy that the loader does not find, for the faults that lie behind it."""
+        self.tree.files_in(edge.importer.folder)
+        paths = self.tree.named(base_name(edge.need.library))
+        folder = self._search(edge, [folder_of(path) for path in paths])
+        if folder is None:
+            edge.target = None
+        edge.unsearched = folder is not None
+        return folder
+
+    def _ask(self, importer: Module, need: Need, folder: str) -> None:
+        if self.world.supply:
+            self.world.supply(importer, need, folder, self.process.machine)
+
+    def _hosted(self, name: str) -> Module:
+        label, entry = self.world.hosted[name]
+        return self.world.modules.at(name, entry, label)

@@ -1,0 +1,73 @@
+"""What differs between operating systems, from the load graph on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from importlib import import_module
+
+from nativepkg.binary.facts import Binary
+from nativepkg.loader.graph import Edge, Module
+from nativepkg.rules.case import Case, Hint, Use
+from nativepkg.rules.report import Finding, Report, Requirements, Unchecked
+
+Rule = Callable[[Case], Iterator[Finding]]
+
+
+class Dialect(ABC):
+    """One system's own rules, and its causes and cures for the rules that all share."""
+
+    rules: Sequence[Rule]
+
+    @abstractmethod
+    def out_of_reach(self, case: Case, use: Use, path: str) -> Hint | None:
+        """Why the loader does not find the file at `path`, if that is the library."""
+
+    @abstractmethod
+    def why_absent(self, case: Case, use: Use) -> Hint | None:
+        """For a library that it lacks, a cause that no recipe knows."""
+
+    @abstractmethod
+    def why_symbols_lack(self, edge: Edge, symbols: Sequence[str]) -> Hint | None:
+        """A better cause than another release."""
+
+    @abstractmethod
+    def load_fault(self, case: Case, module: Module, binary: Binary) -> tuple[str, str] | None:
+        """What keeps a binary that can be read from loading, and the cure."""
+
+    @abstractmethod
+    def how_to_keep(self, library: str, symbol: str | None) -> str:
+        """What to link with so that the linker does not drop a library."""
+
+    @abstractmethod
+    def blind_spots(self, case: Case, module: Module, binary: Binary) -> Iterable[str]:
+        """What cannot be seen of the loads of one module."""
+
+    @abstractmethod
+    def is_trusted(self, case: Case, edge: Edge) -> bool:
+        """Whether there is no list to hold the symbols from a provider against."""
+
+    @abstractmethod
+    def unchecked(self, case: Case, edges: Sequence[Edge]) -> Iterable[Unchecked]:
+        """What else is in doubt, given the edges that a root reaches."""
+
+    @abstractmethod
+    def requirements(self, case: Case, edges: Sequence[Edge], common: Requirements) -> Requirements:
+        """Add its runtimes, from the edges that are required."""
+
+    @abstractmethod
+    def requirement_lines(self, report: Report) -> list[tuple[str, str]]:
+        """The system and its runtimes in words."""
+
+    @abstractmethod
+    def build_facts(self, case: Case, binary: Binary) -> dict[str, str | None]:
+        """What `diff` compares of how two binaries were built."""
+
+
+@cache
+def dialect(os: str) -> Dialect:
+    found: Dialect = import_module(f"nativepkg.rules.{os}").DIALECT
+    return found
+
+
+def dialect_of(case: Case) -> Dialect:
+    return dialect(case.world.os.name)

@@ -1,0 +1,22 @@
+"""What a check of Linux files takes on trust."""
+
+from collections.abc import Iterator
+
+from nativepkg.binary.facts import Binary
+from nativepkg.loader.graph import Module
+from nativepkg.rules.case import Case
+from nativepkg.rules.report import Unchecked
+
+
+def blind_spots(case: Case, module: Module, binary: Binary) -> Iterator[str]:
+    if binary.is_program and module.entry.executable is None:
+        yield "its execute bit cannot be read here"
+    opens = any(one.name in ("dlopen", "dlmopen") for one in binary.elf.references)
+    if opens and not module.known and not case.catalog.loads(module.name):
+        yield "it calls dlopen, and no recipe says for what"
+
+
+def trusted_symbols(case: Case) -> Iterator[Unchecked]:
+    for process in case.graph.rooted:
+        for module, library in process.trusted.items():
+            yield Unchecked(module.path, f"some of its symbols are taken on trust from `{library}`")

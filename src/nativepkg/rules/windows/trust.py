@@ -1,0 +1,45 @@
+"""What a check of Windows files takes on trust."""
+
+from collections.abc import Iterator, Sequence
+
+from nativepkg.binary.facts import Binary
+from nativepkg.loader.graph import Edge, Module
+from nativepkg.loader.windows import windows_of
+from nativepkg.rules.case import Case
+from nativepkg.rules.report import Unchecked
+from nativepkg.rules.windows.runtimes import is_toolset_edge, runtime_of, tells_toolset
+
+
+def blind_spots(case: Case, module: Module, binary: Binary) -> Iterator[str]:
+    if binary.pe.managed:
+        yield "it is .NET code, whose runtime and references are not followed"
+    elif not module.known and not case.catalog.loads(module.name) and _loads_by_name(case, binary):
+        yield "it calls LoadLibrary, and no recipe says for what: `nativepkg test` shows that"
+
+
+def _loads_by_name(case: Case, binary: Binary) -> bool:
+    """The static C runtime calls LoadLibraryExW, and the delay-load helper LoadLibraryExA."""
+    if any(map(binary.imports_symbol, ("LoadLibraryA", "LoadLibraryW"))):
+        return True
+    return binary.imports_symbol("LoadLibraryExW") and runtime_of(case, binary) != "static"
+
+
+def doubtful_targets(case: Case, edges: Sequence[Edge]) -> Iterator[Unchecked]:
+    for edge in edges:
+        target, rule = edge.target, edge.need.rule
+        if target is None or target.binary is None:
+            continue
+        if is_toolset_edge(case, edge) and not target.binary.version.file:
+            yield Unchecked(target.path, "it has no version resource, so its age is unknown")
+        elif rule and rule.moved_by and target.folder not in (edge.need.folders or ()):
+            yield Unchecked(target.path, f"it is only found if `{rule.moved_by}` names its folder")
+
+
+def is_trusted(case: Case, edge: Edge) -> bool:
+    if edge.provider == "vcredist" and tells_toolset(edge.importer.binary):
+        return False  # The release that the customer is asked for has them.
+    system, name = windows_of(case.world), edge.need.library.lower()
+    if edge.provider == "system" and system.exports(name) is not None:
+        by_ordinal = any(symbol.startswith("#") for symbol in edge.symbols)
+        return by_ordinal and not system.lists_ordinals(name)
+    return True
