@@ -8,6 +8,8 @@
 | `server`   | a loopback HTTP server with faults; wheels, indexes and channels   |
 | `conda`    | reading and unpacking the conda packages that `bundle` writes      |
 | `upstream` | real upstream packages, downloaded once (slow tests only)          |
+| `vendors`  | PyTorch's and NVIDIA's download sites, laid out for that server    |
+| `statics`  | static libraries for each C runtime                                |
 | `graphs`   | seeded random DLL graphs                                           |
 | `damage`   | seeded mutations of a file's bytes                                 |
 | `fuzzing`  | the fuzzer's targets and their seeds                               |

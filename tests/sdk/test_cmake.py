@@ -61,7 +61,9 @@ def test_a_cross_build_follows_the_release_and_survives_a_pruned_cache(site, mon
         build("C", body, *MINGW, f"-DRELEASE={version}")
         assert Path(BUILD, "demo.dll").read_bytes() == Path(f"demo-{version}.dll").read_bytes()
     assert nativepkg("check", Path(BUILD, "app.exe")).status == 0
-    assert "no work to do" in cmake("--build", BUILD)
+    assert "copied" not in cmake("--build", BUILD)
+    Path(BUILD, "demo.dll").unlink()
+    assert "copied demo.dll" in cmake("--build", BUILD)
     nativepkg("cache", "prune", "--all")
     Path("main.c").touch()
     assert "Linking C executable" in cmake("--build", BUILD)

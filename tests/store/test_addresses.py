@@ -127,9 +127,8 @@ def test_a_lock_file_holds_behind_another_mirror(site, tmp_path):
     assert "is expected for" in nativepkg("bundle", "recipe.toml", env=elsewhere).stderr
 
 
-@pytest.mark.parametrize("command", ["bundle", "check"])
-def test_linux_is_only_for_building_against(command):
-    result = nativepkg(command, pe.exe("app.exe"), "--platform", "linux-64")
+def test_linux_is_no_target_for_a_bundle():
+    result = nativepkg("bundle", pe.exe("app.exe"), "--platform", "linux-64")
     assert result.status == 2
     assert "`linux-64` is not a supported target" in result.stderr
 

@@ -12,7 +12,7 @@ import pytest
 from lab import pe
 from lab.cli import nativepkg
 from lab.server import conda_channel, pack_conda, tar_bytes
-from lab.tools import call
+from lab.tools import call, tool
 from lab.vendors import dll_bytes, own_library
 
 
@@ -61,6 +61,21 @@ def test_a_7z_that_cannot_serve_says_why(fault):
     )
     assert result.status == 2
     assert f"`demo.7z` {expected}" in result.stderr
+
+
+def test_a_library_that_is_built_from_source_is_an_sdk_too():
+    Path("source").mkdir()
+    Path("source/demo.c").write_text("int demo(void) { return 0; }")
+    Path("source/CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\nproject(demo C)\n"
+        "add_library(demo SHARED demo.c)\ninstall(TARGETS demo)\n"
+    )
+    tool("cmake")
+    build = '[build]\ncmake = "."\n[[build.source]]\npath = "../../source"\nversion = "1"'
+    own_library('pypi = "demo"', more=build)
+    words = ("flags", "demo[source]", "--platform", "linux-64", "--for", "gcc", "--only", "link")
+    result = nativepkg(*words)
+    assert "-ldemo" in result.stdout.split(), result.stderr
 
 
 def test_links_in_a_tar_stay_links(site):

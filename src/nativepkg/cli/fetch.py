@@ -6,7 +6,7 @@ from typing import Any
 from nativepkg import platforms
 from nativepkg.cli.terminal import TerminalProgress, print_json
 from nativepkg.recipe.settings import settings_from_arguments
-from nativepkg.recipe.variant import Variant, parse_spec
+from nativepkg.recipe.variant import Variant, parse_requirement
 from nativepkg.sdk.contents import Sdk
 from nativepkg.sdk.fetch import Order, fetch, preview
 from nativepkg.text import printable
@@ -48,7 +48,7 @@ def order_of(arguments: argparse.Namespace) -> Order:
     platform = platforms.any_named(arguments.platform).name
     variant = Variant(platform, settings.cuda, settings.config or "release")
     source = arguments.source and arguments.source.lower()
-    return Order(parse_spec(arguments.spec), variant, source, arguments.offline)
+    return Order(parse_requirement(arguments.spec), variant, source, arguments.offline)
 
 
 def described(sdk: Sdk, missing: list[str]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nativepkg.cli.terminal import TerminalProgress, print_json
 from nativepkg.errors import NativepkgError
-from nativepkg.recipe.variant import parse_spec
+from nativepkg.recipe.variant import parse_requirement
 from nativepkg.sdk.starter import write_recipe
 from nativepkg.text import printable, quoted
 
@@ -36,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    program, specs = arguments.program or _only_program(), list(map(parse_spec, arguments.specs))
+    program, specs = (
+        arguments.program or _only_program(),
+        list(map(parse_requirement, arguments.specs)),
+    )
     file, requirements, undecided = write_recipe(
         program, arguments.output, arguments.name, specs, force=arguments.force
     )

@@ -10,11 +10,13 @@ from nativepkg.errors import NativepkgError, suggest
 from nativepkg.progress import Progress
 from nativepkg.recipe import lock
 from nativepkg.recipe.catalog import Catalog, load_catalog
+from nativepkg.recipe.library import Library
 from nativepkg.recipe.usage import usage_of
 from nativepkg.recipe.variant import Spec, Variant
 from nativepkg.sdk.contents import Sdk
 from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
+from nativepkg.store.mending import mending
 from nativepkg.store.packages import Packages
 from nativepkg.store.prefixes import prefix_of
 from nativepkg.store.preview import Address, addresses_of
@@ -37,6 +39,10 @@ class Fetched(NamedTuple):
 
 def preview(order: Order, progress: Progress) -> list[Address]:
     wanted = _wanted(order, load_catalog())
+    if order.spec.built:
+        raise NativepkgError(
+            f"{order.spec} is built, not downloaded", "see `nativepkg build SPEC --dry-run`"
+        )
     if wanted.library.choose == "cuda" and not order.variant.cuda:
         raise NativepkgError(
             f"the addresses of {wanted.library.name} depend on the CUDA release",
@@ -50,9 +56,15 @@ def preview(order: Order, progress: Progress) -> list[Address]:
 
 
 def fetch(order: Order, progress: Progress) -> Fetched:
+    return mending(lambda: _fetch(order, progress), progress)
+
+
+def _fetch(order: Order, progress: Progress) -> Fetched:
     catalog, cache = load_catalog(), Cache()
     wanted = _wanted(order, catalog)
     packages = _packages(Downloads(cache, progress, offline=order.offline), order)
+    if order.spec.built:
+        return _built(order, wanted.library, packages, catalog)
     if wanted.library.choose == "cuda":
         cuda = CudaSet(packages, order.variant, Sdks(Path(), catalog))
         cuda.settle({}, [wanted])
@@ -71,6 +83,18 @@ def fetch(order: Order, progress: Progress) -> Fetched:
         source.kind == "redist" for source in wanted.fitting_sources()
     )
     return Fetched(sdk, release.source.title, [*missing, *_gaps(sdk, has_manifests)])
+
+
+def _built(order: Order, library: Library, packages: Packages, catalog: Catalog) -> Fetched:
+    from nativepkg.build.builder import build
+    from nativepkg.build.plan import Request, plan_build
+    from nativepkg.recipe.build_choices import Choices
+
+    pin = next((pin for pin in packages.pins if pin.name == library.name), None)
+    request = Request(library, order.spec, order.variant, (), Choices())
+    built = build(plan_build(request, packages.downloads.cache, pin), packages, catalog)
+    sdk = Sdk(library, built.pin.version, order.variant, built.folder, usage_of(library))
+    return Fetched(sdk, "source", list(_gaps(sdk, has_manifests=False)))
 
 
 def at_prefix(order: Order, prefix: Path) -> Sdk:

@@ -91,9 +91,10 @@ def _is_built(subject: Subject, variant: Variant) -> bool:
 def _without_programs(
     subject: Subject, variant: Variant, packages: Packages, old: Sequence[Pin]
 ) -> tuple[Pin, ...]:
-    """What only a program's closure can choose stays as it is."""
+    """What only a program's closure or a build can choose stays as it is."""
     catalog, app = subject.catalog, subject.for_variant(variant).application
-    asked = [Wanted(*catalog.named(spec.name), spec.versions, variant) for spec in app.requirements]
+    prebuilt = (spec for spec in app.requirements if not spec.built)
+    asked = [Wanted(*catalog.named(spec.name), spec.versions, variant) for spec in prebuilt]
     of_cuda = [wanted for wanted in asked if wanted.library.choose == "cuda"]
     cuda = CudaSet(packages, variant, Sdks(app.folder, catalog))
     if of_cuda:

@@ -64,7 +64,7 @@ def write_recipe(
         f"version = {_text(dotted(release[:3]) if any(release) else '0.1.0')}",
         "\n[requirements]",
         *(f'# Add the release that you built against: "{one} ==VERSION"' for one in undecided),
-        f"run = {_list(f'{s.name} {s.versions}'.strip() for s in requirements.values())}",
+        f"run = {_list(map(_spaced, requirements.values()))}",
         "\n[bundle]",
         f"programs = {_list([_relative(program, folder)])}",
         *([f"cuda = {_text(cuda)}"] if cuda else []),
@@ -80,6 +80,10 @@ def _release(library: Library, sdks: Sdks) -> tuple[str, str | None] | None:
     usage = usage_of(library)
     tops = (place.root for place in sdks.places if place.root)
     return next(filter(None, map(usage.release_in, tops)), None)
+
+
+def _spaced(spec: Spec) -> str:
+    return f"{spec._replace(versions='')} {spec.versions}".strip()
 
 
 def _plain(stem: str) -> str:

@@ -159,6 +159,10 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
         )
     for source in (one for one in fitting if one.kind == "url" and one.releases):
         found = addresses.candidates(wanted, source)
+        if fitting[0] is not source and not addresses.candidates(
+            wanted._replace(versions=""), source
+        ):
+            break  # Only an earlier source serves this variant at all.
         if not (found and downloads.offline):
             tried = f" at `{_shown(found[0])}`" if found else ""
             return UnavailableError(

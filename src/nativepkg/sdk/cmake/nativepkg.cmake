@@ -157,15 +157,16 @@ function(nativepkg_vendor target)
   endif()
   get_property(command GLOBAL PROPERTY NATIVEPKG_COMMAND)
   get_target_property(type ${target} TYPE)
-  set(linked "")
-  if(type MATCHES "EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY")
-    set(linked "$<TARGET_RUNTIME_DLLS:${target}>")
-  else()
+  if(NOT type MATCHES "EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY")
     message(FATAL_ERROR "nativepkg_vendor: ${target} is no program or shared library")
   endif()
-  add_custom_command(
-    TARGET ${target} POST_BUILD
-    COMMAND ${command} vendor "$<TARGET_FILE:${target}>" "${options}" --linked "${linked}"
-    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
-    COMMAND_EXPAND_LISTS VERBATIM)
+  set(step
+      COMMAND ${command} vendor "$<TARGET_FILE:${target}>" ${options}
+              --linked "$<TARGET_RUNTIME_DLLS:${target}>"
+      WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+      COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_command(TARGET ${target} POST_BUILD ${step})
+  # A DLL can change or go without the target being linked again.
+  add_custom_target(${target}_vendor ALL ${step} COMMENT "Checking the DLLs beside ${target}")
+  add_dependencies(${target}_vendor ${target})
 endfunction()
