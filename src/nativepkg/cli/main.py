@@ -29,6 +29,7 @@ COMMANDS = {
     "why": "show why a library is loaded",
     "diff": "compare two libraries or two bundles",
     "explain": "give the cause and cure of an error message or a finding code",
+    "wheel": "repair a Python wheel so that it imports on a clean machine",
     "publish": "put conda packages into a channel",
     "completion": "print a script that completes commands in your shell",
 }
