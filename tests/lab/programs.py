@@ -12,7 +12,7 @@ CUDA_WHEELS = {
     "nvrtc==12.6.85": ("nvidia-cuda-nvrtc-cu12==12.6.85", "nvrtc64_120_0.dll"),
 }
 
-_MXNET = r"""
+MXNET = r"""
 #include <stdio.h>
 int MXNDArrayCreate(const unsigned *, unsigned, int, int, int, void **);
 int MXNDArraySyncCopyFromCPU(void *, const void *, size_t);
@@ -71,7 +71,7 @@ def libtorch(path):
 
 
 def mxnet(path):
-    return mingw(path, _MXNET, link=[_library("mxnet==1.7.0.post2", "libmxnet.lib")])
+    return mingw(path, MXNET, link=[_library("mxnet==1.7.0.post2", "libmxnet.lib")])
 
 
 def cuda(path):

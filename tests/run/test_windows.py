@@ -1,22 +1,17 @@
 """The runner for Windows, in Windows' own Python under Wine."""
 
-import asyncio
 import json
 import os
 import site
 import sys
 import time
-import zipfile
 from pathlib import Path
 
 import pytest
-import requests
 
 import nativepkg
-from lab import pe, upstream, wine
+from lab import pe, python, upstream, wine
 from lab.actor import actor
-from lab.tools import cached
-from nativepkg.archive.tars import unpack
 from nativepkg.progress import Progress
 from nativepkg.run.prefix import own_prefix
 
@@ -25,33 +20,10 @@ pytestmark = [
     pytest.mark.skipif(sys.platform == "win32", reason="it brings its own Windows"),
 ]
 
-_COMPILED = ("zlib-ng==0.5.1", "zstandard==0.23.0")
-
-
-def _install(folder):
-    import rattler
-
-    windows = rattler.GenericVirtualPackage(
-        rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0")
-    )
-    solving = rattler.solve(
-        ["conda-forge"], ["python 3.11.*"], None, ["win-64", "noarch"], virtual_packages=[windows]
-    )
-    for record in asyncio.run(solving):
-        if record.subdir == "win-64" and record.name.normalized not in ("tk", "ucrt"):
-            response = requests.get(record.url, timeout=300)
-            response.raise_for_status()
-            package = folder.parent / record.file_name
-            package.write_bytes(response.content)
-            unpack(package, package.name, folder)
-    for requirement in _COMPILED:
-        with zipfile.ZipFile(upstream.wheel(requirement)) as wheel:
-            wheel.extractall(folder / "compiled")
-
 
 def run_test(*arguments, env=None):
     """The exit status and the JSON of the command. Pure Python packages come from this Python."""
-    home = cached("windows-python-3.11", _install)
+    home = python.home()
     folders = [home / "compiled", Path(nativepkg.__file__).parents[1], *site.getsitepackages()]
     variables = {
         "PYTHONPATH": ";".join(map(on_drive_z, folders)),

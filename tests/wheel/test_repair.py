@@ -13,7 +13,7 @@ import pytest
 from lab import pe
 from lab.cli import nativepkg
 from lab.layouts import LIB, lay_out, uses, verdicts
-from lab.wheels import check, members, repair, wheel
+from lab.wheels import check, doubts, members, repair, wheel
 from nativepkg.wheel.hooks import Hook, patched
 
 EXT, INIT, INFO = "demo/_ext.pyd", "demo/__init__.py", "demo-1.0.dist-info"
@@ -147,6 +147,14 @@ def test_a_wheels_own_libraries_are_put_in_reach():
     files = repaired(wheel({INIT: "", EXT: extension, "demo/lib/a.dll": LIB, "demo/late.dll": LIB}))
     assert vendored(files) == []
     assert b"('demo', 'late.dll')" in files[INIT]
+
+
+def test_code_that_cannot_be_read_is_not_relied_on_for_vendored_files():
+    lay_out({"a.dll": uses("msvcp140.dll"), "msvcp140.dll": LIB}, "sdk")
+    code = "import ctypes, settings\nctypes.CDLL(settings.library)"
+    built = wheel({INIT: code, EXT: uses("a.dll")})
+    assert b"'demo.libs'" in repaired(built, "--search", "sdk")[INIT]
+    assert doubts(check(Path("out", built.name))) == ""
 
 
 @pytest.mark.parametrize("folder", ["", "space/", "demo-1.0.data/platlib/"])

@@ -15,7 +15,7 @@ from nativepkg.loader.graph import Edge, Graph, Module, Need, Process
 from nativepkg.loader.python.roots import site_graph
 from nativepkg.loader.python.site import Site
 from nativepkg.loader.python.walk import Loader
-from nativepkg.loader.windows import SEARCH_FLAGS
+from nativepkg.loader.windows import SEARCH_FLAGS, windows_of
 from nativepkg.recipe.variant import Spec, canonical
 from nativepkg.rules.python.opening import Environment
 from nativepkg.rules.python.ranges import declared
@@ -35,7 +35,7 @@ class Closure:
         self.shipment = Shipment()
         self.shipment.tree = self._site.tree
         sdks = Sdks(environment.path.parent, catalog)
-        system = self._setting.world.system
+        system = windows_of(self._setting.world)
         self.supplier = Supplier(self.shipment, environment.modules, system, sdks, ())
         self.supplier.local = list(map(search_place, search))
         packages = Packages(environment.downloads)
@@ -60,7 +60,10 @@ class Closure:
                 self._setting.world.supply = None
                 site_graph(self._setting)
             elif not self.fetcher.widen(self._to_vendor(graph)):
-                return graph
+                break
+        for spec in self.fetcher.unused({item.place for item in self.shipment.items.values()}):
+            self._say(f"nothing in the wheel needs {spec}")
+        return graph
 
     def _beside(self, importer: Module, need: Need, folder: str, machine: str) -> None:
         """These have their place by their importer, whatever Python does."""
@@ -118,6 +121,8 @@ class Closure:
 
     def _assist(self, process: Process, edge: Edge) -> None:
         site, need, name = self._site, edge.need, edge.need.library.lower()
+        if edge.target and edge.target.path not in self.shipment.items:
+            return  # The package may see to its own files, but not to those that are new to it.
         file, known = hook_file(site, process.root.path), site.catalog.known(name)
         passive = known and not known.library.python.module and site.project_of(known.library)
         is_chosen = bool(passive or (known and known.library.name in self._asked))

@@ -1,7 +1,6 @@
 """One run of `wheel repair`: close the wheel over what it loads, judge it, and write it."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from nativepkg.archive.entry import DiskEntry, Entry, MemoryEntry
 from nativepkg.archive.opening import open_path
 from nativepkg.bundle.shipment import Item
 from nativepkg.errors import NativepkgError
-from nativepkg.files import replacing
+from nativepkg.files import replacing, scratch_folder
 from nativepkg.loader.graph import Graph
 from nativepkg.output.result import Bundle, BundledFile
 from nativepkg.progress import Progress
@@ -152,7 +151,7 @@ class _Repair:
         """Rename what may be renamed, in `entries` too."""
         loads = [join(*load) for hook in hooks.values() for load in hook.loads]
         loaded = {item.path for item in items if matches(item.path, loads) or "[" in item.path}
-        scratch = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="nativepkg-")))
+        scratch = self._stack.enter_context(scratch_folder())
         renamer = Renamer(graph, self._site.catalog, self._cache, self._progress)
         paths, rewritten = renamer.rename([item.path for item in items], loaded, scratch)
         entries |= {self._member(path): entry for path, entry in rewritten.items()}

@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.archive.zips import ZipEntry
-from nativepkg.files import chunks
+from nativepkg.files import chunks, move, remove
 from nativepkg.output.zipwriter import ZipWriter
 from nativepkg.store.cache import LARGE, Cache, Content
 from nativepkg.store.deflated import Deflated, deflate, deflated, in_parallel
@@ -35,11 +35,11 @@ def write_wheel(target: Path, entries: Mapping[str, Entry], info: str, cache: Ca
             _add(writer, path, entries[path], content, cache)
         _add(writer, f"{info}/RECORD", record, content_of(cache, record), cache)
         writer.finish()
-        writer.path.replace(target)
+        move(writer.path, target)
     finally:
         with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
             writer.close()
-        writer.path.unlink(missing_ok=True)
+        remove(writer.path)
 
 
 def _record(contents: Mapping[str, Content], own_path: str) -> bytes:

@@ -63,7 +63,7 @@ class Import(Calls):
                 self._start_up(path)
 
     def _start_up(self, file: str) -> None:
-        for line in decode(self._site.tree.entries[file].read(), "replace").splitlines():
+        for line in decode(self._site.text(file), "replace").splitlines():
             folder = line.strip().replace("\\", "/")
             if line.startswith(("import ", "import\t")) and (code := parse(line.encode())):
                 with suppress(RaisedError, _SpentError, RecursionError):
@@ -222,15 +222,14 @@ class Import(Calls):
     def source(self, file: str) -> tuple[ast.Module | None, bool]:
         """A file's syntax tree, and whether it names any of the loader's functions."""
         if file not in self._parsed:
-            text = self._site.tree.entries[file].read()
+            text = self._site.text(file)
             self._parsed[file] = parse(text), _LOADS.search(text) is not None
         return self._parsed[file]
 
     def unreached_folder_call(self, top: str) -> str | None:
         """Where a package adds a folder in code that is in use, though not while it is imported."""
-        tree = self._site.tree
         files = [p for p in self._site.members if p.endswith(".py") and p.startswith(f"{top}/")]
-        texts = {p: tree.entries[p].read() for p in files if not re.search("/tests?/", p)}
+        texts = {p: self._site.text(p) for p in files if not re.search("/tests?/", p)}
         for file in (p for p, text in texts.items() if b"add_dll_directory" in text):
             code = self.source(file)[0]
             was_read = any(scope.file == file for scope in self._modules.values())

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from nativepkg import limits
+from nativepkg.archive.documents import read_whole
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.tree import Tree
 from nativepkg.errors import NativepkgError
@@ -27,6 +29,7 @@ _SCHEMES = {
     "headers": f"{PREFIX}/Include",
 }
 _SITE = f"{PREFIX}/lib/site-packages/"
+_LARGEST_SOURCE = 1 << 22
 _USUAL = (3, 11)
 _MACHINES = {"win-64": "AMD64", "win-32": "x86", "win-arm64": "ARM64"}
 
@@ -79,7 +82,8 @@ def distributions_in(
 ) -> Iterator[Distribution]:
     for path, entry in entries.items():
         if path.endswith(".dist-info/METADATA") and path.count("/") == 1:
-            head = re.sub(r"\n[ \t]+", " ", decode(entry.read(), "replace").partition("\n\n")[0])
+            text = decode(read_whole(entry, location / path, limits.JSON_BYTES), "replace")
+            head = re.sub(r"\n[ \t]+", " ", text.partition("\n\n")[0])
             fields = [(k.lower(), v.strip()) for k, v in re.findall(r"(?m)^([\w-]+):(.*)", head)]
             texts = (value for key, value in fields if key == "requires-dist")
             requires = filter(None, (_applying(text, python, location / path) for text in texts))
@@ -158,6 +162,11 @@ class Site:
         self.tree.add(path, entry)
         while (path := folder_of(path).lower()) not in self.folders:
             self.folders.add(path)
+
+    def text(self, path: str) -> bytes:
+        """A source file. One too large to parse reads as a syntax error."""
+        entry = self.tree.entries[path]
+        return entry.read() if entry.size <= _LARGEST_SOURCE else b"?"
 
     def requirements(self) -> dict[str, list[Requirement]]:
         found: dict[str, list[Requirement]] = {}

@@ -134,7 +134,7 @@ class PythonWalk(Walk):
             guess = edge.target
             edge.target, edge.unsearched = None, False
             self._look_further(edge, state)
-            if edge.target is None and self._setting.assist:
+            if (edge.target is None or edge.doubt) and self._setting.assist:
                 self._setting.assist(self.process, edge)
             if edge.is_missing and guess:
                 edge.target, edge.unsearched = guess, True
@@ -169,7 +169,7 @@ class PythonWalk(Walk):
 
     def _look_further(self, edge: Edge, state: State) -> None:
         """What may well be there, though that cannot be shown."""
-        need, name, site = edge.need, edge.need.library.lower(), self._site
+        need, name = edge.need, edge.need.library.lower()
         if need.folders is not None:
             tops = (edge.importer.folder, folder_of(edge.importer.folder))
             below = need.rule.folders if need.rule else ()

@@ -166,7 +166,11 @@ def _tags(path: Path, tree: Tree) -> tuple[str, ...] | None:
     if path.suffix.lower() == ".whl" and len(parts) in (5, 6):
         return tuple(parts[-3:])
     files = [one for one in tree.entries if matches(one, ["*.dist-info/WHEEL"])]
-    lines = decode(tree.entries[files[0]].read(), "replace").split("\n") if len(files) == 1 else []
+    lines = (
+        decode(next(tree.entries[files[0]].chunks(), b""), "replace").split("\n")
+        if len(files) == 1
+        else []
+    )
     tags = [tuple(line[4:].strip().split("-")) for line in lines if line.startswith("Tag:")]
     return next((tag for tag in tags if len(tag) == 3 and tag[2].startswith("win")), None)
 
