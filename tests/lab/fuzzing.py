@@ -13,10 +13,12 @@ from pathlib import Path
 
 from lab import server
 from lab.cli import nativepkg
+from lab.elf import library as shared_object
 from lab.pe import dll, exe, fatbin
 from lab.tools import call
 from nativepkg import api
 from nativepkg.archive.opening import open_path
+from nativepkg.binary.elf import read_elf
 from nativepkg.binary.facts import DamagedError
 from nativepkg.binary.fatbin import read_gpu_code
 from nativepkg.binary.names import demangle
@@ -64,11 +66,50 @@ def _put(path, data):
     Path(path).write_bytes(data)
 
 
+def _shared_object(hash_style):
+    return shared_object(
+        "liba.so.1",
+        exports=["f@A_1", "g", "part_version"],
+        imports={"libb.so": ["h@B_1", "i"]},
+        weak=["w"],
+        runpath="$ORIGIN/../lib",
+        strings=["libnamed.so.2"],
+        sections={".nv_fatbin": fatbin(sass=[86], payload=b"")},
+        link_flags=[f"--hash-style={hash_style}", "-z", "noseparate-code", "-z", "norelro", "-s"],
+    ).read_bytes()
+
+
+def elf(data):
+    with suppress(DamagedError):
+        binary = read_elf(io.BytesIO(data), mentions=True)
+        for symbol in [*binary.exports.names(), *(one.spelling for one in binary.elf.references)]:
+            binary.exports.find(symbol)
+
+
 def pe(data):
     with suppress(DamagedError):
         exports = read_binary(io.BytesIO(data), mentions=True).exports
         for symbol in [*exports.names(), *(f"#{number}" for number in exports.ordinals())]:
             exports.find(symbol, 1)
+
+
+def elf(data):
+    with suppress(DamagedError):
+        exports = read_elf(io.BytesIO(data), mentions=True).exports
+        for symbol in [*exports.names(), "absent"]:
+            exports.find(symbol)
+
+
+def _elf_seeds():
+    Path("b.c").write_text("int g(void) { return 1; }")
+    Path("a.c").write_text('int g(void); const char *n = "libx.so.1"; int f(void) { return g(); }')
+    Path("versions").write_text("V_1 { global: *; };")
+    link = ["clang-19", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld", "-s"]
+    link += ["--target=x86_64-linux-gnu", "-Wl,--version-script=versions,-rpath=$ORIGIN"]
+    call(*link, "b.c", "-o", "libb.so", cwd=Path())
+    for style in ("gnu", "sysv"):
+        call(*link, f"-Wl,--hash-style={style}", "a.c", "libb.so", "-o", style, cwd=Path())
+    return [Path(style).read_bytes() for style in ("gnu", "sysv")]
 
 
 def fat_binary(data):
@@ -177,6 +218,8 @@ def _check_seeds():
 
 TARGETS = {
     "pe": (pe, lambda: [_library(machine=machine) for machine in ("x86", "x64", "arm64")]),
+    "elf": (elf, _elf_seeds),
+    "elf": (elf, lambda: [_shared_object(style) for style in ("gnu", "sysv")]),
     "fatbin": (fat_binary, lambda: [fatbin([86, "90a"], [90], payload=b"") + fatbin([75])]),
     "static": (static, _static_seeds),
     "zip": (lambda data: _archive("a.zip", data), _zip_seeds),

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from nativepkg.archive.names import follow
+from nativepkg.archive.names import follow, refuse_clashes
 from nativepkg.archive.opening import is_tar, is_zip
 from nativepkg.archive.tars import unpack_files
 from nativepkg.archive.zips import zip_entries
@@ -15,7 +15,9 @@ def unpack_source(archive: Path, name: str, folder: Path) -> None:
     if is_tar(name):
         _copy_links(unpack_files(archive, name, folder, empty_folders=True), folder, archive)
     elif is_zip(archive, name):
-        for path, entry in zip_entries(archive).items():
+        entries = zip_entries(archive)
+        refuse_clashes(entries, name)
+        for path, entry in entries.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             with (folder / path).open("wb") as stream:
                 stream.writelines(entry.chunks())

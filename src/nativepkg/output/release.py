@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nativepkg.archive.parts import part_names, stem_of
 from nativepkg.errors import NativepkgError
 from nativepkg.files import naming
-from nativepkg.locks import folder_lock
+from nativepkg.locks import folder_lock, uninterrupted
 from nativepkg.output.conda import options
 from nativepkg.output.drafts import Drafts
 from nativepkg.output.folder import FolderUpdate, recover
@@ -62,7 +62,8 @@ def write_release(
         with ThreadPoolExecutor(1) as pool, ExitStack() as stop:
             if folder:
                 stop.callback(folder.cancel)
-            copying = pool.submit(folder.prepare) if folder else None
+            with uninterrupted():  # The pool would not wait for a thread that is just starting.
+                copying = pool.submit(folder.prepare) if folder else None
             if "zip" in formats:
                 outputs["zip"] = _zips(release, output, max_size, drafts, cache)
             if copying:

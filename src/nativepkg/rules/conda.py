@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nativepkg import platforms
+from nativepkg import limits, platforms
 from nativepkg.archive.conda import Record, payload_of, read_record
+from nativepkg.archive.documents import read_json, read_whole
 from nativepkg.archive.entry import same_content
 from nativepkg.archive.tree import Tree
 from nativepkg.loader.hosts import hosted_libraries
@@ -52,7 +53,7 @@ def open_package(
     modules, files = Modules(load_catalog()), package.files
     manifest = None
     if found := files.find(manifest_path(package.record.name)):
-        manifest = parse_manifest(files.entries[found].read(), path / found)
+        manifest = parse_manifest(read_json(files.entries[found], path / found), path / found)
         settings = settings.over(manifest.settings._replace(config=None, cuda=None))
     if package.record.subdir != "noarch":
         settings = settings._replace(platform=settings.platform or package.record.subdir)
@@ -129,7 +130,8 @@ def _added_to_path(tree: Tree) -> Iterator[str]:
     """The folders of the environment that its activation scripts put on PATH."""
     for script in sorted(tree.files_in(ACTIVATION), reverse=True):
         if script.lower().endswith(".bat"):
-            for value in _SETS_PATH.findall(decode(tree.entries[script].read(), "replace")):
+            text = decode(read_whole(tree.entries[script], script, limits.TOML_BYTES), "replace")
+            for value in _SETS_PATH.findall(text):
                 for folder in value.replace("\\", "/").split(";"):
                     if folder.upper().startswith("%CONDA_PREFIX%/"):
                         yield folder.partition("/")[2].strip().rstrip("/")

@@ -10,10 +10,13 @@ from itertools import islice
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.names import refuse_clashes
 from nativepkg.archive.opening import is_tar, is_zip
 from nativepkg.archive.tree import folder_entries, safe_path
 from nativepkg.archive.zips import zip_entries
+from nativepkg.files import move
 from nativepkg.store.cache import Cache, key_of, measure
+from nativepkg.store.folders import remove_tree
 from nativepkg.store.leases import mark_used
 from nativepkg.store.packages import Packages
 from nativepkg.store.releases import Release
@@ -90,8 +93,8 @@ def _lay_out(cache: Cache, release: Release, archives: Sequence[Path], prefix: P
         for path in (one for one in listing if one.startswith("bin/")):
             (top / path).chmod(0o755)
         cache.path("sdk-listings", prefix.name).unlink(missing_ok=True)
-        shutil.rmtree(prefix, ignore_errors=True)
-        top.rename(prefix)
+        remove_tree(prefix)
+        move(top, prefix)
         cache.record(listing, "sdk-listings", prefix.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -107,6 +110,8 @@ def _unpack(archive: Path, name: str, folder: Path, release: Release) -> dict[st
         shutil.copyfile(archive, folder / safe_path(name, archive))
         return {}
     entries = zip_entries(archive)
+    if not release.variant.platform.startswith("linux"):
+        refuse_clashes(entries, name)
     top = _top(entries, release)
     for path, entry in entries.items():
         is_python = name.endswith(".whl") and path.endswith(_PYTHON)
