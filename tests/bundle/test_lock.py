@@ -113,7 +113,7 @@ def test_an_unknown_release_is_refused_with_those_that_exist(wheel):
     result = nativepkg("bundle", project("==2.5.7"))
 
     assert result.status == 2
-    assert "2.4.0, 2.9.1" in result.stderr
+    assert "2.5.0, 2.5.1, 2.6.0" in result.stderr
 
 
 def test_a_damaged_cache_heals(wheel, tmp_path):
