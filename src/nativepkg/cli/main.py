@@ -73,6 +73,12 @@ def _explained(error: Exception) -> NativepkgError:
         return error
     if isinstance(error, OSError):
         return _from_system(error)
+    encoding = sys.getfilesystemencoding()
+    if isinstance(error, UnicodeEncodeError) and encoding != "utf-8":
+        return NativepkgError(
+            f"`{error.object[:200]}` cannot be a file name in this locale, which is {encoding}",
+            "set PYTHONUTF8=1, or choose a UTF-8 locale such as C.UTF-8",
+        )
     if os.environ.get("NATIVEPKG_DEBUG", "0") not in ("", "0"):
         import traceback
 
