@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from nativepkg.host import patiently
 from nativepkg.locks import lock_descriptor
 
 CHUNK = 1 << 20
@@ -26,7 +28,44 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     with _draft(path) as (draft, stream):
         with naming(path), stream:
             yield stream
-        draft.replace(path)
+        move(draft, path)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file or folder, over any file that has the name."""
+    _unprotect(target)
+    patiently(lambda: source.replace(target))
+
+
+def remove(path: Path) -> None:
+    """Delete a file, if it is there."""
+    _unprotect(path)
+    patiently(lambda: path.unlink(missing_ok=True))
+
+
+def await_release(path: Path) -> None:
+    """Fail now if another program holds a file so that it could not be replaced later."""
+    if os.name == "nt" and path.exists():
+        patiently(lambda: path.replace(path))
+
+
+def _unprotect(path: Path) -> None:
+    """Windows neither deletes nor replaces a read-only file."""
+    if os.name == "nt" and path.is_file() and not os.access(path, os.W_OK):
+        path.chmod(stat.S_IWRITE)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder. One that another program will not let go of is left behind."""
+    import tempfile
+
+    folder = tempfile.TemporaryDirectory(prefix="nativepkg-")
+    try:
+        yield Path(folder.name)
+    finally:
+        with suppress(OSError):
+            patiently(folder.cleanup)
 
 
 @contextmanager
@@ -35,7 +74,7 @@ def _draft(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
     while True:
         with ExitStack() as stack:
             draft = path.with_name(f".{os.urandom(6).hex()}.part")
-            stack.callback(_remove, draft)
+            stack.callback(_discard, draft)
             stream = stack.enter_context(draft.open("xb"))
             if lock_descriptor(stream.fileno(), wait=True):
                 stack.callback(os.close, os.dup(stream.fileno()))
@@ -59,7 +98,7 @@ def _sweep(folder: Path) -> None:
                     draft.unlink()
 
 
-def _remove(draft: Path) -> None:
+def _discard(draft: Path) -> None:
     with suppress(OSError):
         draft.unlink()
 

@@ -13,6 +13,7 @@ from nativepkg.archive.names import is_macos_litter
 from nativepkg.archive.parts import whole_set
 from nativepkg.archive.tree import Neighbourhood, Tree, folder_entries, folder_listing
 from nativepkg.errors import NativepkgError, nearest
+from nativepkg.files import scratch_folder
 
 BINARY_SUFFIXES = (".exe", ".dll", ".pyd", ".ocx", ".node", ".vst3", ".mexw64")
 _TAR_SUFFIXES = (".conda", ".tar", ".tgz", ".tzst", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -55,17 +56,15 @@ def open_path(
     elif not path.is_file():
         raise not_found(path)
     elif is_tar(path.name):
-        import tempfile
-
         from nativepkg.archive.tars import Unpacked
 
-        with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
-            unpacked = Unpacked(path, path.name, Path(scratch))
+        with scratch_folder() as scratch:
+            unpacked = Unpacked(path, path.name, scratch)
             if is_exact(listing := _without_top_folder(unpacked.listing())):
                 yield Opened(path, ExactTree(listing))
             else:
                 unpacked.copy_links()
-                yield Opened(path, Tree(_without_top_folder(folder_entries(Path(scratch)))))
+                yield Opened(path, Tree(_without_top_folder(folder_entries(scratch))))
     elif is_zip(path, path.name):
         from nativepkg.archive.zips import zip_entries, zip_listing
 

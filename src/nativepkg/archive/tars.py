@@ -153,6 +153,8 @@ def _write_files(
                     (folder / path).mkdir(parents=True, exist_ok=True)
             elif member.isfile() and (source := tar.extractfile(member)):
                 refusal = names.refusal(path)
+                if refusal and path.startswith("info/recipe/"):
+                    continue  # It is never installed, and conda-forge's `vc` has a clash there.
                 if refusal and (os.name == "nt" or os.path.lexists(folder / path)):
                     raise refusal
                 _write(source, folder, path, name)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from zlib_ng import zlib_ng
 
@@ -136,7 +136,7 @@ class ZipEntry(Entry):
         with io.BytesIO() if self.size <= _IN_MEMORY else tempfile.TemporaryFile() as spool:
             spool.writelines(self.chunks())
             spool.seek(0)
-            yield spool
+            yield cast(BinaryIO, spool)
 
     def _damaged(self, cause: str) -> NativepkgError:
         return DamagedZipError(

@@ -14,6 +14,7 @@ from nativepkg.build.prefix import complete
 from nativepkg.build.process import duration
 from nativepkg.build.work import Work
 from nativepkg.errors import NativepkgError
+from nativepkg.files import move, remove
 from nativepkg.progress import Progress
 from nativepkg.recipe.building import Pitfall
 from nativepkg.recipe.catalog import Catalog
@@ -123,9 +124,9 @@ def _publish(plan: Plan, work: Work, built: Built, cache: Cache) -> None:
     remove_tree(built.folder)
     built.folder.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(work.log, built.log)
-    work.prefix.rename(built.folder)
+    move(work.prefix, built.folder)
     seal(cache, built.folder)
-    work.log.unlink()
+    remove(work.log)
     if not sources.local_tree(plan.release):  # Only a local tree is likely to change.
         cache.path("work", plan.work.name, "journal").unlink(missing_ok=True)
         shutil.rmtree(plan.work, ignore_errors=True)

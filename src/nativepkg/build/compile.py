@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from nativepkg import platforms
 from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.files import scratch_folder, write_whole
 from nativepkg.progress import Progress
 from nativepkg.recipe.application import Application
 from nativepkg.recipe.variant import Variant
@@ -55,16 +54,16 @@ def compile_program(
     key = key_of(variant, app.compile, [content_of(cache, entry).sha256 for entry in inputs])
     if program.is_file() and cache.recall("compiled", key) == cache.content(program).sha256:
         return
-    with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+    with scratch_folder() as scratch:
         arguments = [*map(str, sources), *app.compile.flags]
         for name, entry in libraries.items():
             with entry.open() as stream:
                 arguments.append(name + (".dll" if stream.read(2) == b"MZ" else ".lib"))
             with Path(scratch, arguments[-1]).open("wb") as stream:
                 stream.writelines(entry.chunks())
-        compiler = _working_compiler(variant, Path(scratch))
+        compiler = _working_compiler(variant, scratch)
         progress.say(f"compiling {program.name} with {compiler.name}")
-        if (failure := _run(compiler, arguments, program.name, Path(scratch))) is not None:
+        if (failure := _run(compiler, arguments, program.name, scratch)) is not None:
             lines = [f"{compiler.name} could not build `{program}`", *failure.splitlines()[-20:]]
             raise NativepkgError("\n".join(lines), "correct the source, or `[build]` in the recipe")
         write_whole(program, Path(scratch, program.name).read_bytes())

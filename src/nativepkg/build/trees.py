@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry, same_content
+from nativepkg.host import changed_ns
 from nativepkg.recipe import lock, package
 from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.folders import remove_tree
@@ -46,9 +47,10 @@ def _walk(folder: Path, prefix: str, barred: tuple[Path, ...]) -> Iterator[tuple
 def content_key(listing: Listing, cache: Cache) -> str:
     """The files are only read again once one of them has been touched."""
     stamps = [
-        (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_mode & 0o100)
+        (path, status.st_size, status.st_mtime_ns, changed_ns(file, status), status.st_mode & 0o100)
         for path in listing.files
-        for status in [os.stat(os.path.join(listing.root, path))]
+        for file in [os.path.join(listing.root, path)]
+        for status in [os.stat(file)]
     ]
     place, stamp = key_of(str(listing.root.resolve())), key_of(stamps)
     known: list[str] | None = cache.recall("trees", place)

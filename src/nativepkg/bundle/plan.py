@@ -15,6 +15,7 @@ from nativepkg.bundle.shipment import Item, Shipment
 from nativepkg.bundle.subject import Subject
 from nativepkg.bundle.supplier import Supplier
 from nativepkg.errors import NativepkgError
+from nativepkg.files import scratch_folder
 from nativepkg.loader.graph import Graph
 from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
@@ -128,7 +129,8 @@ class Planner:
         if report.ok and app.sign:
             self._sign(graph, stack)
             report = self._judge(self._graph(binaries_in(shipment.tree)), supplier, fetcher)
-        for spec in fetcher.unused({item.place for item in shipment.items.values()}):
+        unused = fetcher.unused({item.place for item in shipment.items.values()})
+        for spec in unused if report.ok and not app.exclude else ():
             self._progress.say(
                 f"nothing needs {spec}: if the program loads it by name, list its DLL "
                 "under `include`"
@@ -212,11 +214,9 @@ class Planner:
         )
 
     def _sign(self, graph: Graph, stack: ExitStack) -> None:
-        import tempfile
-
         from nativepkg.bundle.signing import own_binaries, sign
 
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nativepkg-")))
+        scratch = stack.enter_context(scratch_folder())
         own = own_binaries(self._shipment, graph)
         sign(self._shipment, own, self._app.sign, self._app.folder, scratch, self._progress)
 

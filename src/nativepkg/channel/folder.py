@@ -11,6 +11,7 @@ from nativepkg.channel.repodata import is_subdir
 from nativepkg.channel.static import Storage, Stored
 from nativepkg.channel.target import Action
 from nativepkg.errors import NativepkgError
+from nativepkg.files import move, remove
 from nativepkg.progress import Progress
 
 _LOCK = ".nativepkg.lock"
@@ -87,7 +88,7 @@ class Folder(Storage):
             commit()
 
     def remove(self, path: str) -> None:
-        (self._root / path).unlink(missing_ok=True)
+        remove(self._root / path)
 
     def on_disk(self, path: str) -> AbstractContextManager[Path]:
         return nullcontext(self._root / path)
@@ -106,7 +107,7 @@ def _drafted(path: Path, pieces: Iterable[bytes]) -> Iterator[Callable[[], None]
     """Flushed to the disk at each step, so that the steps' order also survives a power cut."""
 
     def commit() -> None:
-        draft.replace(path)
+        move(draft, path)
         with suppress(OSError):  # Windows and some shares cannot flush a folder.
             folder = os.open(path.parent, os.O_RDONLY)
             try:
@@ -123,4 +124,4 @@ def _drafted(path: Path, pieces: Iterable[bytes]) -> Iterator[Callable[[], None]
             os.fsync(stream.fileno())
         yield commit
     finally:
-        draft.unlink(missing_ok=True)
+        remove(draft)

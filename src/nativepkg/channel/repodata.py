@@ -4,7 +4,6 @@ import asyncio
 import io
 import json
 import tarfile
-import tempfile
 import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from typing import Any
 import zstandard
 
 from nativepkg.errors import NativepkgError
+from nativepkg.files import scratch_folder
 
 Record = dict[str, Any]
 _TABLES = {".conda": "packages.conda", ".tar.bz2": "packages"}
@@ -35,7 +35,7 @@ def record_of(info: Mapping[str, bytes]) -> Record:
     from rattler.index import index_fs
 
     index = json.loads(info["info/index.json"])
-    with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+    with scratch_folder() as scratch:
         folder = Path(scratch, index["subdir"])
         folder.mkdir()
         stem = "{name}-{version}-{build}".format_map(index)
@@ -43,7 +43,7 @@ def record_of(info: Mapping[str, bytes]) -> Record:
         with zipfile.ZipFile(folder / name, "w") as package:
             package.writestr(f"info-{stem}.tar.zst", zstandard.compress(_tar(info)))
         try:
-            indexing = index_fs(Path(scratch), write_zst=False, write_shards=False)
+            indexing = index_fs(scratch, write_zst=False, write_shards=False)
             with ThreadPoolExecutor(1) as pool:  # The caller may run an event loop of its own.
                 pool.submit(asyncio.run, indexing).result()
         except Exception as error:  # Rattler's errors have no common base.

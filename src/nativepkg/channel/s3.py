@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +17,7 @@ from nativepkg.channel.refusals import refusal
 from nativepkg.channel.static import OvertakenError, Storage, Stored
 from nativepkg.channel.target import Action, missing_extra
 from nativepkg.errors import NativepkgError
-from nativepkg.files import CHUNK
+from nativepkg.files import CHUNK, scratch_folder
 from nativepkg.progress import Progress
 from nativepkg.store.http import shown
 from nativepkg.text import base_name, join
@@ -176,7 +175,7 @@ class Bucket(Storage):
 
     @contextmanager
     def on_disk(self, path: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+        with scratch_folder() as scratch:
             file = Path(scratch, "package")
             if "\\" not in path and ":" not in path:  # A key need not be a safe file name.
                 file = file.with_name(base_name(path))

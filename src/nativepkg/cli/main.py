@@ -10,7 +10,9 @@ from types import ModuleType
 
 from nativepkg import __version__
 from nativepkg.cli.terminal import complain, prepare_streams, print_json
+from nativepkg.cli.wildcards import expand_paths
 from nativepkg.errors import NativepkgError, suggest
+from nativepkg.host import allow_long_paths, is_held
 
 COMMANDS = {
     "bundle": "make a folder and a zip that start on a clean machine",
@@ -48,6 +50,7 @@ _OS_HELP = {
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     prepare_streams()
+    allow_long_paths()
     try:
         status = _dispatch(words)
         sys.stdout.flush()
@@ -95,6 +98,9 @@ def _from_system(error: OSError) -> NativepkgError:
     file = error.filename2 or error.filename
     cause = error.strerror or str(error)
     help = _OS_HELP.get(error.errno or 0, "check the path, then run the command again")
+    if is_held(error):
+        file = error.filename if os.path.isdir(error.filename or "") else file
+        help = "close any program or window that has it open, and check its permissions"
     return NativepkgError(f"`{file}`: {cause}" if file else cause, help)
 
 
@@ -107,7 +113,10 @@ def _dispatch(words: list[str]) -> int:
     name = words[0]
     if name not in COMMANDS:
         raise NativepkgError(f"unknown command `{name}`", suggest(name, COMMANDS))
-    status: int = _command(name).run(parser_of(name).parse_args(words[1:]))
+    parser = parser_of(name)
+    arguments = parser.parse_args(words[1:])
+    expand_paths(parser, arguments)
+    status: int = _command(name).run(arguments)
     return status
 
 

@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     names = ("channel", "service", "offline", "dry_run", "force", "private")
     job = Job(
-        paths=[path for text in arguments.packages for path in _expanded(text)],
+        paths=list(map(Path, arguments.packages)),
         settings=settings_from_arguments(**options.target(arguments)),
         check=not arguments.no_check,
         **{name: getattr(arguments, name) for name in names},
@@ -72,13 +72,6 @@ def run(arguments: argparse.Namespace) -> int:
             _print_faults(outcome)
         _print_actions(result)
     return 0 if result.ok else 1
-
-
-def _expanded(text: str) -> list[Path]:
-    """Windows' shells leave wildcards to the program."""
-    import glob
-
-    return [Path(one) for one in ("*" in text and sorted(glob.glob(text))) or [text]]
 
 
 def _print_faults(outcome: Outcome) -> None:

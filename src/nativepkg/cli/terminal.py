@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from nativepkg.errors import NativepkgError
+from nativepkg.host import obeys_escape_codes
 from nativepkg.progress import Progress
 from nativepkg.text import byte_size, printable
 
@@ -29,16 +30,16 @@ def prepare_streams() -> None:
     """A name that the console's encoding lacks is escaped, never fatal."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # On Windows a pipe or file would get CRLF, and a code page that lacks most letters.
+            is_legacy = os.name == "nt" and "PYTHONIOENCODING" not in os.environ
+            encoding = "utf-8" if is_legacy else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
 
 
 def has_colour(stream: TextIO) -> bool:
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not stream.isatty():
         return False
-    # The old Windows console shows escape codes as text unless it is told otherwise.
-    return os.name != "nt" or any(
-        name in os.environ for name in ("WT_SESSION", "TERM", "TERM_PROGRAM")
-    )
+    return os.name != "nt" or obeys_escape_codes(stream.fileno())
 
 
 def styled(text: str, style: str, stream: TextIO | None = None) -> str:

@@ -1,7 +1,6 @@
 """`nativepkg wheel`"""
 
 import argparse
-import glob
 from pathlib import Path
 
 from nativepkg.cli import options
@@ -41,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     job = Job(
-        _only_match(arguments.wheel),
+        Path(arguments.wheel),
         arguments.wheel_dir,
         settings_from_arguments(**options.target(arguments)),
         list(map(parse_spec, arguments.libraries)),
@@ -54,12 +53,6 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print_repair(result, arguments.report)
     return 0 if result.ok else 1
-
-
-def _only_match(pattern: str) -> Path:
-    """Windows' shells leave wildcards to the program."""
-    found = [] if Path(pattern).exists() else glob.glob(pattern)
-    return Path(found[0] if len(found) == 1 else pattern)
 
 
 def print_repair(result: Repaired, style: str = "text") -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError
+from nativepkg.files import await_release, move, remove
 from nativepkg.locks import uninterrupted
 from nativepkg.text import decode
 
@@ -51,16 +52,18 @@ class Drafts:
         """
         renames = self._renames() if self._ready else []
         replaced = [path for path in self._outdated if path in self._ready]
+        for path in {*(target for _, target in renames), *self._outdated}:
+            await_release(path)
         with uninterrupted():
             for step in first:
                 step()
             for number, (draft, target) in enumerate(renames):
-                draft.replace(target)
+                move(draft, target)
                 for path in replaced[1:] if number == 0 else ():
-                    path.unlink()
+                    remove(path)
             for path in self._outdated:
                 if path not in self._ready:
-                    path.unlink(missing_ok=True)
+                    remove(path)
         return self._output / CHECKSUMS if self._ready else None
 
     def _renames(self) -> list[tuple[Path, Path]]:
@@ -87,4 +90,4 @@ class Drafts:
 
     def discard(self) -> None:
         for path in self._output.glob(f"{_DRAFT}*"):
-            path.unlink(missing_ok=True)
+            remove(path)

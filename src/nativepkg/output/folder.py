@@ -3,11 +3,13 @@
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from nativepkg.archive.tree import folder_entries
 from nativepkg.errors import NativepkgError
+from nativepkg.files import move, remove
 from nativepkg.output.payload import Packed, listing
 from nativepkg.progress import Progress
 from nativepkg.recipe import manifest
@@ -75,9 +77,9 @@ class FolderUpdate:
         if self._current:
             return
         if self._target.exists():
-            self._target.rename(self._old)
+            move(self._target, self._old)
         try:
-            self._new.rename(self._target)
+            move(self._new, self._target)
         finally:
             recover(self._target.parent, self._progress)
         for file in self._files:
@@ -95,7 +97,7 @@ def recover(output: Path, progress: Progress) -> None:
         if target.exists():
             _retire(old, target, progress)
         else:
-            old.rename(target)
+            move(old, target)
 
 
 def _retire(old: Path, target: Path, progress: Progress) -> None:
@@ -105,16 +107,17 @@ def _retire(old: Path, target: Path, progress: Progress) -> None:
         for name in names:
             path = Path(root, name)
             if path.relative_to(old).as_posix() in ours:
-                path.unlink()
+                with suppress(PermissionError):  # Windows keeps a program that is running.
+                    remove(path)
         if root != str(old) and not os.listdir(root):
             os.rmdir(root)
-    (old / manifest.FILE_NAME).unlink(missing_ok=True)
+    remove(old / manifest.FILE_NAME)
     if not os.listdir(old):
         old.rmdir()
         return
     free = (f"{target.name}.kept{number or ''}" for number in count())
     aside = next(path for path in map(target.with_name, free) if not path.exists())
-    old.rename(aside)
+    move(old, aside)
     progress.say(f"moved files that are no part of the bundle to {aside}")
 
 

@@ -4,14 +4,13 @@ import os
 import platform
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from nativepkg.bundle.plan import Request
 from nativepkg.bundle.subject import Subject
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.files import scratch_folder, write_whole
 from nativepkg.recipe.application import Application, Compile, Pattern
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.settings import Settings
@@ -41,10 +40,10 @@ def complete(sdk: Sdk, packages: Packages, catalog: Catalog, *, may_write: bool)
     if not may_write:
         return [f"`{header}` is missing: build {sdk.library.name} with its C++ package"]
     try:
-        with cache.lock(header), tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+        with cache.lock(header), scratch_folder() as scratch:
             if not header.is_file():
                 packages.downloads.progress.say(f"generating {style.header}")
-                listing = _listing(sdk, style, Path(scratch), packages, catalog)
+                listing = _listing(sdk, style, scratch, packages, catalog)
                 write_whole(header, render(style, list(parse_listing(listing))).encode())
     except NativepkgError as error:
         return [f"`{style.header}` could not be generated: {error.message}; {error.help}"]

@@ -11,7 +11,7 @@ from nativepkg import __version__, platforms
 from nativepkg.binary.facts import Binary, DamagedError
 from nativepkg.binary.pe import read_binary
 from nativepkg.errors import NativepkgError
-from nativepkg.files import replacing, write_whole
+from nativepkg.files import remove, replacing, write_whole
 from nativepkg.progress import Progress
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Spec, Variant
@@ -86,7 +86,7 @@ def vendor(program: Path, wish: Wish, progress: Progress) -> Vendored:
             if not any(path in kept for kept in (ours, *others)) and _stamp(folder / path) == stamp
         ]
         for path in removed:
-            (folder / path).unlink()
+            remove(folder / path)
         write_whole(file, json.dumps(_Record(key, ours, watched)).encode())
     return Vendored(copied, removed, plan.report)
 

@@ -14,6 +14,7 @@ from zlib_ng import zlib_ng
 
 from nativepkg.errors import NativepkgError
 from nativepkg.files import chunks, write_whole
+from nativepkg.host import changed_ns
 
 LARGE = 1 << 20
 """Below this size, reading a file again is cheaper than remembering anything about it."""
@@ -156,4 +157,4 @@ def _file_key(file: Path) -> str:
 
 def _stamp(file: Path) -> list[int]:
     status = file.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+    return [status.st_size, status.st_mtime_ns, changed_ns(file, status), status.st_ino]

@@ -2,13 +2,13 @@
 
 import io
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from nativepkg.errors import NativepkgError
+from nativepkg.files import scratch_folder
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache
 from nativepkg.store.http import Http, Network, NotFoundError, local_path, shown
@@ -197,7 +197,7 @@ def as_file(name: str, data: bytes) -> Iterator[Path]:
     """A channel's index runs to hundreds of megabytes, and rattler reads it from a mapped file."""
     import zstandard
 
-    with tempfile.TemporaryDirectory(prefix="nativepkg-") as scratch:
+    with scratch_folder() as scratch:
         path = Path(scratch, "repodata.json")
         with path.open("wb") as stream:
             if name.endswith(".zst"):

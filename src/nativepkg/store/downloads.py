@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError, UnavailableError
-from nativepkg.files import chunks
+from nativepkg.files import chunks, move, remove
 from nativepkg.progress import Progress
 from nativepkg.recipe.source import Source
 from nativepkg.store.cache import Cache, Content, key_of, measure
@@ -51,7 +51,7 @@ class Downloads:
 
     def _expected(self, file: Listed) -> str | None:
         """Upstream's or the lock's hash, else that of the first download."""
-        if file.sha256 or (file.url and local_path(file.url)):
+        if file.sha256 or self.refresh or (file.url and local_path(file.url)):
             return file.sha256
         trusted: str | None = self.cache.recall("trusted", _identity(file))
         return trusted
@@ -87,7 +87,7 @@ class Downloads:
         part.parent.mkdir(parents=True, exist_ok=True)
         resumed = bool(expected) and part.exists()
         if not resumed:  # With no hash, nothing would show that upstream changed in between.
-            part.unlink(missing_ok=True)
+            remove(part)
         mirrored = user_config().mirrored(url)
         if self.offline and not local_path(mirrored):
             raise not_cached(file.name)
@@ -98,13 +98,13 @@ class Downloads:
         try:
             _verified(file, content, expected, part, mirrored)
         except NativepkgError:
-            part.unlink()
+            remove(part)
             if resumed:
                 return self._download(source, file, url, expected)
             raise
         stored = self._stored(content.sha256)
         stored.parent.mkdir(parents=True, exist_ok=True)
-        part.replace(stored)
+        move(part, stored)
         self.cache.remember(stored, content)
         if not expected:
             self.cache.record(content.sha256, "trusted", _identity(file))

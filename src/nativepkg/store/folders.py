@@ -6,6 +6,8 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
+from nativepkg.files import remove
+from nativepkg.host import patiently
 from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.leases import mark_used
 
@@ -36,11 +38,11 @@ def _stamps(folder: Path) -> dict[str, str]:
 def remove_tree(path: Path) -> None:
     """Remove a file or folder, if it is there. Git makes files that Windows will not delete."""
 
-    def insist(remove: Callable[[str], object], name: str, _: object) -> None:
+    def insist(delete: Callable[[str], object], name: str, _: object) -> None:
         os.chmod(name, stat.S_IRWXU)
-        remove(name)
+        patiently(lambda: delete(name))
 
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, onerror=insist)
     else:
-        path.unlink(missing_ok=True)
+        remove(path)

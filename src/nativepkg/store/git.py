@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.errors import NativepkgError, UnavailableError
+from nativepkg.files import move
 from nativepkg.recipe.git import parse_commit
 from nativepkg.store.cache import key_of
 from nativepkg.store.downloads import Downloads, not_cached
@@ -87,7 +88,7 @@ def checkout(downloads: Downloads, release: Release, commit: str) -> Path:
             _fill(draft, remote, commit, submodules=submodules)
             for history in sorted(draft.rglob(".git"), reverse=True):
                 remove_tree(history)
-            draft.rename(folder)
+            move(draft, folder)
             seal(cache, folder)
     return folder
 

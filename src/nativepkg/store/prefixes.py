@@ -14,6 +14,7 @@ from nativepkg.archive.names import refuse_clashes
 from nativepkg.archive.opening import is_tar, is_zip
 from nativepkg.archive.tree import folder_entries, safe_path
 from nativepkg.archive.zips import zip_entries
+from nativepkg.files import move
 from nativepkg.store.cache import Cache, key_of, measure
 from nativepkg.store.folders import remove_tree
 from nativepkg.store.leases import mark_used
@@ -93,7 +94,7 @@ def _lay_out(cache: Cache, release: Release, archives: Sequence[Path], prefix: P
             (top / path).chmod(0o755)
         cache.path("sdk-listings", prefix.name).unlink(missing_ok=True)
         remove_tree(prefix)
-        top.rename(prefix)
+        move(top, prefix)
         cache.record(listing, "sdk-listings", prefix.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -1,7 +1,6 @@
 """Measuring, verifying and pruning the cache."""
 
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache, measure
+from nativepkg.store.folders import remove_tree
 from nativepkg.store.leases import alone, last_used, take_lease
 from nativepkg.store.prefixes import is_whole
 
@@ -46,7 +46,7 @@ def verify(cache: Cache, progress: Progress) -> Verified:
     if damaged:
         with alone(cache, progress):
             for path in damaged:
-                _remove(path)
+                remove_tree(path)
     # With no checksums to trust, all else is summed again when it is next used.
     for record in _children(cache.path("checksums")):
         if not record.name.startswith("."):
@@ -63,7 +63,7 @@ def prune(cache: Cache, days: float | None, progress: Progress) -> int:
         doomed = list(_everything(cache) if days is None else _unused(cache, days))
         freed = sum(map(_size, doomed))
         for path in doomed:
-            _remove(path)
+            remove_tree(path)
     return freed
 
 
@@ -90,10 +90,3 @@ def _size(path: Path) -> int:
         with suppress(OSError):
             total += file.lstat().st_size
     return total
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -3,12 +3,12 @@
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from nativepkg.archive.conda import payload_of, read_record
 from nativepkg.archive.opening import open_path
 from nativepkg.errors import NativepkgError
+from nativepkg.files import scratch_folder
 from nativepkg.output.conda.export import RecipeExport
 from nativepkg.output.conda.package import CondaPackage
 from nativepkg.progress import Progress
@@ -32,8 +32,7 @@ def find_conda_build() -> str:
 
 def build_package(target: Path, package: CondaPackage, cache: Cache, progress: Progress) -> None:
     record = package.record
-    with tempfile.TemporaryDirectory(prefix="nativepkg-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         export = RecipeExport(scratch, package, cache)
         export.prepare()
         export.commit()

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.files import move, write_whole
 from nativepkg.output.conda.meta_yaml import HEADING, PREFIX, Variant, recipe_files, variant_of
 from nativepkg.output.conda.package import CondaPackage
 from nativepkg.store.cache import Cache
@@ -51,15 +51,15 @@ class RecipeExport:
 
     def commit(self) -> None:
         if not self.target.exists():
-            self._draft.rename(self.target)
+            move(self._draft, self.target)
             return
         folder = Path(_VARIANTS, self._variant["key"])
         (self.target / _VARIANTS).mkdir(exist_ok=True)
         if (self.target / folder).exists():
-            (self.target / folder).rename(self._draft / "outdated")
-        (self._draft / folder).rename(self.target / folder)
+            move(self.target / folder, self._draft / "outdated")
+        move(self._draft / folder, self.target / folder)
         for file in [*self._draft.glob(f"{_VARIANTS}/*.json"), *self._draft.glob("*.*")]:
-            file.replace(self.target / file.relative_to(self._draft))
+            move(file, self.target / file.relative_to(self._draft))
 
     def discard(self) -> None:
         shutil.rmtree(self._draft, ignore_errors=True)

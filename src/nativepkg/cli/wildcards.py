@@ -1,0 +1,44 @@
+"""Doing for the paths on a command line what cmd and PowerShell leave to the program."""
+
+import argparse
+import os
+from pathlib import Path
+
+from nativepkg.errors import NativepkgError
+from nativepkg.text import quoted
+
+_PATHS = {"APP", "DIR", "FILE", "PACKAGE", "PATH", "WHEEL"}
+
+
+def expand_paths(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> None:
+    """A pattern that matches nothing is left as it is, for the command to refuse."""
+    for action in parser._actions:
+        given = getattr(arguments, action.dest, None)
+        if not given or not (action.type is Path or _PATHS & set(str(action.metavar).split("|"))):
+            continue
+        kind = Path if action.type is Path else str
+        if isinstance(given, list):
+            found = [kind(path) for one in given for path in _matches(str(one))]
+            setattr(arguments, action.dest, found)
+        else:
+            setattr(arguments, action.dest, kind(_only_match(str(given))))
+
+
+def _only_match(pattern: str) -> str:
+    first, *others = _matches(pattern)
+    if others:
+        raise NativepkgError(f"`{pattern}` matches {quoted([first, *others])}", "name one of them")
+    return first
+
+
+def _matches(pattern: str) -> list[str]:
+    if os.name == "nt":
+        if pattern.count('"') == 1:  # What is left of "C:\My App\", where `\"` is an escape.
+            pattern = pattern.removesuffix('"')
+        if pattern.startswith(("~/", "~\\")):
+            pattern = os.path.expanduser(pattern)
+    if not ("*" in pattern or "?" in pattern) or os.path.lexists(pattern):
+        return [pattern]
+    import glob
+
+    return sorted(glob.glob(pattern.replace("[", "[[]"))) or [pattern]
