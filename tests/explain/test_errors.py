@@ -39,6 +39,8 @@ The program '[8812] app.exe' has exited with code -1073741515 (0xc0000135).
 Process finished with exit code 3221225781
 The code execution cannot proceed because c10.dll was not found. Reinstalling the program may fix this problem.
 Die Ausführung des Codes kann nicht fortgesetzt werden, da c10.dll nicht gefunden wurde.
+[shared-object-not-found]
+./app: error while loading shared libraries: libc10.so: cannot open shared object file: No such file or directory
 [python-import]
 ImportError: DLL load failed while importing _C: The specified module could not be found.
 ImportError: DLL load failed while importing _C: Не найден указанный модуль.

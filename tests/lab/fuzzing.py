@@ -93,25 +93,6 @@ def pe(data):
             exports.find(symbol, 1)
 
 
-def elf(data):
-    with suppress(DamagedError):
-        exports = read_elf(io.BytesIO(data), mentions=True).exports
-        for symbol in [*exports.names(), "absent"]:
-            exports.find(symbol)
-
-
-def _elf_seeds():
-    Path("b.c").write_text("int g(void) { return 1; }")
-    Path("a.c").write_text('int g(void); const char *n = "libx.so.1"; int f(void) { return g(); }')
-    Path("versions").write_text("V_1 { global: *; };")
-    link = ["clang-19", "-shared", "-fPIC", "-nostdlib", "-fuse-ld=lld", "-s"]
-    link += ["--target=x86_64-linux-gnu", "-Wl,--version-script=versions,-rpath=$ORIGIN"]
-    call(*link, "b.c", "-o", "libb.so", cwd=Path())
-    for style in ("gnu", "sysv"):
-        call(*link, f"-Wl,--hash-style={style}", "a.c", "libb.so", "-o", style, cwd=Path())
-    return [Path(style).read_bytes() for style in ("gnu", "sysv")]
-
-
 def fat_binary(data):
     read_gpu_code(io.BytesIO(data), [(0, len(data))])
 
@@ -218,7 +199,6 @@ def _check_seeds():
 
 TARGETS = {
     "pe": (pe, lambda: [_library(machine=machine) for machine in ("x86", "x64", "arm64")]),
-    "elf": (elf, _elf_seeds),
     "elf": (elf, lambda: [_shared_object(style) for style in ("gnu", "sysv")]),
     "fatbin": (fat_binary, lambda: [fatbin([86, "90a"], [90], payload=b"") + fatbin([75])]),
     "static": (static, _static_seeds),

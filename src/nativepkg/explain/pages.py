@@ -16,6 +16,7 @@ class Page(NamedTuple):
     fails: str
     cure: str
     blind: str
+    linux: str
 
     @property
     def sections(self) -> dict[str, str]:
@@ -25,6 +26,7 @@ class Page(NamedTuple):
             "How it fails for the customer": self.fails,
             "The cure": self.cure,
             "What it cannot see": self.blind,
+            "On Linux": self.linux,
         }
 
 

@@ -42,6 +42,8 @@ class Provides:
     """The side-by-side assembly that is the only way to load them."""
     underlinked: bool
     """They use symbols of libraries that they do not name, and that others load for them."""
+    left_open: tuple[str, ...]
+    """Patterns for symbols that stay undefined even when they are linked as their maker says."""
     stamps: tuple[str, ...]
     """Patterns for exported numbers that give their release."""
 
@@ -156,7 +158,16 @@ class Symbols:
 def parse_provides(table: Table) -> Provides:
     table.only(
         *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug"),
-        *("restricted", "advice", "note", "kernels", "assembly", "underlinked", "stamps"),
+        *(
+            "restricted",
+            "advice",
+            "note",
+            "kernels",
+            "assembly",
+            "underlinked",
+            "left_open",
+            "stamps",
+        ),
     )
     debug, restricted = table.flag("debug"), table.string("restricted")
     return Provides(
@@ -173,6 +184,7 @@ def parse_provides(table: Table) -> Provides:
         kernels=table.flag("kernels", True),
         assembly=table.string("assembly"),
         underlinked=table.flag("underlinked"),
+        left_open=table.strings("left_open"),
         stamps=table.strings("stamps"),
     )
 

@@ -32,9 +32,11 @@ def os_of(settings: Settings, files: Mapping[str, Entry]) -> str:
 def _by_content(files: Mapping[str, Entry]) -> str:
     """Only files whose names leave it open are read."""
     names = [(base_name(path).lower(), entry) for path, entry in files.items()]
-    windows = [name for name, _ in names if name.endswith(BINARY_SUFFIXES)]
+    windows = [name for name, _ in names if name.endswith((*BINARY_SUFFIXES, ".lib"))]
     libraries = sum(name.endswith(".so") or ".so." in name for name, _ in names)
-    unclear = (entry for name, entry in names if "." not in name or not (windows or libraries))
+    if windows and not libraries:
+        return "windows"
+    unclear = (entry for name, entry in names if "." not in name or not libraries)
     has_program = any(entry.link is None and entry.head().startswith(_ELF) for entry in unclear)
     if has_program != any(name.endswith(".exe") for name in windows):
         return "linux" if has_program else "windows"

@@ -11,6 +11,7 @@ from nativepkg.loader.linux.distribution import distribution, split_version
 from nativepkg.loader.linux.images import Image, closure
 from nativepkg.loader.world import World
 from nativepkg.recipe.library import Library
+from nativepkg.text import matches
 
 _KINSHIP = 6
 """How many first characters an export must share with a symbol to point at its library."""
@@ -152,7 +153,11 @@ class Binder:
         return list(filter(None, [*hosted, *(module.binary for module in self._around)]))
 
     def _blame(self, image: Image, module: Module, named: Image | None, symbol: str) -> None:
-        library = named or _likeliest(list(image.needs.values()), symbol)
+        if module.known and matches(symbol, module.known.provides.left_open):
+            return
+        library = named
+        if library is None and not self._system.exporter_of(symbol, self._process.machine):
+            library = _likeliest(list(image.needs.values()), symbol)
         if library:
             image.edges[library].symbols[symbol] = image.edges[library].absent[symbol] = None
         else:

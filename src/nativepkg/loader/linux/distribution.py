@@ -7,6 +7,7 @@ from nativepkg.recipe.table import Table, read_table
 from nativepkg.text import numbers
 
 _FOLDER = Path(__file__).parent
+_LISTED_LOADER = "ld-linux-x86-64.so.2"
 
 
 @cache
@@ -28,14 +29,14 @@ class Distribution:
         self.optional = _words(data, "manylinux") if own.flag("manylinux") else frozenset()
         """Libraries that a program may count on, though a minimal install lacks them."""
         self._glibc = _words(data, "glibc")
-        self._libraries = _words(data, "everywhere") | _words(own, "libraries") | self.optional
+        self.libraries = _words(data, "everywhere") | _words(own, "libraries") | self.optional
         self._own = own
         self._ceilings: dict[tuple[str, str], str | None] = {}
 
     def has(self, name: str, machine: str) -> bool:
         if since := _data().table("since").table(machine).string(name):
             return self.has_version(since, machine) is True
-        return name in self._libraries or name == self.interpreter(machine).rpartition("/")[2]
+        return name in self.libraries or name == self.interpreter(machine).rpartition("/")[2]
 
     def is_fixed(self, name: str) -> bool:
         """The parts of glibc only work with the loader of their own build."""
@@ -50,9 +51,12 @@ class Distribution:
     def is_default_folder(self, folder: str) -> bool:
         return folder.rstrip("/") in _words(_data(), "folders")
 
-    def brings(self, name: str) -> tuple[str, ...]:
+    def in_every_process(self, machine: str) -> tuple[str, ...]:
+        return "libc.so.6", self.interpreter(machine).rpartition("/")[2]
+
+    def brings(self, name: str, machine: str) -> tuple[str, ...]:
         """What one of its libraries needs in turn."""
-        return _data().table("brings").strings(name) or ("libc.so.6",)
+        return (*_data().table("brings").strings(name), *self.in_every_process(machine))
 
     def ceiling(self, family: str, machine: str) -> str | None:
         """Its newest version of a family such as `GLIBC`."""
@@ -72,9 +76,18 @@ class Distribution:
     def lists_exports(self, name: str) -> bool:
         return self.is_fixed(name) or _exports(name) is not None
 
+    def exporter_of(self, symbol: str, machine: str) -> str | None:
+        """The core library to link with for a symbol."""
+        for name in sorted(_words(_data(), "everywhere")):
+            since = self.version_of(name, symbol)
+            if since is not None and self.has_version(since, machine) is not False:
+                return name
+        return None
+
     def version_of(self, name: str, symbol: str) -> str | None:
         """The version that brought a symbol to a library: empty for none, None if it never came."""
-        return (_exports(name) or {}).get(symbol)
+        listed = _LISTED_LOADER if name.startswith("ld-linux") else name
+        return (_exports(listed) or {}).get(symbol)
 
 
 @cache

@@ -12,8 +12,7 @@ from nativepkg.loader.linux.images import Image, closure, expand, search_path
 from nativepkg.loader.world import Root, World
 from nativepkg.text import base_name, folder_of, join, matches
 
-_IN_ANY_HOST = ("libc.so.6",)
-_IN_PYTHON = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libutil.so.1")
+_IN_PYTHON = ("libm.so.6", "libdl.so.2", "libpthread.so.0", "libutil.so.1")
 
 
 class _Scope(NamedTuple):
@@ -50,7 +49,8 @@ class Walk:
 
     def run(self) -> Process:
         scope = _Scope(ChainMap(), at_start=True, optional=False)
-        names = _IN_PYTHON if self.root.role == "extension" else _IN_ANY_HOST
+        names = self.system.in_every_process(self.process.machine)
+        names += _IN_PYTHON if self.root.role == "extension" else ()
         host = [] if self._program else [Image(name, provider="system") for name in names]
         self.process.via[self.process.root] = None
         self._start_interpreter(scope)
@@ -98,8 +98,9 @@ class Walk:
                 yield Need(item.library, "import", versions=versions)
             if not module.host:
                 yield from self._loads(module, {item.library for item in binary.imports})
-        elif image.provider == "system" and image.name != "libc.so.6":
-            yield from (Need(name, "import") for name in self.system.brings(image.name))
+        elif image.provider == "system":
+            names = self.system.brings(image.name, self.process.machine)
+            yield from (Need(name, "import") for name in names)
 
     def _loads(self, module: Module, imported: set[str]) -> Iterator[Need]:
         assert module.binary

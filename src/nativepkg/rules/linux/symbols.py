@@ -1,8 +1,10 @@
 """missing-symbol: a symbol version that a library lacks, and symbols that point at no library."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from nativepkg.loader.linux.distribution import runtime_of
+from nativepkg.loader.graph import Module, Process
+from nativepkg.loader.linux.distribution import distribution, runtime_of
 from nativepkg.rules.case import Case, grouped, library_name, on_edges, on_module
 from nativepkg.rules.report import Finding
 from nativepkg.rules.symbols import listed
@@ -31,21 +33,42 @@ def missing_versions(case: Case) -> Iterator[Finding]:
 
 
 def unbound_symbols(case: Case) -> Iterator[Finding]:
+    system = distribution(case.world.system.name)
     for process in case.graph.processes:
-        for module, symbols in process.unbound.items():
-            help = f"link `{module.name}` with the library that has them; `-Wl,-z,defs` checks that"
-            if process.role != "program":
-                help += ". If its host defines them, name the host with `--against`"
-            finding = Finding(
-                code="missing-symbol",
-                severity="error",
-                module=module.path,
-                library=module.name,
-                symbols=tuple(symbols),
-                message=f"no library that is loaded defines {count(len(symbols), 'symbol')} "
-                f"that `{module.name}` imports",
-                details=listed(symbols, ()),
-                notes=case.origin_notes(module),
-                help=help,
-            )
-            yield on_module(process, module, finding)
+        # A library of the system that nobody links is one cause, however many modules it harms.
+        causes: dict[Module | str, dict[Module, list[str]]] = {}
+        for module in sorted(process.unbound, key=process.is_optional):
+            for symbol in process.unbound[module]:
+                cause = system.exporter_of(symbol, process.machine) or module
+                causes.setdefault(cause, {}).setdefault(module, []).append(symbol)
+        for cause, harmed in causes.items():
+            yield _unbound(case, process, harmed, cause if isinstance(cause, str) else None)
+
+
+def _unbound(
+    case: Case, process: Process, harmed: dict[Module, list[str]], exporter: str | None
+) -> Finding:
+    module = next(iter(harmed))
+    symbols = list({symbol: None for own in harmed.values() for symbol in own})
+    help = f"link `{module.name}` with the library that has them; `-Wl,-z,defs` checks that"
+    if exporter:
+        help = f"link `{process.root.name}` with `-Wl,--no-as-needed -l:{exporter}`"
+    if process.role != "program":
+        help += ". If its host defines them, name the host with `--against`"
+    finding = Finding(
+        code="missing-symbol",
+        severity="error",
+        module=module.path,
+        library=exporter or module.name,
+        symbols=tuple(symbols),
+        message=f"no library that is loaded defines {count(len(symbols), 'symbol')} "
+        f"of {quoted(one.name for one in harmed)}",
+        details=listed(symbols, ()),
+        notes=case.origin_notes(module),
+        help=help,
+    )
+    found = on_module(process, module, finding)
+    importers = tuple(sorted(one.path for one in harmed))
+    return replace(
+        found, module=module.path, importers=importers, chain=tuple(process.chain(module))
+    )
