@@ -269,6 +269,11 @@ def test_a_site_packages_folder():
     assert [one["module"] for one in check("site").findings()] == ["other/x.pyd"]
 
 
+def test_a_folder_of_packages_with_no_windows_binary_is_no_success():
+    folder = lay_out({INIT: b"", "demo-1.0.dist-info/METADATA": b"", "demo/_ext.so": b"text"})
+    assert nativepkg("check", folder).status != 0
+
+
 def test_a_pure_wheel_passes():
     assert check(wheel({INIT: ""}, tag="py3-none-any")).json["modules"] == []
 

@@ -230,3 +230,9 @@ def test_bad_input(arguments, words):
     result = nativepkg("wheel", "repair", *arguments)
     assert result.status == 2
     assert words in result.stderr
+
+
+def test_only_wheels_for_windows_are_repaired():
+    result = repair(wheel({INIT: ""}, tag="cp311-cp311-manylinux_2_28_x86_64"))
+    assert result.status == 2
+    assert "not for Windows" in result.json["error"]

@@ -47,8 +47,12 @@ def is_python_site(path: Path, tree: Tree) -> bool:
     if path.suffix.lower() == ".whl":
         return True
     marks = (p for p in tree.entries if p.endswith((".dist-info/METADATA", "/__init__.py")))
-    has_program = any(one.lower().endswith(".exe") for one in tree.files_in(""))
-    return not has_program and any(mark.count("/") == 1 for mark in marks)
+    kinds = {mark.partition("/")[2] for mark in marks if mark.count("/") == 1}
+    names = [p.lower() for p in tree.entries] if kinds else []
+    programs = [name for name in names if name.endswith(".exe")]
+    if "METADATA" in kinds:  # Installed packages may have programs of their own.
+        return any(n.endswith((".pyd", ".dll")) for n in names) and all("/" in p for p in programs)
+    return any(name.endswith(".pyd") for name in names) and not programs
 
 
 @contextmanager

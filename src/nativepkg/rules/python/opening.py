@@ -49,9 +49,10 @@ class Environment:
         self._stack, self._progress, self._offline = stack, progress, offline
         python, abi, tag = _tags(path, tree) or ("", "", "")
         self._is_pure = tag == "any"
-        self.platform = _platform(path, tag, settings) or platform_of(
-            self.modules, settings, ((one, tree.entries[one]) for one in binaries_in(tree))
-        )
+        files = ((one, tree.entries[one]) for one in binaries_in(tree))
+        self.platform = _platform(path, tag, settings) or platform_of(self.modules, settings, files)
+        if not self.platform.is_windows:
+            self.platform = platforms.DEFAULT
         self.settings = settings._replace(platform=self.platform.name)
         self.variant = Variant(self.platform.name, settings.cuda, settings.config or "release")
         self.python: Python = python_of(python, abi, self.platform.name)
@@ -176,12 +177,13 @@ def _tags(path: Path, tree: Tree) -> tuple[str, ...] | None:
 
 
 def _platform(path: Path, tag: str, settings: Settings) -> platforms.Platform | None:
-    if settings.platform or tag in ("", "any"):
-        return None
-    for platform in platforms.PLATFORMS.values():
-        if platform.wheel_tag in tag.split("."):
-            return platform
+    windows = [one for one in platforms.EVERY.values() if one.is_windows]
+    tagged = next((one for one in windows if one.wheel_tag in tag.split(".")), None)
+    platform = platforms.named(settings.platform) if settings.platform else tagged
+    if (tagged or tag in ("", "any")) and (platform is None or platform.is_windows):
+        return platform
     raise NativepkgError(
-        f"`{path}` is a wheel for {tag}, not for Windows",
+        f"`{path}` is for {settings.platform if tagged or tag in ('', 'any') else tag}, "
+        "not for Windows",
         "Linux wheels are auditwheel's job, and macOS wheels delocate's",
     )
