@@ -3,6 +3,8 @@
 | Module     | Gives                                                              |
 |------------|--------------------------------------------------------------------|
 | `pe`       | stand-in DLLs and programs from a real linker; CUDA fat binaries   |
+| `elf`      | stand-in Linux libraries and programs, and folders of them         |
+| `root`     | a minimal Debian root, and what its loader says; random ELF graphs |
 | `wine`     | running a Windows program as on a machine with no MSVC runtime     |
 | `cli`      | running `nativepkg` and reading its findings                       |
 | `server`   | a loopback HTTP server with faults; wheels, indexes and channels   |
