@@ -10,7 +10,7 @@ import pytest
 
 from lab import server
 from lab.cli import nativepkg, nativepkg_process
-from lab.pe import exe
+from lab.pe import dll, exe
 from lab.project import bundled, manifest, recipe
 
 C10 = {"c10.dll": {"exports": ["f"]}}
@@ -138,3 +138,15 @@ def test_two_runs_at_once_share_one_download(wheel, registry):
     assert [result.status for result in results] == [0, 0, 0]
     assert registry.downloads() == [wheel.name]
     assert nativepkg("check", ZIP).status == 0
+
+
+def test_upgrading_pins_a_changed_download_anew_and_signs_nothing(tmp_path):
+    exe("app.exe", imports={"dep.dll": ["f"]})
+    recipe('[requirements]\nrun = "dep"\n[bundle]\nprograms = "app.exe"\nsign = "no-such-tool"')
+    with server.serve(tmp_path / "site") as site:
+        recipe(f'[[source]]\nurl = "{site.url}/dep.dll"', "recipes/dep", "dep")
+        for exports, flags in ((["f"], []), (["f", "g"], ["--upgrade"])):
+            served = dll("site/dep.dll", exports=exports).read_bytes()
+
+            assert nativepkg("lock", "recipe.toml", *flags).status == 0
+            assert hashlib.sha256(served).hexdigest() in LOCK.read_text()

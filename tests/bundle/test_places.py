@@ -234,3 +234,41 @@ def test_bad_arguments(arguments, words):
 
     assert result.status == 2
     assert words in result.stderr
+
+
+def test_a_fetched_release_that_lacks_the_file_is_named(registry):
+    registry.wheel("PyQt6-Qt6", "6.5.0", {"Qt6Core.dll": F}, "PyQt6/Qt6/bin")
+    app("Qt5Core.dll")
+
+    result = nativepkg("bundle", "build/app.exe", "--with", "qt", "--json")
+
+    (finding,) = result.findings()
+    assert "qt 6.5.0 has no such file" in finding["notes"]
+    assert '--with "qt==5.*"' in finding["help"]
+    assert "nothing needs" not in result.stderr
+
+
+def test_mingws_runtime_has_its_own_cure_and_licence():
+    app("libstdc++-6.dll")
+    assert "-print-file-name" in nativepkg("bundle", "build/app.exe").stdout
+    dll("gcc/libstdc++-6.dll", **F)
+
+    bundled("build/app.exe", "--search", "gcc")
+
+    assert (OUT / "licenses/mingw-runtime/GCC-exception-3.1.txt").is_file()
+
+
+def test_check_sees_a_library_that_changed_after_it_was_bundled():
+    app("patched.dll", "replaced.dll")
+    for name in ("patched", "replaced"):
+        dll(f"build/{name}.dll", strings=["before"], **F)
+    bundled("build/app.exe")
+    later = dll(OUT / "patched.dll", strings=["after!"], **F).stat().st_mtime + 1
+    os.utime(OUT / "patched.dll", (later, later))
+    dll(OUT / "replaced.dll", strings=["long" * 1000], **F)
+
+    report = nativepkg("check", OUT, "--json").json
+
+    found = [(f["code"], f["severity"], f["library"]) for f in report["findings"]]
+    assert found == [("damaged-binary", "warning", "patched.dll")]
+    assert [one["module"] for one in report["unchecked"]] == ["replaced.dll"]

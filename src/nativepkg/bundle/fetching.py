@@ -110,6 +110,7 @@ class Fetcher:
     def widen(self, graph: Graph) -> bool:
         """Bring more places in reach for what the graph misses. False once there are no more."""
         missing: dict[str, _Missing] = {}
+        self._note_absent(graph)
         for process in graph.processes:
             for edge in process.edges:
                 known = self._catalog.known(edge.need.library)
@@ -136,6 +137,17 @@ class Fetcher:
             if place := self._runtime(graph, machine, names):
                 self._supplier.runtimes[machine] = place
         return bool(missing)
+
+    def _note_absent(self, graph: Graph) -> None:
+        """A library that was fetched and lacks the file is the wrong release."""
+        pins = {package.pin.name: package.pin for package in self.opened}
+        for _, edge in graph.edges():
+            known = self._catalog.known(edge.need.library)
+            pin = pins.get(known.library.name) if known and known.provides.fetchable else None
+            if known and pin and edge.is_missing and self._supplier.wants(edge.need):
+                spec = pin.name + (known.provides.versions or "==VERSION")
+                help = f'name a release that has it, as in `--with "{spec}"`, or pass `--search`'
+                self.hints[edge.need.library.lower()] = Hint(f"{pin} has no such file", help)
 
     def _release(self, graph: Graph, names: _Missing) -> Release | None:
         library = _library(names)
@@ -169,11 +181,6 @@ class Fetcher:
             return None
         if not asked and not self._packages.pinned(wanted):
             self._say(f"chose {library.name} {release.version} for {quoted(names)}")
-        absent = Hint(
-            f"{library.name} {release.version} has no such file",
-            f"name another release: `--with {library.name}==VERSION`",
-        )
-        self.hints |= dict.fromkeys(map(str.lower, names), absent)
         return release
 
     def _hint(self, names: Iterable[str], error: NativepkgError) -> None:

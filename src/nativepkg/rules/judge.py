@@ -7,6 +7,7 @@ from itertools import chain
 from nativepkg.loader.graph import Module
 from nativepkg.recipe.settings import CODES, Allow
 from nativepkg.rules import (
+    changes,
     contents,
     duplicates,
     families,
@@ -27,6 +28,7 @@ RULES = (
     libraries.missing_libraries,
     symbols.missing_symbols,
     images.damaged_binaries,
+    changes.altered_files,
     images.wrong_machines,
     duplicates.duplicate_runtimes,
     families.mixed_families,
@@ -51,7 +53,11 @@ def judge(case: Case) -> Report:
     )
     failing = ("error", "warning") if case.settings.strict else ("error",)
     needs = requirements(case)
-    blind = chain(unchecked(case, needs), static.static_blind_spots(case, statics))
+    blind = chain(
+        unchecked(case, needs),
+        static.static_blind_spots(case, statics),
+        changes.replaced_files(case),
+    )
     return Report(
         ok=not any(finding.severity in failing for finding in findings),
         platform=case.platform,

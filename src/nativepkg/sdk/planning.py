@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from nativepkg.bundle.plan import Plan, Planner, Request
 from nativepkg.bundle.subject import Subject
@@ -15,8 +16,9 @@ from nativepkg.store.packages import Packages
 def planned(
     subject: Subject, settings: Settings, variant: Variant, request: Request, packages: Packages
 ) -> Iterator[Plan]:
-    """The plan's files can be read inside the block."""
+    """The plan's files can be read inside the block. Nothing is signed."""
     subject = subject.for_variant(variant)
+    subject = subject._replace(application=replace(subject.application, sign=()))
     settings = settings.over(subject.application.settings)._replace(
         platform=variant.platform, cuda=variant.cuda, config=variant.config
     )

@@ -1,6 +1,7 @@
 """The files of a verified archive, unpacked into the cache when they are first read."""
 
 import shutil
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
@@ -16,6 +17,12 @@ from nativepkg.archive.zips import DamagedZipError, ZipEntry, zip_entries
 from nativepkg.errors import NativepkgError
 from nativepkg.files import naming, replacing, written
 from nativepkg.store.cache import LARGE, Cache, Content, key_of, measure
+
+_SOURCE_SUFFIXES = (".h", ".hpp", ".cuh", ".py", ".pyi")
+_REMEMBERED = (
+    *("filename", "orig_filename", "header_offset", "flag_bits", "compress_type"),
+    *("compress_size", "file_size", "CRC", "create_system", "external_attr"),
+)
 
 
 class Member(Entry):
@@ -116,6 +123,28 @@ def entries_of(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str,
             _hold_listing(cache, sha256, archive, members)
         return {path: Member(cache, sha256, packed) for path, packed in members.items()}
     return {name: DiskEntry(archive)}
+
+
+def binary_entries_of(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str, Entry]:
+    """Without a zip's source files: libtorch's take longer to list than its DLLs to check."""
+    if not is_zip(archive, name):
+        return entries_of(cache, archive, name, sha256)
+    rows = cache.recall("unpacked", sha256, "binaries")
+    if rows is None:
+        members = entries_of(cache, archive, name, sha256).items()
+        rows = [
+            [path, *(getattr(member.packed.info, field) for field in _REMEMBERED)]
+            for path, member in members
+            if isinstance(member, Member) and not path.endswith(_SOURCE_SUFFIXES)
+        ]
+        cache.record(rows, "unpacked", sha256, "binaries")
+    entries: dict[str, Entry] = {}
+    for path, *values in rows:
+        info = zipfile.ZipInfo()
+        for field, value in zip(_REMEMBERED, values, strict=True):
+            setattr(info, field, value)
+        entries[path] = Member(cache, sha256, ZipEntry(archive, info))
+    return entries
 
 
 def _hold_listing(cache: Cache, sha256: str, archive: Path, paths: Iterable[str]) -> None:

@@ -1,8 +1,9 @@
 """Turning what is wanted into files, through the lock file where there is one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry
@@ -14,7 +15,7 @@ from nativepkg.recipe.variant import in_range
 from nativepkg.store import git, redist
 from nativepkg.store.downloads import Downloads, not_cached
 from nativepkg.store.index import Listed
-from nativepkg.store.members import entries_of
+from nativepkg.store.members import binary_entries_of, entries_of
 from nativepkg.store.releases import Release, Wanted, addressed, choose
 from nativepkg.text import folder_of, matches
 
@@ -27,8 +28,17 @@ class Package:
     release: Release
     pin: Pin
     tree: Tree
+    """It may leave out headers and Python files, which `every_file` has."""
     file_of: dict[str, str]
     """The name of the archive that each path comes from."""
+    listings: Sequence[Callable[[], dict[str, Entry]]] = ()
+    """Each lists the whole of one archive."""
+
+    def every_file(self) -> dict[str, Entry]:
+        listed = {
+            path: one for listing in reversed(self.listings) for path, one in listing().items()
+        }
+        return listed | self.tree.entries
 
     def library_folders(self) -> list[str]:
         """The folders that hold its DLLs, in the recipe's order or else the shallowest first."""
@@ -82,6 +92,8 @@ class Packages:
         if release is None:
             self.require_unlocked(f"{wanted.spec} for {wanted.variant}")
             release = choose(self.downloads, wanted)
+        if self._locked_by and release.source.kind == "path" and not release.files:
+            self.downloads.progress.say(f"the lock cannot pin the files in `{release.location}`")
         return git.checked_out(self.downloads, release) if release.source.kind == "git" else release
 
     def require_unlocked(self, what: str) -> None:
@@ -141,12 +153,15 @@ class Packages:
     def _package(self, release: Release, fetched: list[tuple[Path, str]]) -> Package:
         entries: dict[str, Entry] = {} if release.files else folder_entries(release.location)
         file_of: dict[str, str] = {}
-        pinned = []
+        pinned, listings = [], []
         for file, (path, sha256) in zip(release.files, fetched, strict=True):
-            members = entries_of(self.downloads.cache, path, file.name, sha256)
+            members = binary_entries_of(self.downloads.cache, path, file.name, sha256)
             entries = members | entries
             file_of = dict.fromkeys(members, file.name) | file_of
+            listings.append(partial(entries_of, self.downloads.cache, path, file.name, sha256))
             pinned.append(PinnedFile(file.name, sha256))
         cuda = release.variant.cuda if release.source.when.cuda else None
         pin = Pin(release.library.name, release.version, release.source.label, tuple(pinned), cuda)
-        return Package(release, pin._replace(commit=release.commit), Tree(entries), file_of)
+        return Package(
+            release, pin._replace(commit=release.commit), Tree(entries), file_of, listings
+        )
