@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from lab import bridge
 from lab.server import serve
 from lab.vendors import VENDOR_SITES
 
@@ -28,6 +29,29 @@ _SETTINGS = (
 _REGISTRY_SETTINGS = ("PIP_", "UV_", "CONDA", "MAMBA")
 
 
+def pytest_configure(config):
+    for marker in (
+        "main_job: slow, yet run on every host",
+        "not_on_windows(reason): cannot apply to a Windows host, and is deselected there",
+        "not_under_wine(reason): applies to Windows, but Wine or its prefix lacks what it needs",
+        "only_on_windows(reason): is deselected on any other host",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_collection_modifyitems(config, items):
+    barred = ["not_on_windows" if os.name == "nt" else "only_on_windows"]
+    barred += ["not_under_wine"] if bridge.UNDER_WINE else []
+    kept, dropped = [], []
+    for item in items:
+        marker = next(filter(None, map(item.get_closest_marker, barred)), None)
+        if marker and not marker.args:
+            raise pytest.UsageError(f"{item.nodeid}: `{marker.name}` needs a reason")
+        (dropped if marker else kept).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
+
+
 @pytest.fixture(scope="session")
 def empty_registry(tmp_path_factory):
     """The address of a server that has nothing."""
@@ -46,6 +70,16 @@ def _isolated(request, monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.chdir(tmp_path)
     if not request.node.get_closest_marker("slow"):
         _cut_off_registries(monkeypatch, nowhere)
+
+
+@pytest.fixture
+def developer_prompt(_isolated, monkeypatch):
+    """On Windows every build asks for Visual Studio, even one that compiles nothing."""
+    if os.name == "nt":
+        monkeypatch.setenv("VSINSTALLDIR", r"C:\Visual Studio")
+        monkeypatch.setenv("VISUALSTUDIOVERSION", "17.0")
+        monkeypatch.setenv("VSCMD_ARG_HOST_ARCH", "x64")
+        monkeypatch.setenv("VSCMD_ARG_TGT_ARCH", "x64")
 
 
 def _cut_off_registries(monkeypatch, nowhere):

@@ -205,7 +205,7 @@ def xml_nested_deeply():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+@pytest.mark.not_on_windows("needs RLIMIT_AS")
 @pytest.mark.parametrize(
     "make",
     [
@@ -225,7 +225,7 @@ def test_check_under_a_cap(make):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
+@pytest.mark.not_on_windows("needs RLIMIT_AS")
 @pytest.mark.parametrize(
     ("body", "words"),
     [

@@ -20,7 +20,7 @@ from lab.pe import dll, exe
 from lab.project import recipe
 from nativepkg.store.cache import Cache
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")]
+pytestmark = [pytest.mark.slow, pytest.mark.not_on_windows("needs POSIX signals")]
 needs_mounts = pytest.mark.skipif(
     os.name == "nt" or not faults.can_mount(), reason="mounting is not permitted"
 )

@@ -4,7 +4,6 @@ import random
 import shutil
 import struct
 import subprocess
-import sys
 import zipfile
 import zlib
 from pathlib import Path
@@ -76,7 +75,7 @@ def test_what_is_ambiguous_is_named(line, words):
     assert words in result.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere file names are always Unicode")
+@pytest.mark.not_on_windows("elsewhere file names are always Unicode")
 def test_a_name_that_the_locale_cannot_hold():
     exe("app.exe")
     env = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}

@@ -230,6 +230,7 @@ def test_a_misspelt_path_gets_a_suggestion():
     assert "`app.exe`" in caught.value.help
 
 
+@pytest.mark.not_on_windows("needs symbolic links and a FIFO")
 def test_links_in_a_folder_count_as_their_targets():
     folder = write_folder("app", FILES)
     (folder / "alias.exe").symlink_to("app.exe")
@@ -238,6 +239,7 @@ def test_links_in_a_folder_count_as_their_targets():
     assert contents(folder) == FILES | {"alias.exe": FILES["app.exe"]}
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_a_folder_that_links_to_itself_is_refused():
     folder = write_folder("app", FILES)
     (folder / "Lib" / "up").symlink_to("..")

@@ -16,6 +16,8 @@ from lab.sources import MAKER, made_by_script, runs, write_tree
 from nativepkg.build import machine
 from nativepkg.build.process import Meter
 
+pytestmark = pytest.mark.usefixtures("developer_prompt")
+
 PATCH = "--- a/value.txt\n+++ b/value.txt\n@@ -1 +1 @@\n-one\n+{}\n"
 
 
@@ -84,12 +86,14 @@ def test_a_damaged_result_is_built_again():
     assert (built(), runs()) == ("one", 2)
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_a_patch_applies_where_the_cache_lies_in_a_repository():
     subprocess.run(["git", "init", "--quiet"], check=True)
     write_tree(".", {"a.patch": f"diff --git a/value.txt b/value.txt\n{PATCH.format('patched')}"})
     assert built("--patch", "a.patch", env={"NATIVEPKG_CACHE": "cache"}) == "patched"
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_a_patch_that_does_not_fit_stops_the_build():
     write_tree(".", {"a.patch": PATCH.replace("-one", "-other").format("x")})
     error = refused("--patch", "a.patch")
@@ -132,7 +136,7 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.not_on_windows("reads /proc")
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
 def test_a_killed_build_leaves_nothing_running_and_resumes(tree, how):
     mark = Path("mark").absolute()

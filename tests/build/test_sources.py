@@ -16,6 +16,8 @@ from lab.project import bundled, recipe
 from lab.server import serve
 from lab.sources import MAKER, commit, git, made_by_script, runs, write_tree
 
+pytestmark = pytest.mark.usefixtures("developer_prompt")
+
 FILES = {"make.py": MAKER, "value.txt": "one\n"}
 INSTALL_DLL = '[[build.step]]\ncopy = "{source}/demo.dll"\nto = "bin"'
 
@@ -63,6 +65,7 @@ def test_an_archive_is_downloaded_once_and_pinned(kind):
     assert "demo.dll" in bundled(".", "--locked", "--offline")
 
 
+@pytest.mark.not_on_windows("needs symbolic links and `sh`")
 def test_a_tar_keeps_its_scripts_links_and_empty_folders():
     made_by_script('path = "unused"', steps='[[build.step]]\ncwd = "{source}"\nrun = ["./check"]')
     check = "#!/bin/sh\ntest -d empty && test -f link/a.h\n"
@@ -90,6 +93,7 @@ def test_an_archive_with_another_hash_is_not_built():
     assert "has sha256" in result.stderr
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_a_tag_comes_with_its_submodules():
     commit("inner", {"deep.txt": "deep"})
     commit("repository", FILES)
@@ -104,6 +108,7 @@ def test_a_tag_comes_with_its_submodules():
     assert "lacks the submodules in `vendor`" in nativepkg("build", "demo").stderr
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_a_commit_or_tag_that_is_not_there():
     first = commit("repository", FILES)
     commit("repository", {"value.txt": "later"})
@@ -119,6 +124,7 @@ def test_a_commit_or_tag_that_is_not_there():
         assert result.status == 2 and words in result.stderr
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_git_is_never_asked_in_a_dry_run_and_shows_no_password():
     with serve(".") as server:
         made_by_script(f'git = "{server.url.replace("//", "//me:secret@")}/x.git"\ntag = "v1"')
@@ -131,6 +137,7 @@ def test_git_is_never_asked_in_a_dry_run_and_shows_no_password():
 
 
 @pytest.mark.parametrize("is_built", [True, False])
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_the_lock_holds_the_commit_when_the_tag_moves(is_built, tmp_path):
     source = 'git = "../../repository"\ntag = "v{version}"'
     if is_built:
@@ -149,6 +156,7 @@ def test_the_lock_holds_the_commit_when_the_tag_moves(is_built, tmp_path):
     assert (pinned()["commit"], shipped()) == (second, new)
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_an_application_chooses_options_and_patches_and_the_lock_pins_them():
     release("repository", ["f"])
     made_by_script('git = "../../repository"\ntag = "v1.0"', steps=INSTALL_DLL)
@@ -164,6 +172,7 @@ def test_an_application_chooses_options_and_patches_and_the_lock_pins_them():
     assert "does not pin this source and these patches" in result.stderr
 
 
+@pytest.mark.not_under_wine("needs Git for Windows")
 def test_nothing_is_built_unless_it_is_asked_for():
     release("repository", ["f"])
     made_by_script('git = "../../repository"\ntag = "v1.0"', steps=INSTALL_DLL)

@@ -128,12 +128,14 @@ def studios(monkeypatch, tmp_path):
     monkeypatch.setattr(machine, "host_platform", lambda: "win-64")
 
 
+@pytest.mark.not_on_windows("its stand-in tools are scripts")
 def test_the_recipes_visual_studio_is_preferred(studios):
     years = [msvc.installed(year).year for year in ("2017", "2019", None)]
     assert years == ["2017", "2022", "2022"]
 
 
 @pytest.mark.slow
+@pytest.mark.not_on_windows("its stand-in tools are scripts")
 def test_the_variables_of_vcvars64_are_read_through_cmd(studios, monkeypatch, tmp_path):
     script = '@echo banner\r\n@set VCToolsVersion=14.34\r\n@set "INCLUDE=C:\\a b;%INCLUDE%"\r\n'
     (tmp_path / "2022/VC/Auxiliary/Build/vcvars64.bat").write_text(script)
@@ -147,6 +149,7 @@ def test_the_variables_of_vcvars64_are_read_through_cmd(studios, monkeypatch, tm
 
 
 @pytest.mark.parametrize(("host", "status"), [("HostX64", 0), ("HostX86", 2)])
+@pytest.mark.not_on_windows("its stand-in tools are scripts")
 def test_steps_run_with_the_64_bit_tools_or_not_at_all(studios, tmp_path, host, status):
     compiler = fake_program(tmp_path / host / "cl", "import sys\nopen(sys.argv[1], 'w')")
     said = f"VCToolsVersion=14.34\r\nPath={compiler.parent}\r\n".encode("utf-16-le")
@@ -158,6 +161,7 @@ def test_steps_run_with_the_64_bit_tools_or_not_at_all(studios, tmp_path, host, 
     assert ("LNK1102" if status else "Visual Studio 2022, MSVC 14.34") in result.stderr
 
 
+@pytest.mark.not_on_windows("its stand-in tools are scripts")
 def test_the_toolkit_of_the_release_is_used(tmp_path):
     for release in ("9.2", "10.1"):
         fake_program(tmp_path / release / "bin/nvcc", f"print('tools, release {release}, V')")

@@ -215,7 +215,7 @@ def test_name_version_and_platform_come_from_the_program(machine, platform):
     ("arguments", "words"),
     [
         (["myapp"], "there is no `myapp/recipe.toml`"),
-        (["build/ap.exe"], "did you mean `build/app.exe`?"),
+        (["build/ap.exe"], f"did you mean `{Path('build/app.exe')}`?"),
         (["build"], "holds no recipe.toml"),
         (["build/app.exe", "--with", "libtroch"], "did you mean `libtorch`?"),
         (["build/app.exe", "--with", "libtorch=2.9"], "write `libtorch==2.9`"),

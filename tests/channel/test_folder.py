@@ -186,7 +186,7 @@ sys.exit(main(sys.argv[2:]))
 """
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
+@pytest.mark.not_on_windows("needs SIGKILL")
 @pytest.mark.parametrize("replacing", [False, True])
 def test_a_kill_between_any_two_changes_loses_nothing(replacing):
     """Only renames and removals change what a client sees, so these are all the states."""

@@ -287,7 +287,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.not_on_windows("reads /proc")
 @only("anaconda", "prefix")
 def test_memory_does_not_grow_with_the_package(service):
     def peak(path, channel):

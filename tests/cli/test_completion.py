@@ -39,6 +39,7 @@ _EXPECTED = {
 @pytest.mark.parametrize(
     "shell", ["bash", "zsh", "fish", pytest.param("powershell", marks=pytest.mark.slow)]
 )
+@pytest.mark.not_on_windows("asks shells for Linux")
 def test_completion(shell):
     command, question = _ASK[shell]
     if not shutil.which(command[0]):

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from lab import bridge
+
 HOST_ENVIRONMENT = dict(os.environ)
 """The environment before any test changed it."""
 
@@ -20,7 +22,10 @@ CACHE = Path(
 
 def tool(name):
     """The path of a program. Without it the test is skipped, or fails if `CI` is set."""
-    path = shutil.which(name, path=HOST_ENVIRONMENT.get("PATH"))
+    if bridge.carries(name):
+        return name
+    plain = name.removesuffix("-19") if os.name == "nt" else name
+    path = shutil.which(plain, path=HOST_ENVIRONMENT.get("PATH"))
     if path is None:
         stop = pytest.fail if HOST_ENVIRONMENT.get("CI") else pytest.skip
         stop(f"`{name}` is not installed; ci/test installs it")
@@ -30,18 +35,21 @@ def tool(name):
 def call(program, *args, cwd=None, env=None):
     """Run a tool that must succeed, and return what it printed."""
     command = [tool(str(program)), *map(str, args)]
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        env=HOST_ENVIRONMENT | (env or {}),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    if bridge.carries(command[0]):
+        done = bridge.run(command, cwd, env)
+    else:
+        env = HOST_ENVIRONMENT | (env or {})
+        done = subprocess.run(
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True
+        )
     if done.returncode:
-        raise RuntimeError(f"{' '.join(command)[:2000]}\n{done.stdout}{done.stderr}")
-    return done.stdout
+        said = _text(done.stdout + done.stderr)
+        raise RuntimeError(f"{' '.join(command)[:2000]}\n{said}")
+    return _text(done.stdout)
+
+
+def _text(output):
+    return output.decode("utf-8", "replace").replace("\r\n", "\n")
 
 
 def digest(*inputs):

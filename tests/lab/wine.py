@@ -58,11 +58,15 @@ def _boot(env):
 
 def run(exe, *args, cwd=None, env=None, timeout=120):
     """Run a program, by default from an empty folder so that only its own folder serves it."""
-    variables = HOST_ENVIRONMENT | environment() | (env or {})
+    if os.name == "nt":
+        runner, settings = [], {"PATH": os.path.expandvars(r"%SystemRoot%\System32")}
+    else:
+        runner, settings = [tool("wine")], environment()
+    variables = HOST_ENVIRONMENT | settings | (env or {})
     empty = _PREFIX / "empty"
-    empty.mkdir(exist_ok=True)
+    empty.mkdir(parents=True, exist_ok=True)
     done = subprocess.run(
-        [tool("wine"), Path(exe).absolute(), *map(os.fspath, args)],
+        [*runner, Path(exe).absolute(), *map(os.fspath, args)],
         cwd=cwd or empty,
         env=variables,
         input="",

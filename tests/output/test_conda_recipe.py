@@ -75,7 +75,7 @@ def test_a_folder_of_the_user_s_is_left_alone():
     assert [path.name for path in Path("dist").rglob("*")] == [FOLDER.name, "meta.yaml"]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the stand-in is a script")
+@pytest.mark.not_on_windows("the stand-in is a script")
 def test_a_failure_of_conda_build_is_passed_on(tmp_path):
     tool = tmp_path / "conda-build"
     tool.write_text(f"#!{sys.executable}\nraise SystemExit('no space left')\n")

@@ -1,6 +1,5 @@
 """What is run, and what is refused before anything runs."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -111,7 +110,7 @@ def test_bad_input_is_refused(line, said):
     assert said in result.stderr
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows needs no Wine")
+@pytest.mark.not_on_windows("Windows needs no Wine")
 def test_without_wine_it_says_what_to_install(tmp_path):
     result = nativepkg("test", pe.exe("a.exe"), env={"PATH": tmp_path})
 

@@ -3,7 +3,6 @@
 import json
 import os
 import site
-import sys
 import time
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from nativepkg.run.prefix import own_prefix
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(sys.platform == "win32", reason="it brings its own Windows"),
+    pytest.mark.not_on_windows("it brings its own Windows"),
 ]
 
 

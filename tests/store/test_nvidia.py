@@ -1,7 +1,6 @@
 """NVIDIA's manifests, installed toolkits, and the CUDA inside a libtorch zip."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -148,7 +147,7 @@ def toolkit(release, files, folder="Program Files/NVIDIA GPU Computing Toolkit/C
     return top
 
 
-@pytest.mark.skipif(os.name == "nt", reason="on Windows, installed copies are the last resort")
+@pytest.mark.not_on_windows("on Windows, installed copies are the last resort")
 def test_an_installed_toolkit_only_serves_when_asked_for(site, monkeypatch):
     monkeypatch.setenv("ProgramFiles", str(Path("Program Files").absolute()))
     top, _ = (toolkit(release, ["cudart64_12.dll"]) for release in ("12.4", "12.6"))
@@ -160,7 +159,7 @@ def test_an_installed_toolkit_only_serves_when_asked_for(site, monkeypatch):
     assert "is not installed" in nativepkg(*words, "12.1").stderr
 
 
-@pytest.mark.skipif(os.name == "nt", reason="the stand-in for vswhere is a shell script")
+@pytest.mark.not_on_windows("the stand-in for vswhere is a shell script")
 def test_visual_studio_is_found_by_vswhere_and_in_its_usual_folder(monkeypatch, tmp_path):
     monkeypatch.setenv("ProgramFiles(x86)", str(tmp_path / "x86"))
     tops = {"14.29.30133": "x86/Microsoft Visual Studio/2019/BuildTools", "14.44.35112": "D/VS"}

@@ -18,7 +18,7 @@ from lab.wheels import check, doubts, repair, wheel
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(sys.platform == "win32", reason="it brings its own Windows"),
+    pytest.mark.not_on_windows("it brings its own Windows"),
 ]
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "torch-extension"

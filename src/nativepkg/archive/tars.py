@@ -172,7 +172,9 @@ def _write(source: IO[bytes], folder: Path, path: str, name: str) -> None:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         target = (folder / path).open("wb")
     except (OSError, ValueError) as error:
-        if isinstance(error, OSError) and error.errno not in _BAD_NAME:
+        # Windows gives EACCES for a folder, and ENOENT for a name that is too long.
+        is_bad = os.name == "nt" and (os.path.isdir(folder / path) or len(base_name(path)) > 255)
+        if isinstance(error, OSError) and error.errno not in _BAD_NAME and not is_bad:
             raise
         raise NativepkgError(
             f"`{name}` cannot be unpacked: `{path}` is no valid file name, or is also a folder",
