@@ -284,6 +284,16 @@ def test_the_other_string_abi_is_named(imported, exported, value):
     assert f"`-D_GLIBCXX_USE_CXX11_ABI={value}`" in finding["help"]
 
 
+def test_a_returned_string_points_at_a_library_that_the_linker_dropped():
+    files = calls("libtorch_cpu.so", "_ZN3c108demangleEPKc") | {
+        "libtorch_cpu.so": uses("libc10.so", runpath=HERE, exports=["_ZN3c104joinEv"]),
+        "libc10.so": {"exports": ["_ZN3c108demangleB5cxx11EPKc"]},
+    }
+    (finding,) = check(files).findings()
+    assert finding["library"] == "libc10.so"
+    assert "`-D_GLIBCXX_USE_CXX11_ABI=1`" in finding["help"]
+
+
 def test_a_runpath_that_is_not_inherited_is_explained():
     (finding,) = check({"bin/app": uses("liba.so", runpath=LIB)} | CHAIN).findings()
     assert finding["chain"] == ["bin/app", "lib/liba.so"]

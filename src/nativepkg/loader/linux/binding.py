@@ -43,19 +43,19 @@ class Binder:
 
     def _check_versions(self, image: Image, module: Module, loaded: Mapping[str, Image]) -> None:
         for name, versions in image.elf.needed_versions.items():
-            library = image.needs.get(name) or loaded.get(name)
-            if library not in image.edges:  # Its DT_NEEDED entry was removed.
-                via = self._process.via[module]
-                flags = (via.at_start, via.optional) if via else (True, False)
-                library = library or Image(name)
-                need = Need(name, "import", versions=versions)
-                image.edges[library] = Edge(module, need, *flags, library.module, library.provider)
-                self._process.edges.append(image.edges[library])
-            assert library
-            image.needs[name] = library
-            edge = image.edges[library]
+            library = image.needs[name] = image.needs.get(name) or loaded.get(name) or Image(name)
+            edge = self._edge_to(image, module, library)
             edge.versions |= dict.fromkeys(versions)
             edge.lacked |= dict.fromkeys(v for v in versions if not self._has_version(library, v))
+
+    def _edge_to(self, image: Image, module: Module, library: Image) -> Edge:
+        """A module may also count on a library for which it has no DT_NEEDED entry."""
+        if library not in image.edges:
+            via, need = self._process.via[module], Need(library.name, "import")
+            flags = (via.at_start, via.optional) if via else (True, False)
+            image.edges[library] = Edge(module, need, *flags, library.module, library.provider)
+            self._process.edges.append(image.edges[library])
+        return image.edges[library]
 
     def _has_version(self, library: Image, version: str) -> bool:
         if library.provider == "system":
@@ -157,9 +157,10 @@ class Binder:
             return
         library = named
         if library is None and not self._system.exporter_of(symbol, self._process.machine):
-            library = _likeliest(list(image.needs.values()), symbol)
+            library = _likeliest(closure([image])[1:], symbol)
         if library:
-            image.edges[library].symbols[symbol] = image.edges[library].absent[symbol] = None
+            edge = self._edge_to(image, module, library)
+            edge.symbols[symbol] = edge.absent[symbol] = None
         else:
             self._process.unbound.setdefault(module, []).append(symbol)
 

@@ -19,6 +19,7 @@ _NEW_STRINGS = re.compile(r"St7__cxx11|B5cxx11")
 _OLD_STRINGS = re.compile(r"^_ZNK?Ss|(?:RK?|PK?|O|[IE])Ss")
 _OWN_METHOD = re.compile(r"_ZNK?(?!9__gnu_cxx)\d")
 """Not one of the standard templates, which any C++ library exports."""
+_TAG = "B5cxx11"
 _FLAG = "-D_GLIBCXX_USE_CXX11_ABI"
 
 
@@ -101,9 +102,11 @@ def other_string_abi(edge: Edge, symbols: Sequence[str]) -> Hint | None:
     if edge.target is None or edge.target.binary is None:
         return None
     wanted = 1 if any(map(_NEW_STRINGS.search, symbols)) else 0
-    if not wanted and not any(map(_OLD_STRINGS.search, symbols)):
-        return None
     exports = list(edge.target.binary.exports.names())
+    if not wanted and not any(map(_OLD_STRINGS.search, symbols)):
+        # A string that is only returned shows in the new name as a tag, and not in the old one.
+        untagged = {name.replace(_TAG, "") for name in exports if _TAG in name}
+        return None if untagged.isdisjoint(symbols) else _abi_hint(edge, 0)
     has_new, has_old = (any(map(one.search, exports)) for one in (_NEW_STRINGS, _OLD_STRINGS))
     if (has_old and not has_new) if wanted else has_new:
         return _abi_hint(edge, wanted)
