@@ -63,3 +63,9 @@ def test_symbols_of_windows(library, symbol, system, severity):
 def test_a_newer_function_may_be_delay_loaded():
     result = check({"app.exe": {"delay": {"dxgi.dll": ["DXGIDisableVBlankVirtualization"]}}})
     assert verdicts(result) == ["warning missing-symbol dxgi.dll"]
+
+
+def test_names_that_read_the_same_are_shown_raw():
+    wanted, there = "?g@@YAXVKind@@@Z", "?g@@YAXW4Kind@@@Z"
+    finding = check({**wanting(wanted), "a.dll": {"exports": [there]}}).findings()[0]
+    assert finding["details"][1:] == [f"  wanted as:      {wanted}", f"  nearest export: {there}"]

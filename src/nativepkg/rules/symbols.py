@@ -73,8 +73,12 @@ def listed(absent: Sequence[str], exports: Iterable[str]) -> tuple[str, ...]:
     details = []
     for symbol in shown:
         details.append(f"ordinal {symbol[1:]}" if is_ordinal(symbol) else demangle(symbol))
-        if nearest.get(symbol, symbol) != symbol:
-            details.append(f"  nearest export: {demangle(nearest[symbol])}")
+        if (export := nearest.get(symbol, symbol)) == symbol:
+            continue
+        if demangle(export) == details[-1]:  # A class and an enum of one name read the same.
+            details += [f"  wanted as:      {symbol}", f"  nearest export: {export}"]
+        else:
+            details.append(f"  nearest export: {demangle(export)}")
     if len(absent) > len(shown):
         details.append(f"and {len(absent) - len(shown):,} more")
     return tuple(details)
