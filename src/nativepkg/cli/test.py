@@ -7,9 +7,10 @@ from pathlib import Path
 from nativepkg.cli.report import finding_lines
 from nativepkg.cli.terminal import TerminalProgress, print_json, styled
 from nativepkg.recipe.application import Test
-from nativepkg.recipe.settings import SYSTEMS_OF, settings_from_arguments
+from nativepkg.recipe.settings import CODES, SYSTEMS_OF, parse_allow, settings_from_arguments
 from nativepkg.run.command import TIME_TO_EXIT, TIME_TO_STAY
-from nativepkg.run.outcome import Outcome
+from nativepkg.run.ending import status_text
+from nativepkg.run.outcome import RUN_CODES, Outcome
 from nativepkg.run.trial import run_test
 from nativepkg.run.unknown import recipe_lines
 from nativepkg.text import count, printable
@@ -48,13 +49,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SYSTEM",
         help=f"{', '.join(SYSTEMS_OF['windows'])} (default: the bundle's, or win10)",
     )
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="CODE[:FILE]",
+        help="turn these findings into notes",
+    )
     add("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:
     words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     asked = Test(tuple(words), arguments.expect, arguments.timeout, arguments.stays_open)
-    settings = settings_from_arguments(os=arguments.os)
+    allow = tuple(parse_allow(text, (*RUN_CODES, *CODES)) for text in arguments.allow)
+    settings = settings_from_arguments(os=arguments.os)._replace(allow=allow)
     outcome = run_test(arguments.path, asked, settings, TerminalProgress())
     if arguments.json:
         print_json(outcome.to_json())
@@ -110,8 +119,10 @@ def _verdict(outcome: Outcome) -> str:
     ]
     loaded = f"; libraries loaded: {', '.join(sources)}" if sources else ""
     if not outcome.ok:
-        summary = f"{count(len(outcome.findings), 'error')} on {outcome.runner}{loaded}"
+        summary = f"{count(len(outcome.errors), 'error')} on {outcome.runner}{loaded}"
         return f"{styled('failed', 'error')}: {printable(summary)}"
-    ended = f"stayed open for {outcome.limit:g} s" if outcome.timed_out else "exited with 0"
+    ended = f"exited with {status_text(outcome.status) if outcome.status else 0}"
+    if outcome.timed_out:
+        ended = f"stayed open for {outcome.limit:g} s"
     summary = f"`{outcome.command[0]}` {ended} on {outcome.runner}{loaded}"
     return f"{styled('passed', 'ok')}: {printable(summary)}"

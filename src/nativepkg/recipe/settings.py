@@ -86,7 +86,7 @@ def settings_from_arguments(
         os=os and one_of(os, SYSTEMS, "system"),
         role=role and one_of(role, ROLES, "role"),
         assume=tuple(map(_assumption, assume)),
-        allow=tuple(map(_allow, allow)),
+        allow=tuple(map(parse_allow, allow)),
         against=tuple(against),
         strict=strict,
     )
@@ -102,7 +102,7 @@ def settings_from_table(table: Table) -> Settings:
         os=table.choice("os", SYSTEMS),
         role=table.choice("as", ROLES),
         assume=table.parsed("assume", _assumption),
-        allow=table.parsed("allow", _allow),
+        allow=table.parsed("allow", parse_allow),
         against=tuple(
             str(folder / item) if "/" in item or (folder / item).exists() else item
             for item in table.paths("against")
@@ -121,9 +121,9 @@ def _assumption(text: str) -> str:
     return one_of(text, ASSUMPTIONS, "assumption")
 
 
-def _allow(text: str) -> Allow:
+def parse_allow(text: str, codes: Sequence[str] = CODES) -> Allow:
     code, _, file = text.partition(":")
-    return Allow(one_of(code, CODES, "finding code"), file.strip().replace("\\", "/") or None)
+    return Allow(one_of(code, codes, "finding code"), file.strip().replace("\\", "/") or None)
 
 
 def _in_order(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

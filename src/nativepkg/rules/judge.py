@@ -46,7 +46,7 @@ def judge(case: Case) -> Report:
     raw = chain(
         case.findings, static.static_findings(case, statics), *(rule(case) for rule in rules)
     )
-    found = (_waived(finding, case.settings.allow) for finding in raw)
+    found = (waived(finding, case.settings.allow) for finding in raw)
     findings = sorted(
         _once_each(found),
         key=lambda f: (SEVERITIES.index(f.severity), CODES.index(f.code), f.library.lower()),
@@ -77,7 +77,7 @@ def _once_each(findings: Iterable[Finding]) -> Iterable[Finding]:
     return kept.values()
 
 
-def _waived(finding: Finding, allowed: Iterable[Allow]) -> Finding:
+def waived(finding: Finding, allowed: Iterable[Allow]) -> Finding:
     """A waiver names the file at fault, or covers every importer that is harmed."""
     harmed = finding.importers or tuple(filter(None, [finding.module]))
     waivers = [allow.file for allow in allowed if allow.code == finding.code]

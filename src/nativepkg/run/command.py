@@ -72,9 +72,14 @@ def _split(
             )
     elif program := _named(words[0], programs):
         return program, tuple(words[1:])
-    elif case.whole and words[0].lower().endswith(".exe") and words[0][:1] not in "-/":
+    elif case.whole and names_absent_program(words[0], programs):
         raise NativepkgError(f"the bundle has no program `{words[0]}`", suggest(words[0], programs))
     return programs[0], tuple(words)
+
+
+def names_absent_program(word: str, programs: Sequence[str]) -> bool:
+    """Any other first word of a command is a program of the bundle, or an argument."""
+    return word.lower().endswith(".exe") and word[:1] not in "-/" and not _named(word, programs)
 
 
 def _named(word: str, programs: Sequence[str]) -> str | None:

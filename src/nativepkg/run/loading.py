@@ -7,7 +7,7 @@ from nativepkg.binary.names import demangle
 from nativepkg.loader.modules import file_name
 from nativepkg.loader.windows import windows_of
 from nativepkg.rules.report import Finding
-from nativepkg.run.origins import Loaded, Origins, requested
+from nativepkg.run.origins import Loaded, Origins, is_winrt_probe, requested
 from nativepkg.run.trace import Process, Unmet
 from nativepkg.text import base_name, count, quoted
 
@@ -132,6 +132,8 @@ def obstacle(origins: Origins) -> str | None:
                 return f"Wine lacks `{unmet.library}`, which comes with NVIDIA's driver"
             if unmet.symbol is None and origins.is_system(file_name(unmet.library)):
                 return f"Wine lacks `{unmet.library}`, which {title} has"
+        for request in filter(is_winrt_probe, process.requests):
+            return f"Wine lacks a WinRT class of `{request.name.rpartition('.')[0]}`"
     return None
 
 

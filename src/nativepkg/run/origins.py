@@ -8,8 +8,9 @@ from nativepkg.loader.graph import Module
 from nativepkg.loader.modules import file_name
 from nativepkg.loader.windows import windows_of
 from nativepkg.rules.case import Case
+from nativepkg.run.machine import settings
 from nativepkg.run.trace import Process, Request, Trace
-from nativepkg.text import base_name
+from nativepkg.text import base_name, matches
 
 
 @dataclass(frozen=True)
@@ -106,3 +107,9 @@ class Origins:
 def requested(request: Request) -> str:
     """The name of the file that a request is for."""
     return file_name(base_name(request.name))
+
+
+def is_winrt_probe(request: Request) -> bool:
+    """Whether a request only shows that Wine lacks a WinRT class. No such file exists anywhere."""
+    probes = settings("wine").strings("winrt_probes")
+    return not request.succeeded and matches(request.name, probes)

@@ -1,18 +1,28 @@
 """From a trace to a verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from nativepkg.explain import Answer, decode_status, explain_text
 from nativepkg.rules.case import Case
-from nativepkg.rules.judge import judge
+from nativepkg.rules.judge import judge, waived
 from nativepkg.rules.report import Finding
 from nativepkg.run import ending, loading
 from nativepkg.run.command import Command
 from nativepkg.run.origins import Loaded, Origins
 from nativepkg.run.trace import Trace
 from nativepkg.run.unknown import UnknownLoad, recipe_lines, unknown_loads
+
+RUN_CODES = (
+    "outside-library",
+    "exit-status",
+    "timeout",
+    "exited-early",
+    "message-box",
+    "unexpected-output",
+)
+"""The findings that only a test has."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,8 +44,12 @@ class Outcome:
     """Why the failure says nothing about the bundle."""
 
     @property
+    def errors(self) -> list[Finding]:
+        return _standing(self.findings)
+
+    @property
     def ok(self) -> bool:
-        return not self.findings
+        return not self.errors
 
     def to_json(self) -> dict[str, Any]:
         known = decode_status(self.status or 0)
@@ -61,11 +75,15 @@ def outcome_of(case: Case, command: Command, trace: Trace, runner: str) -> Outco
     symptoms = list(ending.bad_endings(origins, command))
     if not any(ending.is_crash(process.status) for process in trace.own_processes):
         symptoms += ending.wrong_output(root, output, command)
-    obstacle = loading.obstacle(origins) if symptoms and not faults else None
-    if symptoms and not faults and not obstacle:
-        faults = _likely_causes(origins, foreseen)
+    faults = [waived(finding, case.settings.allow) for finding in faults]
+    symptoms = [waived(finding, case.settings.allow) for finding in symptoms]
+    failed = bool(_standing(symptoms))
+    unexplained = failed and not _standing(faults)
+    obstacle = loading.obstacle(origins) if unexplained else None
+    if unexplained and not obstacle:
+        faults += _likely_causes(origins, foreseen)
     boxes = [text for process in trace.own_processes for text in process.message_boxes]
-    said = "\n".join([output, *boxes]) if symptoms else ""
+    said = "\n".join([output, *boxes]) if failed else ""
     cures = {finding.help for finding in symptoms}
     answers = [one for one in explain_text(said, case.catalog) if one.seen]
     return Outcome(
@@ -79,9 +97,13 @@ def outcome_of(case: Case, command: Command, trace: Trace, runner: str) -> Outco
         loaded=tuple(loaded),
         findings=tuple({one.message: one for one in [*faults, *symptoms]}.values()),
         explanations=tuple(one for one in answers if one.cure not in cures),
-        unknown_loads=tuple(unknown_loads(origins, loaded, passed=not symptoms)),
+        unknown_loads=tuple(unknown_loads(origins, loaded, passed=not failed)),
         inconclusive=obstacle,
     )
+
+
+def _standing(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if not finding.allowed]
 
 
 def _likely_causes(origins: Origins, foreseen: Sequence[Finding]) -> list[Finding]:

@@ -3,8 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nativepkg.binary.facts import DamagedError
@@ -43,6 +43,18 @@ class Prefix:
     def libraries(self) -> set[str]:
         """The names of Wine's own files."""
         return {name.lower() for name in os.listdir(self.drive / "windows" / "system32")}
+
+    def closure(self, names: Iterable[str]) -> set[str]:
+        """These of Wine's own files, and all that they import."""
+        files = {path.name.lower(): path for path in (self.drive / "windows/system32").iterdir()}
+        waiting, found = list(names), set()
+        while waiting:
+            name = waiting.pop()
+            if name not in found and name in files:
+                found.add(name)
+                with suppress(DamagedError, OSError), files[name].open("rb") as stream:
+                    waiting += [item.library.lower() for item in read_binary(stream).imports]
+        return found
 
     def machines(self) -> set[str]:
         """The kinds of program that it can run."""

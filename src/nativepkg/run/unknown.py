@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nativepkg.rules.case import Case
-from nativepkg.run.origins import Loaded, Origins, requested
+from nativepkg.run.origins import Loaded, Origins, is_winrt_probe, requested
 from nativepkg.run.trace import Process, Request
 from nativepkg.text import base_name, folder_of, join
 
@@ -70,7 +70,7 @@ def _run_time_loads(
         # Programs probe for newer parts of Windows and for the driver, and do without.
         foreign = name.lower().startswith(("api-ms-", "ext-ms-")) or origins.is_driver(name)
         foreign = foreign or origins.is_system(name) or origins.trace.in_windows(request.name)
-        if not request.succeeded and not foreign:
+        if not request.succeeded and not foreign and not is_winrt_probe(request):
             folder = _plugin_folder(_aimed_at(origins, request, program), program)
             yield UnknownLoad(name, folder, origins.shown(request.caller), "failed")
 

@@ -13,11 +13,11 @@ from nativepkg.errors import NativepkgError
 from nativepkg.loader.windows import windows_of
 from nativepkg.progress import Progress
 from nativepkg.rules.case import Case
-from nativepkg.run.machine import FOLDER_NAME
+from nativepkg.run.machine import FOLDER_NAME, settings
 from nativepkg.run.prefix import Prefix, own_prefix
 from nativepkg.run.trace import Trace
 from nativepkg.run.winelog import CHANNELS, WineLog
-from nativepkg.text import base_name, folder_of
+from nativepkg.text import base_name, folder_of, matches
 
 _GRACE = 1.5
 """Seconds for a child to show itself after the last known process has ended."""
@@ -71,7 +71,7 @@ class Wine:
         """Hide Wine's copies of what Windows lacks, and let the bundle's own files win."""
         system, tree = windows_of(self._case.world), self._case.world.tree
         names = {name for name in self._prefix.libraries() if not system.is_fixed(name)}
-        hidden = {name for name in names if self._case.catalog.known(name)}
+        hidden = {name for name in names if self._case.catalog.known(name)} | self._extras()
         shipped = names & {base_name(path).lower() for path in tree.entries}
         groups = {"n": hidden, "n,b": shipped - hidden}
         return ";".join(
@@ -80,6 +80,21 @@ class Wine:
                 self._prefix.environment["WINEDLLOVERRIDES"],
             ]
         )
+
+    def _extras(self) -> set[str]:
+        """What only Wine has and nothing imports, so that a probe for it fails as on Windows."""
+        world, names = self._case.world, self._prefix.libraries()
+        system, internal = windows_of(world), settings("wine").strings("internal")
+        extras = {
+            name
+            for name in names
+            if name.endswith(".dll")
+            and not system.has(name, world.machine)
+            and not matches(name, internal)
+        }
+        needs = (edge.need for _, edge in self._case.graph.edges())
+        imported = {need.library.lower() for need in needs if need.kind != "runtime"}
+        return extras - self._prefix.closure((names - extras) | imported)
 
     def _image_size(self, path: str) -> int:
         world = self._case.world
