@@ -158,6 +158,10 @@ def test_failed_signing_writes_nothing(script, status, words):
         ('data = { m = ["models/a.pt", "other/a.pt"] }', "two files would be shipped as `m/a.pt`"),
         ('data = { "../up" = "models" }', "lies outside the bundle"),
         ('include = "none*.dll"', "matches no library"),
+        ('include = "imageformats/none.dll"', "matches no file"),
+        ('include = ["KERNEL32.dll", "nvcuda.dll"]', "`KERNEL32.dll` is part of Windows"),
+        ('include = ["kernel32.dll", "nvcuda.dll"]', "`nvcuda.dll` is part of NVIDIA's driver"),
+        ('[test]\ncommand = ["zzz.exe"]', "runs `zzz.exe`, which is not shipped"),
     ],
 )
 def test_mistakes(lines, words):

@@ -126,6 +126,11 @@ CUDA error: the provided PTX was compiled with an unsupported toolchain.
 [qt-platform]
 This application failed to start because it could not find or load the Qt platform plugin "windows"
 This application failed to start because no Qt platform plugin could be initialized.
+[qt-tls]
+qt.network.ssl: No functional TLS backend was found
+[qt-sql-driver]
+QSqlDatabase: QSQLITE driver not loaded
+QSQLITE driver not loaded
 [image-too-large]
 LINK : fatal error LNK1248: image size (80A3C000) exceeds maximum allowable size (80000000)
 torch_cuda.lib : fatal error LNK1248: 映像大小(1001B2F4A)超过允许的最大大小(FFFFFFFF)

@@ -60,7 +60,7 @@ def calling(function, *libraries):
     return uses(*libraries, imports={"kernel32.dll": [function]})
 
 
-QT = {"app.exe": uses("Qt6Gui.dll"), "Qt6Gui.dll": LIB, "qt.conf": b""}
+QT = {"app.exe": uses("Qt6Gui.dll"), "Qt6Gui.dll": LIB}
 
 
 @pytest.mark.parametrize(("files", "flags", "expected"), [
@@ -76,7 +76,8 @@ QT = {"app.exe": uses("Qt6Gui.dll"), "Qt6Gui.dll": LIB, "qt.conf": b""}
     ({"app.exe": {"imports": {"kernel32.dll": ["#7"]}}}, "", {"app.exe": "`kernel32.dll`"}),
     ({"app.exe": uses("msvcp140.dll"), "msvcp140.dll": LIB}, "", {"msvcp140.dll": "its age"}),
     ({"app.exe": {}}, "--gpu 86", {"app.exe": "no GPU code"}),
-    ({**QT, "qt/platforms/qwindows.dll": LIB}, "", {"qt/platforms/qwindows.dll": "qt.conf"}),
+    ({**QT, "platforms/qwindows.dll": LIB}, "", {"Qt6Gui.dll": "imageformats/qjpeg.dll"}),
+    ({"app.exe": uses("Qt5Qml.dll"), "Qt5Qml.dll": LIB}, "", {"Qt5Qml.dll": "qml/QtQuick"}),
 ])  # fmt: skip
 def test_unchecked(files, flags, expected):
     reasons = {}

@@ -67,6 +67,28 @@ def test_missing_library(files, flags, expected):
     assert_verdicts(files, flags, expected)
 
 
+@pytest.mark.parametrize(("settings", "folder", "found"), [
+    ("", "bin/plugins", True),
+    ("", "bin/qt", False),
+    ("[Paths]\nPlugins=nowhere", "bin/plugins", False),
+    ("[Paths]\nPlugins=nowhere", "bin/lib/qt", False),
+    ("[Paths]\nPlugins=nowhere", "bin", True),
+    ("[Paths]\nPrefix=..", "plugins", True),
+    ("[Paths]\nPrefix=..", "bin/plugins", False),
+    ("[Paths]\nPrefix=../..", "plugins", False),
+    ("[Paths]\nPrefix=C:/Qt\nPlugins=../../plugins", "bin/plugins", False),
+    ("[Paths]\nPlugins=/plugins", "plugins", False),
+    ('\ufeff[paths]\r\nprefix = lib ; why\r\nPlugins = "./Qt 6/"', "bin/lib/qt 6", True),
+    ("[Paths]\nPlugins=lib\\\\qt", "bin/lib/qt", True),
+    ("[Paths]\nPlugins=lib\\qt", "bin/lib/qt", False),
+    ("[Paths]\n;Plugins=qt\n[Other]\nPlugins=qt", "bin/qt", False),
+])  # fmt: skip
+def test_qt_conf_says_where_the_plugins_are(settings, folder, found):
+    files = {f"bin/{name}": content for name, content in QT.items()}
+    files |= {"bin/qt.conf": settings.encode(), f"{folder}/platforms/qwindows.dll": LIB}
+    assert verdicts(check(files)) == ([] if found else [MISSING + "qwindows.dll"])
+
+
 def test_one_finding_names_every_importer_and_the_shortest_chain():
     files = {"app.exe": uses("a.dll"), "a.dll": uses("b.dll", "z.dll"), "b.dll": uses("Z.DLL")}
     (finding,) = check(files).findings()

@@ -1,13 +1,14 @@
 """The folders and packages that libraries are taken from."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import Entry
-from nativepkg.archive.tree import Neighbourhood, Tree
+from nativepkg.archive.tree import Neighbourhood, Tree, find_on_disk, folder_entries
 from nativepkg.errors import NativepkgError
 from nativepkg.store.packages import Package
 from nativepkg.text import base_name, join, matches
@@ -33,6 +34,26 @@ class Place:
                 for start in (folder, posixpath.dirname(folder)) if sub else (folder,):
                     if path := self.tree.find(join(join(start, sub), name)):
                         yield Found(self, path)
+
+    def below(self, pattern: str, roots: Sequence[str]) -> dict[str, "Found"]:
+        """The files that a path, a pattern or a folder names, by their path from one of `roots`."""
+        fixed = re.sub(r"[^/]*[*?].*", "", pattern).rstrip("/")
+        tops = (top for folder in self.folders for top in (folder, posixpath.dirname(folder)))
+        for start in dict.fromkeys(join(top, root) for top in tops for root in roots if fixed):
+            paths = {p[len(start) :].lstrip("/"): p for p in self._files_at(join(start, fixed))}
+            patterns = [pattern, f"{pattern}/**"]
+            if found := {n: Found(self, p) for n, p in paths.items() if matches(n, patterns)}:
+                return found
+        return {}
+
+    def _files_at(self, path: str) -> list[str]:
+        if file := self.tree.find(path):
+            return [file]
+        if self.root is None:
+            return [one for one in self.tree.entries if one.lower().startswith(f"{path.lower()}/")]
+        folder = find_on_disk(self.root, path)
+        names = sorted(folder_entries(folder)) if folder and folder.is_dir() else ()
+        return list(filter(None, (self.tree.find(join(path, name)) for name in names)))
 
     def names(self, pattern: str) -> list[str]:
         names = (base_name(path) for folder in self.folders for path in self.tree.files_in(folder))

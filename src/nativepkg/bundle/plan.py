@@ -123,6 +123,7 @@ class Planner:
             pass
         self._world.supply = None  # From here on, only the planned files count.
         graph = self._graph(binaries_in(shipment.tree))
+        self._roots.refuse_mistakes(graph)
         self._explain(graph)
         licences.add_licences(shipment, catalog, self._progress)
         report = self._judge(graph, supplier, fetcher)

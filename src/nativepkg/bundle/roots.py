@@ -11,9 +11,11 @@ from nativepkg.bundle.patterns import expand
 from nativepkg.bundle.places import Place, folder_place
 from nativepkg.bundle.shipment import Item, Shipment
 from nativepkg.bundle.supplier import Supplier
-from nativepkg.errors import NativepkgError
+from nativepkg.errors import NativepkgError, suggest
+from nativepkg.loader.graph import Graph
 from nativepkg.recipe import manifest
 from nativepkg.recipe.application import Application, Pattern
+from nativepkg.run.command import names_absent_program
 from nativepkg.text import folder_of, join, matches
 
 
@@ -82,22 +84,63 @@ class Roots:
         home = folder_of(self._shipment.of_kind("program")[0])
         for item in self._app.include:
             if "/" in item or (self._app.folder / item).is_file():
-                files = expand(
-                    Pattern(item, home, str(self._app.file)), self._app.folder, self._output
-                )
-                for path, entry in files.items():
-                    self._add_own(path, entry, "included")
-                self.included += files
+                self._include_path(item, home, supplier)
+            elif names := [name for place in supplier.places() for name in place.names(item)]:
+                spelled = dict.fromkeys(names) if re.search("[*?]", item) else [item]
+                self.included += [join(home, name) for name in spelled]
+            elif self._include_plugins(item, home, supplier):
+                continue
             elif re.search("[*?]", item):
-                names = [name for place in supplier.places() for name in place.names(item)]
-                if not names:
-                    raise NativepkgError(
-                        f"{self._app.file}: `{item}` in `include` matches no library",
-                        "add its folder to `search`, or name each file",
-                    )
-                self.included += [join(home, name) for name in dict.fromkeys(names)]
+                raise NativepkgError(
+                    f"{self._app.file}: `{item}` in `include` matches no library",
+                    "add its folder to `search`, or name each file",
+                )
             else:
                 self.included.append(join(home, item))
+
+    def _include_path(self, item: str, home: str, supplier: Supplier) -> None:
+        """A path from the recipe, or else one within a package or an SDK."""
+        try:
+            files = expand(Pattern(item, home, str(self._app.file)), self._app.folder, self._output)
+        except NativepkgError:
+            if not self._include_plugins(item.rstrip("/"), home, supplier):
+                raise
+            return
+        for path, entry in files.items():
+            self._add_own(path, entry, "included")
+        self.included += files
+
+    def _include_plugins(self, item: str, home: str, supplier: Supplier) -> bool:
+        files = supplier.plugins(item)
+        for path, found in files.items():
+            kind = "plugin" if path.lower().endswith(BINARY_SUFFIXES) else "data"
+            self._shipment.take(join(home, path), found, kind, "included by the recipe")
+        return bool(files)
+
+    def refuse_mistakes(self, graph: Graph) -> None:
+        """What the recipe names, and the bundle does not hold."""
+        app, owners = self._app, {"system": graph.owner, "driver": "NVIDIA's driver"}
+        shipped = {module.name.lower() for module in graph.modules}
+        providers = {edge.need.library.lower(): edge.provider or "" for _, edge in graph.edges()}
+        foreign = [
+            f"`{name}` is part of {owner}"
+            for name in app.include
+            if name.lower() not in shipped
+            and (owner := owners.get(providers.get(name.lower(), "")))
+        ]
+        if foreign:
+            raise NativepkgError(
+                f"{app.file}: `include` names what is never shipped: {', '.join(foreign)}",
+                "remove it, as the customer's machine brings its own; "
+                "for a copy that you may redistribute, give its path",
+            )
+        programs = [process.root.path for process in graph.processes if process.role == "program"]
+        for word in app.test.command[:1]:
+            if names_absent_program(word, programs):
+                raise NativepkgError(
+                    f"{app.file}: the `command` of [test] runs `{word}`, which is not shipped",
+                    suggest(word, programs) if programs else "add it to `programs`",
+                )
 
 
 def _starts_like_code(entry: DiskEntry, kind: str) -> bool:

@@ -67,6 +67,22 @@ class Supplier:
             if not of_windows or self._is_namesake(found, need):
                 self._shipment.take(join(folder, base_name(found.path)), found)
 
+    def plugins(self, pattern: str) -> dict[str, Found]:
+        """Files in the subfolders of a place, by the path that they need below the program."""
+        layouts = [library.plugins for library in self._modules.catalog.libraries.values()]
+        roots = ["", *(root for layout in layouts for root in layout.roots)]
+        folders = [""] if "/" in pattern else [f for layout in layouts for f in layout.folders]
+        for place in self.places():
+            files = {
+                path: found
+                for folder in folders
+                for path, found in place.below(join(folder, pattern), roots).items()
+                if not matches(base_name(path), self._excluded)
+            }
+            if files:
+                return files
+        return {}
+
     def _place_of(self, module: Module) -> Place | None:
         item = self._shipment.items.get(module.path)
         return item.place if item else None

@@ -13,6 +13,7 @@ from nativepkg.loader import assemblies
 from nativepkg.loader.graph import Edge, Module, Need, Process
 from nativepkg.loader.modules import file_name
 from nativepkg.loader.operating import OperatingSystem
+from nativepkg.loader.settings_file import moved_folders
 from nativepkg.loader.system import System, system
 from nativepkg.loader.world import Root, World
 from nativepkg.text import base_name, folder_of, join, matches
@@ -46,6 +47,7 @@ class Walk:
         first = world.module(root.path)
         machine = first.binary.machine if first.binary else "any"
         self.process = Process(first, root.role, world.machine if machine == "any" else machine)
+        self._program_folder = root.later[0] if root.later else first.folder
         self._now: deque[tuple[Module, Binary, Scope]] = deque()
         self._later: deque[tuple[Module, Need, Scope]] = deque()
         self._last: deque[tuple[Module, Need, Scope]] = deque()
@@ -95,8 +97,7 @@ class Walk:
         while self._now:
             module, binary, scope = self._now.popleft()
             scope = self._activate(module, binary, scope)
-            program_folder = self.root.later[0] if self.root.later else self.process.root.folder
-            needs = list(self.world.modules.needs(module, binary, program_folder))
+            needs = list(self.world.modules.needs(module, binary, self._program_folder))
             own = {need.library.lower() for need in needs}
             recorded = self._recorded.get(module.path, ())
             for need in [*needs, *(n for n in recorded if n.library.lower() not in own)]:
@@ -221,15 +222,9 @@ class Walk:
             folders += self.root.later
         return folders, bool(flags & (_SYSTEM32 | _DEFAULTS))
 
-    def _moved(self, need: Need) -> tuple[str, ...]:
-        """Where a settings file may have put a library's folder: anywhere, under the same name."""
-        tree, rule = self.world.tree, need.rule
-        if not (rule and rule.moved_by and need.folders):
-            return ()
-        if not any(tree.find(join(folder, rule.moved_by)) for folder in self.root.later):
-            return ()
-        tails = [f"**/{base_name(folder)}/{need.library}" for folder in rule.folders]
-        return (*need.folders, *(folder_of(path) for path in tree.entries if matches(path, tails)))
+    def _moved(self, need: Need) -> tuple[str, ...] | None:
+        rule = need.rule
+        return moved_folders(self.world.tree, rule, self._program_folder) if rule else None
 
     def _search(self, edge: Edge, folders: Iterable[str], *, supply: bool = True) -> Module | None:
         world, folders = self.world, list(folders)

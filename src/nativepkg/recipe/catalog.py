@@ -49,6 +49,11 @@ class Catalog:
         """The library that a file of this name belongs to."""
         return next(iter(self._provides.matching(_unhashed(file_name))), None)
 
+    def unseen(self, file_name: str) -> list[str]:
+        """What a file loads that no check can foresee, from every group that it is in."""
+        groups = self._provides.matching(_unhashed(file_name))
+        return [known.provides.unseen for known in groups if known.provides.unseen]
+
     def loads(self, file_name: str) -> list[Loads]:
         return self._loads.matching(_unhashed(file_name))
 

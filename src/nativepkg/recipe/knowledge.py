@@ -1,10 +1,12 @@
 """What a recipe knows about a library's files: the part that `check` uses offline."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nativepkg.binary.facts import Binary
 from nativepkg.errors import NativepkgError
+from nativepkg.recipe.plugins import SettingsFile
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import (
     CudaRelease,
@@ -37,6 +39,8 @@ class Provides:
     """The cure when one of them is missing."""
     note: str | None
     """What else to know then."""
+    unseen: str | None
+    """What they load that no check can foresee."""
     kernels: bool
     assembly: str | None
     """The side-by-side assembly that is the only way to load them."""
@@ -79,7 +83,7 @@ class Loads:
     """It loads them by full path from its own folder."""
     folders: tuple[str, ...]
     """It loads them by full path from these folders below the program."""
-    moved_by: str | None
+    moved_by: SettingsFile | None
     """A settings file beside the program that can move those folders."""
     if_named: tuple[str, ...]
     if_exports: str | None
@@ -157,7 +161,7 @@ class Symbols:
 
 def parse_provides(table: Table) -> Provides:
     table.only(
-        *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug"),
+        *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug", "unseen"),
         *(
             "restricted",
             "advice",
@@ -181,6 +185,7 @@ def parse_provides(table: Table) -> Provides:
         restricted=restricted,
         advice=table.string("advice"),
         note=table.string("note"),
+        unseen=table.string("unseen"),
         kernels=table.flag("kernels", True),
         assembly=table.string("assembly"),
         underlinked=table.flag("underlinked"),
@@ -189,7 +194,7 @@ def parse_provides(table: Table) -> Provides:
     )
 
 
-def parse_loads(table: Table) -> Loads:
+def parse_loads(table: Table, settings: Sequence[SettingsFile] = ()) -> Loads:
     table.only(
         *("by", "names", "named", "one_of", "need", "beside", "folders", "moved_by"),
         *("if_named", "if_exports", "if_version", "purpose"),
@@ -198,6 +203,11 @@ def parse_loads(table: Table) -> Loads:
         raise table.error(None, "`loads` says nothing that is loaded", 'add names = ["..."]')
     if any(re.search(r"[/\\*?]", name) for name in table.strings("names")):
         raise table.error("names", "`names` takes plain file names", "use `folders` or `named`")
+    moved_by = next((one for one in settings if one.file == table.string("moved_by")), None)
+    if "moved_by" in table and not moved_by:
+        raise table.error(
+            "moved_by", "`moved_by` names an unknown file", "describe it in [[plugins.settings]]"
+        )
     return Loads(
         by=_some(table, "by"),
         names=table.strings("names"),
@@ -206,7 +216,7 @@ def parse_loads(table: Table) -> Loads:
         need=table.choice("need", NEEDS) or "required",
         beside=table.flag("beside"),
         folders=table.parsed("folders", inner_folder),
-        moved_by=table.string("moved_by"),
+        moved_by=moved_by,
         if_named=table.strings("if_named"),
         if_exports=table.string("if_exports"),
         if_version=table.parsed_one("if_version", version_range) or "",

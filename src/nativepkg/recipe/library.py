@@ -6,6 +6,7 @@ from pathlib import Path
 from nativepkg.recipe import knowledge
 from nativepkg.recipe.conda import CondaFacts, parse_conda
 from nativepkg.recipe.package import About, parse_about, parse_identity
+from nativepkg.recipe.plugins import Plugins, parse_plugins
 from nativepkg.recipe.python import PythonFacts, parse_python
 from nativepkg.recipe.source import Source, parse_sources
 from nativepkg.recipe.table import Table
@@ -16,6 +17,7 @@ SECTIONS = (
     *(
         "provides",
         "loads",
+        "plugins",
         "registers",
         "crash",
         "singleton",
@@ -47,6 +49,7 @@ class Library:
     sources: tuple[Source, ...]
     provides: tuple[knowledge.Provides, ...]
     loads: tuple[knowledge.Loads, ...]
+    plugins: Plugins
     registers: tuple[knowledge.Registers, ...]
     crashes: tuple[knowledge.Crash, ...]
     singletons: tuple[knowledge.Singleton, ...]
@@ -81,6 +84,7 @@ def parse_library(root: Table) -> Library:
     table = root.table("library").only(
         "choose", "main", "supplied_by", "brings", "sdk_variables", "sdk_folders"
     )
+    plugins = parse_plugins(root.table("plugins"))
     return Library(
         name=canonical(name),
         folder=root.file.parent,
@@ -93,7 +97,8 @@ def parse_library(root: Table) -> Library:
         sdk_folders=table.paths("sdk_folders"),
         sources=parse_sources(root, version),
         provides=tuple(map(knowledge.parse_provides, root.tables("provides"))),
-        loads=tuple(map(knowledge.parse_loads, root.tables("loads"))),
+        loads=tuple(knowledge.parse_loads(one, plugins.settings) for one in root.tables("loads")),
+        plugins=plugins,
         registers=tuple(map(knowledge.parse_registers, root.tables("registers"))),
         crashes=tuple(map(knowledge.parse_crash, root.tables("crash"))),
         singletons=tuple(map(knowledge.parse_singleton, root.tables("singleton"))),

@@ -36,6 +36,7 @@ def _blind_spots(case: Case, module: Module, binary: Binary, needs: Requirements
         yield "GPU support is unknown: its CUDA section is packed"
     elif needs.driver is None and (binary.gpu.sass or binary.gpu.ptx):
         yield "its driver floor is unknown: nothing tells its CUDA release"
+    yield from case.catalog.unseen(module.name)
     yield from dialect_of(case).blind_spots(case, module, binary)
 
 

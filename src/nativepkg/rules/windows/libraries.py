@@ -24,7 +24,11 @@ def out_of_reach(use: Use, path: str) -> Hint:
             "link without that option, or with /DEPENDENTLOADFLAG:0x1100",
         )
     if edge.need.folders is not None:
-        return Hint(f"it lies at `{path}`", f"move it to {place(edge.need.folders[0])}")
+        note, help = f"it lies at `{path}`", f"move it to {place(edge.need.folders[0])}"
+        if settings := edge.need.rule and edge.need.rule.moved_by:
+            keys = " and ".join(f"`{key}`" for key, _ in settings.keys)
+            help += f", or see to {keys} under [{settings.section}] in `{settings.file}`"
+        return Hint(note, help)
     if process.role in ("plugin", "extension") and edge.need.kind in ("runtime", "delay"):
         return Hint(
             f"a load by bare name searches the host program's folder, and never finds `{path}`",

@@ -26,13 +26,11 @@ def _loads_by_name(case: Case, binary: Binary) -> bool:
 
 def doubtful_targets(case: Case, edges: Sequence[Edge]) -> Iterator[Unchecked]:
     for edge in edges:
-        target, rule = edge.target, edge.need.rule
+        target = edge.target
         if target is None or target.binary is None:
             continue
         if is_toolset_edge(case, edge) and not target.binary.version.file:
             yield Unchecked(target.path, "it has no version resource, so its age is unknown")
-        elif rule and rule.moved_by and target.folder not in (edge.need.folders or ()):
-            yield Unchecked(target.path, f"it is only found if `{rule.moved_by}` names its folder")
 
 
 def is_trusted(case: Case, edge: Edge) -> bool:
