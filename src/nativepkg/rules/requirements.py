@@ -30,6 +30,7 @@ def requirements(case: Case) -> Requirements:
     floors = [*_cuda_floors(case, edges, kernels), *ptx_drivers(case.settings.gpus)]
     from_driver = [edge for edge in edges if edge.provider == "driver"]
     readable = len(codes) == len(kernels)
+    compilers = ptx_drivers(served if readable else ())
     common = Requirements(
         os=case.world.system.name,
         vcredist=None,
@@ -38,7 +39,7 @@ def requirements(case: Case) -> Requirements:
         starts_without_driver=not any(edge.at_start for edge in from_driver),
         gpus=tuple(served) if readable else None,
         gpus_through_ptx=tuple(gpu for gpu in served if compiled[gpu] and readable),
-        ptx_driver=max(ptx_drivers(served if readable else ()), key=numbers, default=None),
+        ptx_driver=max(compilers + floors, key=numbers) if compilers else None,
     )
     return dialect_of(case).requirements(case, edges, common)
 

@@ -131,7 +131,9 @@ def _wanted(order: Order, catalog: Catalog) -> Wanted:
 
 def _packages(downloads: Downloads, order: Order) -> Packages:
     """A project builds against the releases that it bundles."""
-    return Packages(downloads, lock.read_lock(Path(lock.FILE_NAME)).get(order.variant, ()))
+    return Packages(
+        downloads, lock.read_lock(lock.beside(Path("recipe.toml"))).get(order.variant, ())
+    )
 
 
 def _gaps(sdk: Sdk, has_manifests: bool) -> Iterator[str]:
