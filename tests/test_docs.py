@@ -62,7 +62,7 @@ def test_the_command_reference_is_current():
 def test_the_recipes_in_the_docs_are_valid():
     texts = [text for page in PAGES.values() for text in blocks(page, "toml")]
     names = []
-    for text in (one for one in texts if one.startswith("format = 1")):
+    for text in (one for one in texts if "format = 1\n\n[package]" in one):
         Path("recipe.toml").write_text(text)
         root = read_table(Path("recipe.toml"), 1)
         names.append((parse_application if is_application(root) else parse_library)(root).name)

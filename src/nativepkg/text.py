@@ -64,10 +64,10 @@ class Wildcards(Generic[T]):
     """Values filed under file name patterns. A pattern is only compiled once it might match."""
 
     def __init__(self, items: Iterable[tuple[Sequence[str], T]]) -> None:
-        self._items = [
-            (tuple(re.split("[*?]", pattern.lower())[0] for pattern in patterns), patterns, value)
-            for patterns, value in items
-        ]
+        self._items = []
+        for patterns, value in items:
+            pieces = {one: one.lower().replace("?", "*").split("*") for one in patterns}
+            self._items.append((tuple(parts[0] for parts in pieces.values()), pieces, value))
         self._answers: dict[str, list[T]] = {}
 
     def matching(self, name: str) -> list[T]:
@@ -75,10 +75,17 @@ class Wildcards(Generic[T]):
         if name not in self._answers:
             self._answers[name] = [
                 value
-                for starts, patterns, value in self._items
-                if name.startswith(starts) and matches(name, patterns)
+                for starts, pieces, value in self._items
+                if name.startswith(starts) and any(_fits(name, *one) for one in pieces.items())
             ]
         return self._answers[name]
+
+
+def _fits(name: str, pattern: str, literal_parts: list[str]) -> bool:
+    if len(literal_parts) == 1:
+        return name == literal_parts[0]
+    ends = name.startswith(literal_parts[0]) and name.endswith(literal_parts[-1].lstrip("/"))
+    return ends and matches(name, [pattern])
 
 
 def base_name(path: str) -> str:

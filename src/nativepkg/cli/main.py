@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import importlib
 import os
 import sys
@@ -49,6 +50,8 @@ _OS_HELP = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # The process is ours, and what it imports and parses is never garbage.
+        gc.set_threshold(200_000)
     prepare_streams()
     allow_long_paths()
     try:
