@@ -219,6 +219,15 @@ def test_against_resolves_every_symbol(index):
     assert (finding["code"], finding["symbols"]) == ("missing-symbol", ["f"])
 
 
+def test_the_runtime_that_torch_needs_is_the_customers_to_install():
+    files = {
+        "torch/__init__.py": "",
+        "torch/lib/torch_cpu.dll": uses("msvcp140.dll", linker=(14, 42)),
+    }
+    result = check(on_torch(), "--against", wheel(files, name="torch", version="2.9.1"))
+    assert (verdicts(result), result.json["requirements"]["vcredist"]) == ([], "14.42")
+
+
 def test_cuda_libraries_of_torch_are_unchecked():
     result = check(on_torch(also=["c10_cuda.dll", "cudart64_12.dll"]), "--against", torch())
     assert verdicts(result) == []

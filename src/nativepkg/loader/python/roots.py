@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from nativepkg.loader.graph import Edge, Graph, Process
+from nativepkg.loader.graph import Edge, Graph, Need, Process
 from nativepkg.loader.python.imports import EFFORTS, Import, extension_name
 from nativepkg.loader.python.site import PREFIX
 from nativepkg.loader.python.state import State, Timeline, timeline
@@ -126,7 +126,7 @@ class _Roots:
         if step is None and self.is_last() and any(map(self._is_stranded, process.edges)):
             start = replace(start, some_folder=start.some_folder or self._unreached_call(path))
             process = PythonWalk(self._setting, root, start, events.end).run()
-        return self._with_singletons(process, events.end)
+        return self._with_required(process, events.end)
 
     def _is_stranded(self, edge: Edge) -> bool:
         return edge.is_missing and edge.need.library.lower() in self._setting.by_name
@@ -137,11 +137,18 @@ class _Roots:
             self._unreached[top] = self._run(self._package(path)).unreached_folder_call(top)
         return self._unreached[top]
 
-    def _with_singletons(self, process: Process, state: State) -> Process:
-        """Add the runtimes that a required package has loaded, and of which one is enough."""
+    def _with_required(self, process: Process, state: State) -> Process:
+        """Add the runtimes that a required package loads: one of a kind, or the machine's."""
         for loader in (one for one in self._setting.loaders if one.module in state.imported):
             for name in loader.library.python.brings:
                 known, path = self._site.catalog.known(name), self._setting.file_of(loader, name)
                 if path and known and known.library.singletons:
                     process.via.setdefault(self._world.module(path), None)
+            hosted = (m for m in process.via if self._setting.file_of(loader, m.name.lower()))
+            for module, item in ((m, i) for m in hosted if m.binary for i in m.binary.imports):
+                name = item.library.lower()
+                if name in loader.library.python.brings and self._setting.is_runtime(name):
+                    edge = Edge(module, Need(name, "import"), at_start=True, optional=False)
+                    if self._setting.credit(loader, edge) and edge.provider:
+                        process.edges.append(edge)
         return process

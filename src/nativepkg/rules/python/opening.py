@@ -125,7 +125,7 @@ class Environment:
 
         platform, python = self.platform.name, self.python.version
         release = project_release(self.downloads, spec, platform, python, oldest=oldest)
-        return f"{spec.name} {release.version}", open_project(self.downloads, release).tree.entries
+        return f"{spec.name} {release.version}", open_project(self.downloads, release).every_file()
 
     def _oldest(self, spec: Spec) -> tuple[str, _Entries] | None:
         """Only a package that `--against` names as a requirement may be downloaded for this."""
