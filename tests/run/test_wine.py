@@ -91,13 +91,45 @@ def test_libraries_from_outside_fail_it_in_a_child_too(app, tmp_path):
     actor(app / "child.exe")
     child = f"run=child.exe need={on_drive_z(stray)}"
 
-    result = nativepkg("test", app, "--json", "--", "app", "need=d3dx9_43", child)
+    result = nativepkg("test", app, "--json", "--", "app", child)
 
     assert (result.status, result.json["status"]) == (1, 0)
     assert [(one["code"], one["library"], one["importers"]) for one in result.findings()] == [
-        ("outside-library", "d3dx9_43.dll", ["app.exe"]),
         ("outside-library", "stray.dll", ["child.exe"]),
     ]
+
+
+def test_a_probe_does_not_find_what_only_wine_has(app):
+    probing = nativepkg("test", app, "--json", "--", "load=wintab32", "need=d3d11", "window")
+    needing = nativepkg("test", app, "--json", "--", "need=d3dx9_43")
+
+    assert probing.status == 0
+    assert set(origins(probing).values()) == {"system"}
+    assert (needing.status, needing.json["status"]) == (1, 126)
+    assert needing.json["recipe_lines"] == ['include = ["d3dx9_43.dll"]']
+
+
+def test_an_import_that_only_wine_has_is_outside_unless_it_is_allowed(app):
+    pe.dll(app / "pen.dll", imports={"wintab32.dll": ["WTInfoW"]})
+
+    def run(name):
+        allow = f"--allow=outside-library:{name}"
+        return nativepkg("test", app, allow, "--json", "--", "need=pen.dll")
+
+    other, allowed = run("other.dll"), run("wintab32.dll")
+
+    assert (other.status, faults(other)) == (1, [("outside-library", "wintab32.dll")])
+    assert (allowed.status, [one["severity"] for one in allowed.findings()]) == (0, ["note"])
+
+
+@pytest.mark.parametrize(("ending", "status"), [("exit=0xe06d7363", 2), ("exit=0", 0)])
+def test_winrt_probes_are_wines_lack_and_nothing_to_ship(app, ending, status):
+    probes = ["load=Windows.UI.ViewManagement.dll", "load=Windows.dll"]
+
+    result = nativepkg("test", app, "--json", "--", *probes, ending)
+
+    assert (result.status, result.json["recipe_lines"]) == (status, [])
+    assert ("`Windows.UI.ViewManagement`" in str(result.json["inconclusive"])) == bool(status)
 
 
 def test_wines_zlib_is_outside_once_the_bundle_asks_for_it(app):
