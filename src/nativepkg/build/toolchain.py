@@ -11,9 +11,10 @@ from nativepkg import platforms
 from nativepkg.build import machine, msvc
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe.building import BuildRecipe, Pitfall
+from nativepkg.recipe.catalog import load_catalog
 from nativepkg.text import decode
 
-_MINGW_RUNTIME = ("libstdc++-6.dll", "libwinpthread-1.dll")
+_MINGW_RECIPES = ("mingw-runtime", "winpthreads")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +49,9 @@ class Toolchain:
         if self.kind != "mingw":
             return []
         compiler = self.compilers["CXX"]
-        files = (Path(output(compiler, f"-print-file-name={name}")) for name in _MINGW_RUNTIME)
+        recipes = (load_catalog().libraries[name] for name in _MINGW_RECIPES)
+        names = (name for recipe in recipes for name in recipe.main)
+        files = (Path(output(compiler, f"-print-file-name={name}")) for name in names)
         beside = Path(self.which(compiler) or compiler)
         return [str(file.parent) for file in (*files, beside) if file.is_absolute()]
 

@@ -13,21 +13,14 @@ EXAMPLES = """\
   nativepkg bundle build/Release/app.exe --with libtorch==2.9.1
   nativepkg bundle build/Release/app.exe --cuda 12.6 --gpu Turing,Ampere,Ada
   nativepkg bundle recipe.toml --locked --format zip -o release
+  nativepkg bundle myapp --platform linux-64 --format dir,tar.zst
   nativepkg bundle libmxnet --format conda"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("app", metavar="APP", help="a program or library, a recipe's path, or a recipe's name")
-    add(
-        "--with",
-        dest="libraries",
-        action="append",
-        default=[],
-        metavar="SPEC",
-        help="a library to fetch, such as libtorch==2.9.1",
-    )
-    add("--search", action="append", default=[], metavar="DIR", help="a folder that holds DLLs")
+    options.add_libraries(parser)
     add("--name", metavar="N", help="default: the recipe's, or the program's file name")
     add("--version", metavar="V", help="default: the recipe's, or the program's file version")
     add(
@@ -35,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="formats",
         action="append",
         metavar="LIST",
-        help="of dir, zip, conda and conda-recipe (default: dir,zip)",
+        help="of dir, zip, tar.zst, conda and conda-recipe (default: dir,zip)",
     )
     add("--max-size", metavar="SIZE", help="split the zip into parts below this, as in 2GiB")
     add("-o", "--output", default="dist", metavar="DIR", help="where to write (default: dist)")

@@ -78,14 +78,9 @@ def opened_case(arguments: argparse.Namespace, path: Path) -> AbstractContextMan
 
 def add_verdict(parser: argparse.ArgumentParser) -> None:
     """The flags that change what fails, and how it is reported."""
-    add = parser.add_argument_group("verdict").add_argument
-    add(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="CODE[:FILE]",
-        help="turn these findings into notes",
-    )
+    group = parser.add_argument_group("verdict")
+    add_allow(group)
+    add = group.add_argument
     add("--strict", action="store_true", help="fail on warnings too")
     add(
         "--report",
@@ -94,3 +89,15 @@ def add_verdict(parser: argparse.ArgumentParser) -> None:
         help="github: annotations for GitHub Actions",
     )
     add("--json", action="store_true", help="print one JSON object")
+
+
+def add_allow(parser: argparse._ActionsContainer) -> None:
+    help = "turn these findings into notes"
+    parser.add_argument("--allow", action="append", default=[], metavar="CODE[:FILE]", help=help)
+
+
+def add_libraries(parser: argparse.ArgumentParser) -> None:
+    """Where libraries are vendored from."""
+    add, help = parser.add_argument, "a library to fetch, such as libtorch==2.9.1"
+    add("--with", dest="libraries", action="append", default=[], metavar="SPEC", help=help)
+    add("--search", action="append", default=[], metavar="DIR", help="a folder of libraries")

@@ -38,13 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object")
     add = parser.add_argument_group("check of Windows binaries").add_argument
     add("--no-check", action="store_true", help="skip it")
-    add(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="CODE[:FILE]",
-        help="turn these findings into notes",
-    )
+    options.add_allow(parser)
     add(
         "--against",
         action="append",

@@ -4,6 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
+from nativepkg.cli import options
 from nativepkg.cli.report import finding_lines
 from nativepkg.cli.terminal import TerminalProgress, print_json, styled
 from nativepkg.recipe.application import Test
@@ -49,13 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SYSTEM",
         help=f"{', '.join(SYSTEMS_OF['windows'])} (default: the bundle's, or win10)",
     )
-    add(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="CODE[:FILE]",
-        help="turn these findings into notes",
-    )
+    options.add_allow(parser)
     add("--json", action="store_true", help="print one JSON object")
 
 

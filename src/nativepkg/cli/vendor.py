@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from nativepkg.cli import options
 from nativepkg.cli.terminal import TerminalProgress, print_json
 from nativepkg.recipe.settings import settings_from_arguments
 from nativepkg.recipe.variant import parse_spec
@@ -47,13 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--assume", action="append", default=[], metavar="vcredist", help="the runtime is installed"
     )
-    add(
-        "--allow",
-        action="append",
-        default=[],
-        metavar="CODE[:FILE]",
-        help="turn these findings into notes",
-    )
+    options.add_allow(parser)
     add("--offline", action="store_true", help="use only the cache")
     add("--json", action="store_true", help="print one JSON object")
 

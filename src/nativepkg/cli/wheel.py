@@ -25,15 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("action", choices=("repair",), help="vendor what is missing, and check the result")
     add("wheel", metavar="WHEEL", help="a wheel for Windows")
     add("-w", "--wheel-dir", required=True, type=Path, metavar="DIR", help="where to write")
-    add(
-        "--with",
-        dest="libraries",
-        action="append",
-        default=[],
-        metavar="SPEC",
-        help="a library to fetch, such as cudnn==9.5.1.17",
-    )
-    add("--search", action="append", default=[], metavar="DIR", help="a folder that holds DLLs")
+    options.add_libraries(parser)
     options.add_target(parser)
     options.add_verdict(parser)
 

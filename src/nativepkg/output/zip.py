@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from zlib_ng import zlib_ng
-
 from nativepkg.errors import NativepkgError
-from nativepkg.files import chunks
 from nativepkg.output.payload import Packed
 from nativepkg.output.zipwriter import ZipWriter, cost
 from nativepkg.store.cache import LARGE, Cache
@@ -53,7 +50,8 @@ def write_zips(
                 path,
                 file.content,
                 length,
-                [data] if isinstance(data, bytes) else _copied(data, cache),
+                [data] if isinstance(data, bytes) else data.verified_chunks(cache),
+                file.mode,
             )
         return {part.path: part.finish() for part in parts}
 
@@ -104,14 +102,3 @@ def _batches(files: Iterable[Packed]) -> Iterator[list[Packed]]:
             yield batch
             batch, size = [], 0
     yield batch
-
-
-def _copied(source: Deflated, cache: Cache) -> Iterator[bytes]:
-    checksum = 0
-    with source.path.open("rb") as stream:
-        stream.seek(source.offset)
-        for data in chunks(stream, source.length):
-            checksum = zlib_ng.crc32(data, checksum)
-            yield data
-    if checksum != source.crc32:
-        raise cache.stale(source.path)

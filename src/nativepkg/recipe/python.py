@@ -14,13 +14,17 @@ class PythonFacts(NamedTuple):
     """Files that only the package's CUDA builds have."""
     cpp_abi: str | None = None
     """`minor` or `release`: how often its C++ symbols change."""
+    since: tuple[tuple[str, str], ...] = ()
+    """For Python itself: files of `library.brings` with the first release that has each."""
 
 
 def parse_python(table: Table) -> PythonFacts:
     table.only(*PythonFacts._fields)
+    since = table.table("since")
     return PythonFacts(
         table.string("module"),
         table.strings("brings"),
         table.strings("with_cuda"),
         table.choice("cpp_abi", ("minor", "release")),
+        tuple((name.lower(), since.required(name)) for name in since.data),
     )

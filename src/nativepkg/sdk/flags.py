@@ -9,6 +9,7 @@ from nativepkg.binary.facts import Binary, DamagedError
 from nativepkg.binary.pe import read_binary
 from nativepkg.binary.static import StaticLibrary, read_static
 from nativepkg.errors import NativepkgError
+from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.choices import chosen
 from nativepkg.sdk.contents import Sdk
 
@@ -70,8 +71,9 @@ def _crt(sdk: Sdk, archives: list[StaticLibrary | None]) -> str:
         for runtime in (*archive.demands, *archive.defaults):
             return runtime
     binaries = filter(None, map(_binary, map(sdk.shared, sdk.linked)))
-    imported = {item.library.lower() for binary in binaries for item in binary.imports}
-    return "/MDd" if "ucrtbased.dll" in imported or sdk.variant.config == "debug" else "/MD"
+    imported = map(load_catalog().known, (i.library for binary in binaries for i in binary.imports))
+    is_debug = sdk.variant.config == "debug" or any(one and one.provides.debug for one in imported)
+    return "/MDd" if is_debug else "/MD"
 
 
 def _abi(sdk: Sdk) -> int | None:

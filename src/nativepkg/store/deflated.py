@@ -32,6 +32,16 @@ class Deflated(NamedTuple):
     length: int
     crc32: int
 
+    def verified_chunks(self, cache: Cache) -> Iterator[bytes]:
+        checksum = 0
+        with self.path.open("rb") as stream:
+            stream.seek(self.offset)
+            for data in chunks(stream, self.length):
+                checksum = zlib_ng.crc32(data, checksum)
+                yield data
+        if checksum != self.crc32:
+            raise cache.stale(self.path)
+
 
 def deflate(data: bytes, before: bytes = b"", *, last: bool = True) -> bytes:
     """One block of a stream. It may refer to the data before it, and ends on a byte."""

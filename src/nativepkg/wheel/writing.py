@@ -4,18 +4,16 @@ import base64
 import csv
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from zlib_ng import zlib_ng
-
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.archive.zips import ZipEntry
-from nativepkg.files import chunks, move, remove
+from nativepkg.files import move, remove
 from nativepkg.output.zipwriter import ZipWriter
 from nativepkg.store.cache import LARGE, Cache, Content
-from nativepkg.store.deflated import Deflated, deflate, deflated, in_parallel
+from nativepkg.store.deflated import deflate, deflated, in_parallel
 from nativepkg.store.members import content_of
 
 _OUTDATED = ("RECORD", "RECORD.jws", "RECORD.p7s")
@@ -60,15 +58,4 @@ def _add(writer: ZipWriter, path: str, entry: Entry, content: Content, cache: Ca
         writer.add(path, content, len(data), [data])
     else:
         stream = deflated(cache, entry, content)
-        writer.add(path, content, stream.length, _copied(stream, cache))
-
-
-def _copied(source: Deflated, cache: Cache) -> Iterator[bytes]:
-    checksum = 0
-    with source.path.open("rb") as stream:
-        stream.seek(source.offset)
-        for data in chunks(stream, source.length):
-            checksum = zlib_ng.crc32(data, checksum)
-            yield data
-    if checksum != source.crc32:
-        raise cache.stale(source.path)
+        writer.add(path, content, stream.length, stream.verified_chunks(cache))

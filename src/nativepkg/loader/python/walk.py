@@ -14,7 +14,7 @@ from nativepkg.loader.python.values import Step
 from nativepkg.loader.windows import SEARCH_FLAGS, Scope, Walk
 from nativepkg.loader.world import Root, Supply, World
 from nativepkg.recipe.library import Library
-from nativepkg.text import base_name, folder_of, join, matches
+from nativepkg.text import base_name, folder_of, join, matches, numbers
 
 Assist = Callable[[Process, Edge], None]
 """Asked to answer an edge that would be missing, by a repair that will make it so."""
@@ -115,10 +115,12 @@ class PythonWalk(Walk):
         if known and known.library.supplied_by == "python":
             release = f"python{(python.abi or '').removeprefix('cp').removesuffix('m')}.dll"
             return python.abi is None or name in ("python3.dll", release)
-        if name == "vcruntime140_1.dll" and python.version < (3, 9):
-            return False
         pythons = (one for one in catalog.libraries.values() if one.supplied_by == "python")
-        return any(matches(name, library.brings) for library in pythons)
+        return any(
+            matches(name, one.brings)
+            and python.version >= numbers(dict(one.python.since).get(name, "0"))
+            for one in pythons
+        )
 
     def _resolve(self, edge: Edge, scope: Scope) -> None:
         name, state = edge.need.library.lower(), self._start if scope.at_start else self._end
