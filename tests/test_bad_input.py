@@ -275,7 +275,12 @@ def test_check_starts_no_program_and_loads_no_library():
     watch = """
 import os, sys
 ACTS = ("subprocess.", "os.exec", "os.spawn", "os.posix_spawn", "os.system", "os.fork", "ctypes.dl")
-sys.addaudithook(lambda event, _: event.startswith(ACTS) and os._exit(9))
+def is_windows_itself(event, details):
+    return event == "ctypes.dlsym" or details[0] in ("kernel32", "ntdll")
+def hook(event, details):
+    if event.startswith(ACTS) and not (os.name == "nt" and is_windows_itself(event, details)):
+        os._exit(9)
+sys.addaudithook(hook)
 import nativepkg.__main__"""
     assert subprocess.run([sys.executable, "-c", watch, "check", "app"]).returncode == 0
 

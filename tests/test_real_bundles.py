@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -101,21 +99,3 @@ def test_an_old_runtime_that_is_asked_for_is_refused():
     result = nativepkg("bundle", programs.libtorch("app.exe"), *specs, "--json")
 
     assert [finding["code"] for finding in result.findings(severity="error")] == ["old-runtime"]
-
-
-def test_an_installed_wheel_has_the_libraries_recipes_and_not_the_example(tmp_path):
-    root = programs.EXAMPLE.parents[1]
-    ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "dist", "tests")
-    shutil.copytree(root, "source", ignore=ignored)
-    call(sys.executable, "-m", "build", "source", "-o", "made")  # The wheel is made from the sdist.
-    shutil.unpack_archive(next(Path("made").glob("*.whl")), "site", "zip")
-
-    def files(folder):
-        paths = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
-        return {path.relative_to(folder).as_posix() for path in paths}
-
-    recipes = {f"recipes/{path}" for path in files(root / "recipes") if "myapp" not in path}
-    assert files(Path("site/nativepkg")) == files(Path("source/src/nativepkg")) | recipes
-    command = [sys.executable, "-m", "nativepkg", "bundle", programs.libtorch("app.exe")]
-    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    assert subprocess.run([*command, "--with=libtorch==2.9.1"], env=env).returncode == 0

@@ -3,7 +3,6 @@
 import random
 import shutil
 import struct
-import subprocess
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,6 +13,7 @@ from lab.cli import nativepkg, nativepkg_process
 from lab.pe import dll, exe
 from lab.project import recipe
 from lab.server import pack_zip
+from lab.tools import call
 from nativepkg.archive.opening import open_path
 
 TEXTS = ("recipe.toml", "recipes/one/recipe.toml", "nativepkg.lock")
@@ -43,7 +43,7 @@ def test_any_encoding_and_crlf(clean, encoding):
 
 def test_file_names_in_another_case(clean):
     for path in map(Path, (*TEXTS, "recipes/one", "recipes", "build")):
-        path.rename(path.with_name(path.name.title()))
+        path.rename("aside").rename(path.with_name(path.name.title()))
     assert built("--locked") == built() == clean
     assert [path.name for path in Path().glob("*.[Ll]ock")] == ["Nativepkg.Lock"]
 
@@ -107,9 +107,7 @@ def modules(path):
     ],
 )
 def test_zips_of_real_archivers(folder, command):
-    if not shutil.which(command.split()[0]):
-        pytest.skip("the archiver is not installed")
-    subprocess.run(command.split(), check=True, capture_output=True)
+    call(*command.split())
     assert modules("a.zip") == ["app.exe", "dep.dll"]
 
 

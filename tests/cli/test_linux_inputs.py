@@ -47,6 +47,7 @@ every_form = pytest.mark.parametrize("pack", [str, as_zip, as_tar])
 
 
 @every_form
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_a_file_under_several_names_is_one_module(pack):
     result = nativepkg("check", pack(lay_out(FILES | {"self": "."})), "--json")
     assert (result.status, result.json["platform"], verdicts(result)) == (0, "linux-64", [])
@@ -54,6 +55,7 @@ def test_a_file_under_several_names_is_one_module(pack):
 
 
 @every_form
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_modes_and_links_that_lead_out_are_findings(pack):
     folder = lay_out(FILES | {"out": "../elsewhere"})
     (folder / "bin/app").chmod(0o644)
@@ -69,6 +71,7 @@ def test_a_zip_made_on_windows_has_no_execute_bits():
     assert verdicts(nativepkg("check", "bundle.zip", "--json")) == ["error damaged-binary app"]
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_one_program_is_followed_from_its_real_folder():
     Path("link").symlink_to(lay_out(FILES) / "bin/app")
     result = nativepkg("check", "link", "--json")
@@ -76,6 +79,7 @@ def test_one_program_is_followed_from_its_real_folder():
     assert [one["path"] for one in result.json["modules"]] == ["../lib/liba.so.1.2", "app"]
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_the_report_in_words_and_as_a_page():
     text = nativepkg("check", lay_out(FILES), "--html", "page.html").stdout
     page = Path("page.html").read_text()
@@ -84,6 +88,7 @@ def test_the_report_in_words_and_as_a_page():
     assert "Windows" not in text + page
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_tree_and_why():
     assert nativepkg("tree", lay_out(FILES), "--system").stdout.splitlines() == [
         "bin/app (program)",
@@ -95,6 +100,7 @@ def test_tree_and_why():
         assert (reason["name"], reason["chains"][0]["symbols"]) == ("lib/liba.so.1.2", ["f"])
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_diff():
     lay_out(FILES, "old")
     newer = {"exports": ["g"], "soname": "liba.so.1", "runpath": "$ORIGIN"}
@@ -113,6 +119,7 @@ def test_diff():
     assert [one["raw"] for one in (*exports["removed"], *exports["added"])] == ["f", "g"]
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_explain_looks_inside():
     shutil.move(lay_out(FILES) / "lib", "bundle/other")
     log = "./app: error while loading shared libraries: liba.so.1: cannot open shared object file"

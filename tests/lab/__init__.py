@@ -16,6 +16,8 @@
 | `damage`   | seeded mutations of a file's bytes                                 |
 | `fuzzing`  | the fuzzer's targets and their seeds                               |
 | `faults`   | kills, interrupts and full or read-only disks, at exact moments    |
+| `windows`  | Windows Python under Wine, with this project's dependencies        |
+| `bridge`   | the Linux host's compilers, for tests that run in that Python      |
 | `tools`    | finding external tools, and the cache that all of the above share  |
 
 The cache is `NATIVEPKG_TEST_CACHE`, or else `~/.cache/nativepkg-tests`. It is safe to delete.

@@ -9,6 +9,8 @@ values are keywords for `binary`, bytes, or the text of a symbolic link.
 
 from pathlib import Path
 
+import pytest
+
 from lab.cli import nativepkg
 from lab.tools import cached, call, digest
 
@@ -142,6 +144,22 @@ def lay_out(files, folder="bundle"):
         else:
             binary(path, **{"is_program": ".so" not in path.name} | content)
     return Path(folder)
+
+
+def table(**rows):
+    """As `lab.layouts.table`, with the rows that hold links marked."""
+    links = pytest.mark.not_on_windows("needs symbolic links")
+    values = [
+        pytest.param(
+            files,
+            flags.split(),
+            wanted,
+            marks=[links] * (str in map(type, files.values())),
+            id=name,
+        )
+        for name, (files, flags, *wanted) in rows.items()
+    ]
+    return pytest.mark.parametrize(("files", "flags", "expected"), values)
 
 
 def uses(*libraries, **keywords):

@@ -15,7 +15,7 @@ def recipe(body, folder=".", name="app"):
     path = Path(folder, "recipe.toml")
     path.parent.mkdir(parents=True, exist_ok=True)
     heading = f'format = 1\n\n[package]\nname = "{name}"\nversion = "1.0"\n\n'
-    path.write_text(heading + textwrap.dedent(body).strip() + "\n", encoding="utf-8")
+    path.write_text(heading + textwrap.dedent(body).strip() + "\n", "utf-8", newline="\n")
     return path
 
 

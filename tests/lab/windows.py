@@ -7,6 +7,8 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from lab import pe
 from lab.python import home
 from lab.tools import CACHE, HOST_ENVIRONMENT, cached, call, digest
@@ -16,6 +18,7 @@ _ONLY_FOR_LINTING = ("mypy", "ruff", "types-")
 # Another release may pack the same content into other bytes.
 _COMPRESSORS = ("zlib-ng", "zstandard")
 # pip judges markers by the machine that it runs on.
+_WINDOWS = {"os_name": "nt", "platform_system": "Windows", "sys_platform": "win32"}
 _ONLY_ON_WINDOWS = ["colorama", "pywin32-ctypes"]
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 
@@ -33,7 +36,7 @@ def python():
     """The path of `python.exe`. It needs the variables of `environment`."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     wanted = [*project["dependencies"], *project["optional-dependencies"]["test"]]
-    wanted = [one for one in wanted if not one.startswith(_ONLY_FOR_LINTING)]
+    wanted = [one.partition(";")[0] for one in wanted if _is_needed(one)]
     wanted += [f"{name}=={version(name)}" for name in _COMPRESSORS]
 
     def fill(folder):
@@ -45,6 +48,12 @@ def python():
         call(sys.executable, "-m", "pip", "install", *target, "pip", *wanted, *_ONLY_ON_WINDOWS)
 
     return cached(f"windows-python/{digest(wanted)}", fill) / "python.exe"
+
+
+def _is_needed(requirement):
+    marker = Requirement(requirement).marker
+    applies = marker is None or marker.evaluate(_WINDOWS)
+    return applies and not requirement.startswith(_ONLY_FOR_LINTING)
 
 
 def environment():

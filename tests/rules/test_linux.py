@@ -2,8 +2,8 @@
 
 import pytest
 
-from lab.elf import check, lay_out, program, uses
-from lab.layouts import table, verdicts
+from lab.elf import check, lay_out, program, table, uses
+from lab.layouts import verdicts
 from lab.pe import fatbin
 from nativepkg.loader.linux.distribution import distributions
 from nativepkg.recipe.settings import SYSTEMS_OF
@@ -301,11 +301,13 @@ def test_a_runpath_that_is_not_inherited_is_explained():
     assert "`patchelf --add-rpath '$ORIGIN' lib/liba.so`" in finding["help"]
 
 
+@pytest.mark.not_on_windows("needs execute bits")
 def test_a_program_needs_its_execute_bit():
     program("bundle/app").chmod(0o644)
     assert verdicts(check({})) == ["error damaged-binary app"]
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_a_plugin_takes_libraries_and_symbols_from_its_host():
     lay_out({"host": {"exports": ["g"]}, "libb.so.1": "libb.so.1.0", "libb.so.1.0": A}, "host")
     plugin = {"p.so": {"imports": {"libb.so.1": ["f"]}, "undefined": ["g"]}}

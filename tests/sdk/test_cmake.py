@@ -38,6 +38,7 @@ def build(language, body, *words):
     return cmake("--build", BUILD)
 
 
+@pytest.mark.not_on_windows("builds from Linux")
 def test_a_cross_build_follows_the_release_and_survives_a_pruned_cache(site, monkeypatch, tmp_path):
     monkeypatch.setenv("NATIVEPKG_CACHE", str(tmp_path / "my cache"))
     for version in "12":

@@ -30,9 +30,10 @@ def flags(spec, *words):
 def test_a_command_line_for_msvc():
     top = sdk({}, "my sdk")
     result = nativepkg("flags", "libtorch==2.9.1", "--prefix", top, "--for", "msvc")
+    api = top / "include/torch/csrc/api/include"
     assert result.stdout == (
-        f'/std:c++17 /MD /EHsc /bigobj "/I{top}/include" "/I{top}/include/torch/csrc/api/include" '
-        f'/link "/LIBPATH:{top}/lib" torch.lib torch_cpu.lib c10.lib\n'
+        f'/std:c++17 /MD /EHsc /bigobj "/I{top / "include"}" "/I{api}" '
+        f'/link "/LIBPATH:{top / "lib"}" torch.lib torch_cpu.lib c10.lib\n'
     )
 
 
@@ -95,6 +96,7 @@ def test_a_static_cuda_build():
 
 
 @pytest.mark.parametrize("static", [False, True])
+@pytest.mark.not_on_windows("needs Linux's compiler")
 def test_on_linux_a_library_that_only_registers_itself_stays_linked(static):
     Path("sdk/lib").mkdir(parents=True)
     Path("lib.c").write_text(

@@ -26,7 +26,9 @@ int MXSymbolGetAtomicSymbolInfo(void *op, T *name, T *text, unsigned *n, T **a, 
     return 0;
 }
 """
-on_linux = pytest.mark.skipif(platform.machine() != "x86_64", reason="builds a library for it")
+on_linux = pytest.mark.skipif(
+    platform.machine() not in ("x86_64", "AMD64"), reason="builds a library for it"
+)
 
 
 def said_by(prefix, body, empty=()):
@@ -55,6 +57,7 @@ def fetch_for_linux(site, library):
 
 
 @on_linux
+@pytest.mark.not_on_windows("needs a Linux host")
 def test_the_header_comes_from_the_loaded_library(site):
     Path("lib.c").write_text(LIBRARY)
     call("gcc", "-shared", "-fPIC", "lib.c", "-o", "lib.so")
@@ -68,6 +71,7 @@ def test_the_header_comes_from_the_loaded_library(site):
 
 
 @on_linux
+@pytest.mark.not_on_windows("needs a Linux host")
 def test_a_library_that_does_not_load_leaves_no_header_and_says_why(site):
     result = fetch_for_linux(site, b"no library")
     assert "op.h` could not be generated: the library did not load (" in result["missing"][0]
@@ -81,6 +85,7 @@ def test_an_incomplete_closure_is_named(site):
 
 
 @on_linux
+@pytest.mark.not_on_windows("needs a Linux host")
 def test_without_the_tools_it_says_which(site):
     files = {"mxnet/libmxnet.dll": dll_bytes("libmxnet.dll")}
     missing = fetch(site, files, "py3-none-win_amd64", env={"PATH": "none"})["missing"][0]

@@ -30,7 +30,10 @@ def seven(archive, files, *switches):
     call("7z", "a", *switches, archive.absolute(), ".", cwd="tree")
 
 
-@pytest.mark.parametrize("suffix", ["tar.gz", "tar.xz", "7z"])
+needs_7_zip = pytest.mark.not_under_wine("needs 7-Zip for Windows")
+
+
+@pytest.mark.parametrize("suffix", ["tar.gz", "tar.xz", pytest.param("7z", marks=needs_7_zip)])
 def test_an_archive_serves_for_building_and_bundling(site, suffix):
     inner = {"bin/demo.dll": dll_bytes("demo.dll"), "include/demo.h": b"", "lib/demo.lib": b""}
     files, archive = {f"demo-1/{k}": v for k, v in inner.items()}, site.folder / f"demo-1.{suffix}"
@@ -45,6 +48,7 @@ def test_an_archive_serves_for_building_and_bundling(site, suffix):
     assert next(Path("dist").rglob("demo.dll")).read_bytes() == inner["bin/demo.dll"]
 
 
+@needs_7_zip
 @pytest.mark.parametrize("fault", ["cut", "password", "link", "no program"])
 def test_a_7z_that_cannot_serve_says_why(fault):
     archive = Path("demo.7z").absolute()
@@ -63,6 +67,7 @@ def test_a_7z_that_cannot_serve_says_why(fault):
     assert f"`demo.7z` {expected}" in result.stderr
 
 
+@pytest.mark.not_on_windows("builds for Linux")
 def test_a_library_that_is_built_from_source_is_an_sdk_too():
     Path("source").mkdir()
     Path("source/demo.c").write_text("int demo(void) { return 0; }")
@@ -78,6 +83,7 @@ def test_a_library_that_is_built_from_source_is_an_sdk_too():
     assert "-ldemo" in result.stdout.split(), result.stderr
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
 def test_links_in_a_tar_stay_links(site):
     with tarfile.open(site.folder / "demo.tar", "w") as tar:
         tar.addfile(tarfile.TarInfo("top/lib/libdemo.so.1"), io.BytesIO())
@@ -112,7 +118,7 @@ def test_a_conda_package_brings_its_dependencies(site, monkeypatch, tmp_path):
         "lib/libtorch.so": b"2.9.1 cpu_generic_0",
         "lib/blas.so": b"1.0 0",
         "lib/data.so": b"1 0",
-        "lib/blas.pc": f"{result.stdout.strip()}/lib".encode(),
+        "lib/blas.pc": f"{Path(result.stdout.strip()).as_posix()}/lib".encode(),
     }
     assert files_of(result) == expected
     assert files_of(nativepkg(*words, "--offline")) == expected

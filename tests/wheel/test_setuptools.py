@@ -52,7 +52,8 @@ def test_the_wheel_comes_out_repaired():
     assert done.returncode == 0, done.stdout
     assert "the project's own command" in done.stdout
     (built,) = Path("dist").iterdir()
-    assert built.name.endswith("-win_amd64.whl")
+    # The project compiles nothing, so only a cross build gives it a platform.
+    assert built.name.endswith("-any.whl" if sys.platform == "win32" else "-win_amd64.whl")
     assert any(name.startswith("demo.libs/a-") for name in members(built))
     assert check(built).json["ok"]
 

@@ -32,7 +32,8 @@ def unpack_7z(archive: Path, name: str, folder: Path) -> None:
 
 def _call(archive: Path, name: str, *words: str) -> str:
     # With a password given, an encrypted archive fails and asks for none.
-    command = [_program(name), *words, "-t7z", "-p-", "--", str(archive.absolute())]
+    options = ["-t7z", "-p-", *(["-sccUTF-8"] if os.name == "nt" else [])]
+    command = [_program(name), *words, *options, "--", str(archive.absolute())]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         said = decode(done.stderr.strip() or done.stdout.strip(), "replace").splitlines()[-1:]
