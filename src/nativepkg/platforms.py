@@ -1,4 +1,4 @@
-"""The platforms that a bundle can be made for, and those that libraries are fetched for."""
+"""The platforms that a bundle can be made for."""
 
 from typing import NamedTuple
 
@@ -35,20 +35,6 @@ EVERY = PLATFORMS | {
     "linux-64": Platform("linux-64", "x64", "manylinux*_x86_64", "x86_64"),
     "linux-aarch64": Platform("linux-aarch64", "arm64", "manylinux*_aarch64", "aarch64"),
 }
-"""With those that one can only check, and build against."""
-
-
-def named(name: str) -> Platform:
-    try:
-        return PLATFORMS[name.lower()]
-    except KeyError:
-        if name.lower().startswith("linux-"):
-            raise NativepkgError(
-                f"`{name}` is not a supported target of this command",
-                f"use one of: {', '.join(PLATFORMS)}. "
-                "`check`, `tree`, `why`, `diff`, `fetch` and `flags` serve Linux",
-            ) from None
-        raise NativepkgError(f"unknown platform `{name}`", suggest(name, PLATFORMS)) from None
 
 
 def any_named(name: str) -> Platform:

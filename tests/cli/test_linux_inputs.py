@@ -130,8 +130,6 @@ def test_explain_looks_inside():
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("bundle bundle/bin/app", "`linux-64` is not a supported target of this command"),
-        ("test bundle", "`linux-64` is not a supported target of this command"),
         ("check bundle --platform linux-64 --os win11", "`win11` is no system for linux-64"),
         ("check bundle --platform win-64", "holds no Windows program"),
     ],

@@ -127,10 +127,9 @@ def test_a_lock_file_holds_behind_another_mirror(site, tmp_path):
     assert "is expected for" in nativepkg("bundle", "recipe.toml", env=elsewhere).stderr
 
 
-def test_linux_is_no_target_for_a_bundle():
+def test_a_windows_program_makes_no_bundle_for_linux():
     result = nativepkg("bundle", pe.exe("app.exe"), "--platform", "linux-64")
-    assert result.status == 2
-    assert "`linux-64` is not a supported target" in result.stderr
+    assert (result.status, "is a Windows binary" in result.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(

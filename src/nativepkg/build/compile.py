@@ -2,10 +2,11 @@
 
 import importlib.util
 import os
+import platform as this_machine
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,13 @@ class Compiler(NamedTuple):
     output_flag: str = "-o"
 
 
+class _Habits(NamedTuple):
+    compilers: Callable[[Variant], Iterator[Compiler]]
+    usual: str
+    link_name: Callable[[str, bytes], str]
+    """The name that a linker expects for a library whose file starts so."""
+
+
 def compile_program(
     app: Application,
     links: Mapping[str, Entry | None],
@@ -36,6 +44,7 @@ def compile_program(
 ) -> None:
     """Write `[build] program`, unless the same inputs made the file that is there."""
     assert app.compile
+    habits = _HABITS[platforms.any_named(variant.platform).os]
     program = app.folder / app.compile.program
     sources = [(app.folder / source).absolute() for source in app.compile.sources]
     for source in sources:
@@ -46,7 +55,7 @@ def compile_program(
     libraries = {name: entry for name, entry in links.items() if entry}
     for name in links.keys() - libraries.keys():
         raise NativepkgError(
-            f"{app.file}: no requirement holds `{name}.lib`",
+            f"{app.file}: no requirement holds `{habits.link_name(name, b'')}`",
             "correct `link`, or add its library to `run`",
         )
     headers = sorted({header for source in sources for header in source.parent.glob("*.h")})
@@ -58,32 +67,33 @@ def compile_program(
         arguments = [*map(str, sources), *app.compile.flags]
         for name, entry in libraries.items():
             with entry.open() as stream:
-                arguments.append(name + (".dll" if stream.read(2) == b"MZ" else ".lib"))
+                arguments.append(habits.link_name(name, stream.read(2)))
             with Path(scratch, arguments[-1]).open("wb") as stream:
                 stream.writelines(entry.chunks())
-        compiler = _working_compiler(variant, scratch)
+        compiler = _working_compiler(habits, variant, scratch)
         progress.say(f"compiling {program.name} with {compiler.name}")
         if (failure := _run(compiler, arguments, program.name, scratch)) is not None:
             lines = [f"{compiler.name} could not build `{program}`", *failure.splitlines()[-20:]]
             raise NativepkgError("\n".join(lines), "correct the source, or `[build]` in the recipe")
         write_whole(program, Path(scratch, program.name).read_bytes())
+        shutil.copymode(scratch / program.name, program)
     cache.record(cache.content(program).sha256, "compiled", key)
 
 
-def _working_compiler(variant: Variant, scratch: Path) -> Compiler:
+def _working_compiler(habits: _Habits, variant: Variant, scratch: Path) -> Compiler:
     """A clang with no Windows headers or libraries is on many machines, so each is tried first."""
     (scratch / "probe.c").write_text('#include <stdio.h>\nint main(void) { return puts(""); }\n')
-    for compiler in _compilers(variant):
+    for compiler in habits.compilers(variant):
         if _run(compiler, ["probe.c"], "probe.exe", scratch) is None:
             return compiler
     raise NativepkgError(
         f"no C compiler for {variant.platform} was found",
-        "install MSVC, clang or MinGW, or nativepkg's `zig` extra: `pip install ziglang`",
+        f"install {habits.usual}, or nativepkg's `zig` extra: `pip install ziglang`",
     )
 
 
-def _compilers(variant: Variant) -> Iterator[Compiler]:
-    platform, debug = platforms.named(variant.platform), variant.config == "debug"
+def _for_windows(variant: Variant) -> Iterator[Compiler]:
+    platform, debug = platforms.any_named(variant.platform), variant.config == "debug"
     gnu = ["-g"] if debug else ["-O2", "-s"]
     undated = "-Wl,--no-insert-timestamp"
     if shutil.which("cl") and os.environ.get("VSCMD_ARG_TGT_ARCH", "x64") == platform.machine:
@@ -102,6 +112,30 @@ def _compilers(variant: Variant) -> Iterator[Compiler]:
     if importlib.util.find_spec("ziglang"):
         target = f"{platform.triple.replace('i686', 'x86')}-windows-gnu"
         yield Compiler("zig", [sys.executable, "-m", "ziglang", "cc", "-target", target, *gnu])
+
+
+def _for_linux(variant: Variant) -> Iterator[Compiler]:
+    """What the linked libraries need in turn is left to the check of the bundle."""
+    triple = platforms.any_named(variant.platform).triple
+    flags = ["-g"] if variant.config == "debug" else ["-O2", "-s"]
+    flags.append("-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$ORIGIN/../lib")
+    is_native = sys.platform == "linux" and this_machine.machine() == triple
+    for name in (f"{triple}-linux-gnu-gcc", *(("cc", "clang") if is_native else ())):
+        if shutil.which(name):
+            yield Compiler(name, [name, *flags])
+    if importlib.util.find_spec("ziglang"):
+        target = f"{triple}-linux-gnu.2.28"
+        yield Compiler("zig", [sys.executable, "-m", "ziglang", "cc", "-target", target, *flags])
+
+
+_HABITS = {
+    "windows": _Habits(
+        _for_windows,
+        "MSVC, clang or MinGW",
+        lambda name, head: name + (".dll" if head == b"MZ" else ".lib"),
+    ),
+    "linux": _Habits(_for_linux, "GCC", lambda name, head: f"lib{name}.so"),
+}
 
 
 def _run(compiler: Compiler, arguments: list[str], output: str, folder: Path) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from nativepkg.bundle.layout import layout
 from nativepkg.bundle.places import Found, Place
 from nativepkg.bundle.supplier import Supplier
 from nativepkg.errors import NativepkgError
@@ -14,7 +15,7 @@ def carried_in(places: Iterable[Place], catalog: Catalog) -> dict[str, Found]:
     """By the name of its recipe, the main file of each."""
     carried: dict[str, Found] = {}
     for place in places:
-        for name in sorted(place.names("*.dll"), key=len):
+        for name in sorted(place.names(layout(catalog.os).library_pattern), key=len):
             known = catalog.known(name)
             if known and known.library.choose == "cuda":
                 carried.setdefault(known.library.name, next(place.find(name)))

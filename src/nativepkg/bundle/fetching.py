@@ -114,7 +114,7 @@ class Fetcher:
         for process in graph.processes:
             for edge in process.edges:
                 known = self._catalog.known(edge.need.library)
-                if known and edge.is_missing and self._supplier.wants(edge.need):
+                if known and self._supplier.lacks(edge) and self._supplier.wants(edge.need):
                     key = (
                         process.machine if known.library.choose == "toolset" else known.library.name
                     )
@@ -144,7 +144,7 @@ class Fetcher:
         for _, edge in graph.edges():
             known = self._catalog.known(edge.need.library)
             pin = pins.get(known.library.name) if known and known.provides.fetchable else None
-            if known and pin and edge.is_missing and self._supplier.wants(edge.need):
+            if known and pin and self._supplier.lacks(edge) and self._supplier.wants(edge.need):
                 spec = pin.name + (known.provides.versions or "==VERSION")
                 help = f'name a release that has it, as in `--with "{spec}"`, or pass `--search`'
                 self.hints[edge.need.library.lower()] = Hint(f"{pin} has no such file", help)

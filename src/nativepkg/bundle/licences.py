@@ -1,5 +1,6 @@
 """The licence text of every library that is shipped."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -23,11 +24,14 @@ _INNER_FOLDERS = ("bin", "lib", "x64", "x86", "arm64", "x86_64")
 
 def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> None:
     owners: dict[str, tuple[Library | None, Place]] = {}
+    archives: dict[Place, set[str]] = {}
     for item in list(shipment.items.values()):
         known, place = catalog.known(base_name(item.path)), item.place
         if place is None or item.kind == "data":
             continue
-        if place.package:
+        if place.package and place.package.release.source.dependencies:
+            archives.setdefault(place, set()).add(item.origin)
+        elif place.package:
             owners.setdefault(place.package.pin.name, (place.package.release.library, place))
         if known:
             owners.setdefault(known.library.name, (known.library, place))
@@ -37,7 +41,11 @@ def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> No
             and all(place is not p for _, p in owners.values())
         ):
             owners[PurePosixPath(item.path).stem] = (None, place)
+    for item in (one for place in archives for one in _of_archives(place, archives[place])):
+        shipment.add(item)
     for name, (library, place) in owners.items():
+        if place in archives and any(p.startswith(f"{FOLDER}/{name}/") for p in shipment.items):
+            continue
         texts = list(_texts(name, library, place))
         if library and not texts:
             texts = [_pointer(library)]
@@ -46,6 +54,23 @@ def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> No
             if shipment.tree.find(item.path) is None:
                 item.kind, item.reason = "licence", f"the licence of {name}"
                 shipment.add(item)
+
+
+def _of_archives(place: Place, origins: set[str]) -> Iterator[Item]:
+    """A package that comes with its dependencies has the texts of each one that is used."""
+    assert place.package
+    for file, listing in zip(place.package.pin.files, place.package.listings, strict=True):
+        origin, project = f"{place.origin} ({file.name})", re.split(r"-\d", file.name)[0]
+        name = place.package.pin.name if file is place.package.pin.files[0] else project
+        entries = listing() if origin in origins else {}
+        texts = {
+            path.partition("/licenses/")[2] or base_name(path): entry
+            for path, entry in entries.items()
+            if matches(path, (*_IN_PACKAGES, "share/licenses/**")) and not path.endswith(".py")
+        }
+        for inner, entry in texts.items():
+            path, reason = f"{FOLDER}/{name}/{inner}", f"the licence of {name}"
+            yield Item(path, entry, origin, origin, "licence", reason=reason)
 
 
 def _texts(name: str, library: Library | None, place: Place) -> Iterator[Item]:

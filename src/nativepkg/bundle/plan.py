@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nativepkg.bundle import licences
 from nativepkg.bundle.fetching import Fetcher
+from nativepkg.bundle.layout import layout
 from nativepkg.bundle.places import Found, search_place
 from nativepkg.bundle.roots import Roots
 from nativepkg.bundle.sdk import Sdks
@@ -20,8 +21,7 @@ from nativepkg.loader.graph import Graph
 from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.roots import Declared, binaries_in, load_graph
-from nativepkg.loader.system import system
-from nativepkg.platforms import named
+from nativepkg.platforms import EVERY
 from nativepkg.recipe.application import Pattern
 from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.settings import Settings
@@ -78,8 +78,9 @@ class Planner:
             request,
         )
         self._packages, self._progress = packages, packages.downloads.progress
-        self._shipment = Shipment()
-        self._roots = Roots(self._app, self._shipment, request.output)
+        self._layout = layout(modules.os.name)
+        self._shipment = Shipment(self._layout.new_tree())
+        self._roots = Roots(self._app, self._shipment, request.output, self._layout)
 
     def plan(self, stack: ExitStack) -> Plan:
         app, catalog, shipment = self._app, self._subject.catalog, self._shipment
@@ -95,8 +96,8 @@ class Planner:
             self._roots.add_own_files(programs)
         first = app.folder / folder_of(programs[0].glob) if programs else app.folder
         sdks = Sdks(next(iter(self._roots.folders), first), catalog)
-        supplier = Supplier(
-            shipment, self._modules, system(self._settings.os or "win10"), sdks, app.exclude
+        supplier = self._layout.supplier(
+            shipment, self._modules, self._settings.os, sdks, app.exclude, self._packages.downloads
         )
         supplier.local = [search_place(folder) for folder in (*self._request.search, *app.search)]
         fetcher = Fetcher(supplier, self._packages, catalog, self._variant, sdks)
@@ -109,27 +110,28 @@ class Planner:
         homes = (shipment.items[path].place for path in shipment.of_kind("program"))
         supplier.local += [place for place in dict.fromkeys(homes) if place and place.is_own]
         self._roots.add_included(supplier)
+        self._layout.keep_attributes(shipment)
 
         offline = self._packages.downloads.offline
         hosted = hosted_libraries(
             self._settings.against, catalog, self._variant, stack, self._progress, offline=offline
         )
         self._world = new_world(
-            shipment.tree, self._modules, self._settings, named(self._variant.platform), hosted
+            shipment.tree, self._modules, self._settings, EVERY[self._variant.platform], hosted
         )
         self._world.supply = supplier
-        roots = binaries_in(shipment.tree)
-        while fetcher.widen(self._graph(roots)):
+        roots = self._binaries()
+        while fetcher.widen(graph := self._graph(roots)) or supplier.settle(graph):
             pass
         self._world.supply = None  # From here on, only the planned files count.
-        graph = self._graph(binaries_in(shipment.tree))
+        graph = self._graph(self._binaries())
         self._roots.refuse_mistakes(graph)
         self._explain(graph)
         licences.add_licences(shipment, catalog, self._progress)
         report = self._judge(graph, supplier, fetcher)
         if report.ok and app.sign:
             self._sign(graph, stack)
-            report = self._judge(self._graph(binaries_in(shipment.tree)), supplier, fetcher)
+            report = self._judge(self._graph(self._binaries()), supplier, fetcher)
         unused = fetcher.unused({item.place for item in shipment.items.values()})
         for spec in unused if report.ok and not app.exclude else ():
             self._progress.say(
@@ -158,8 +160,8 @@ class Planner:
             candidates = (
                 f
                 for p in supplier.places()
-                for suffix in (".lib", ".dll")
-                for f in p.find(name + suffix)
+                for pattern in self._layout.link_names
+                for f in p.find(pattern.format(name))
             )
             return next(candidates, None)
 
@@ -169,6 +171,9 @@ class Planner:
             for found in [import_library(name)]
         }
         compile_program(app, links, self._variant, self._packages.downloads.cache, self._progress)
+
+    def _binaries(self) -> list[str]:
+        return binaries_in(self._shipment.tree, self._modules.os.name)
 
     def _graph(self, candidates: Sequence[str]) -> Graph:
         declared = Declared(
@@ -182,7 +187,8 @@ class Planner:
 
     def _explain(self, graph: Graph) -> None:
         """Record why each library is there."""
-        included = {path.lower() for path in self._roots.included}
+        find = self._shipment.tree.find
+        included = {(find(path) or path).lower() for path in self._roots.included}
         for process in graph.processes:
             for module, edge in process.via.items():
                 item = None if module.host else self._shipment.items[module.path]

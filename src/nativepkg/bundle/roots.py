@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
-from nativepkg.archive.opening import BINARY_SUFFIXES
 from nativepkg.bundle import licences
+from nativepkg.bundle.layout import Layout
 from nativepkg.bundle.patterns import expand
 from nativepkg.bundle.places import Place, folder_place
 from nativepkg.bundle.shipment import Item, Shipment
@@ -16,11 +16,14 @@ from nativepkg.loader.graph import Graph
 from nativepkg.recipe import manifest
 from nativepkg.recipe.application import Application, Pattern
 from nativepkg.run.command import names_absent_program
-from nativepkg.text import folder_of, join, matches
+from nativepkg.text import join, matches
 
 
 class Roots:
-    def __init__(self, application: Application, shipment: Shipment, output: Path) -> None:
+    def __init__(
+        self, application: Application, shipment: Shipment, output: Path, layout: Layout
+    ) -> None:
+        self._layout = layout
         self._app, self._shipment, self._output = application, shipment, output
         self.folders: dict[Path, Place] = {}
         """The folders of the user's own binaries, the first program's first."""
@@ -41,9 +44,8 @@ class Roots:
         ):
             for pattern in patterns:
                 for path, entry in expand(pattern, app.folder, self._output).items():
-                    is_code = path.lower().endswith(BINARY_SUFFIXES) or _starts_like_code(
-                        entry, kind
-                    )
+                    is_code = self._layout.is_code(path, entry, is_expected=kind == "plugin")
+                    path = self._layout.root_path(path) if kind == "program" else path
                     self._add_own(path, entry, "data" if kind == "plugin" and not is_code else kind)
 
     def _add_own(self, path: str, entry: DiskEntry, kind: str) -> None:
@@ -52,7 +54,7 @@ class Roots:
                 f"`{entry.path}` has the name of the bundle's manifest", "leave it out of `data`"
             )
         folder, place = entry.path.parent, None
-        if kind != "data" or path.lower().endswith(BINARY_SUFFIXES):
+        if kind != "data" or self._layout.is_code(path, entry, is_expected=False):
             if folder not in self.folders:
                 self.folders[folder] = folder_place(folder, "the program's folder", is_own=True)
             place = self.folders[folder]
@@ -71,9 +73,10 @@ class Roots:
         provided = [
             pattern for group in library.provides if group.fetchable for pattern in group.patterns
         ]
-        for name in place.names("*.dll"):
+        for name in place.names(self._layout.library_pattern):
             if matches(name, library.main or provided or ["*"]):
-                self._shipment.take(name, next(place.find(name)), "program", "the library itself")
+                path, found = self._layout.root_path(name), next(place.find(name))
+                self._shipment.take(path, found, "program", "the library itself")
         if not self._shipment.items:
             raise NativepkgError(
                 f"{place.origin} holds no DLL of its own", "bundle a program that uses it"
@@ -81,7 +84,7 @@ class Roots:
 
     def add_included(self, supplier: Supplier) -> None:
         """`include` takes a library's name, a pattern for names, or a path."""
-        home = folder_of(self._shipment.of_kind("program")[0])
+        home = self._layout.library_folder(self._shipment.of_kind("program")[0])
         for item in self._app.include:
             if "/" in item or (self._app.folder / item).is_file():
                 self._include_path(item, home, supplier)
@@ -113,7 +116,8 @@ class Roots:
     def _include_plugins(self, item: str, home: str, supplier: Supplier) -> bool:
         files = supplier.plugins(item)
         for path, found in files.items():
-            kind = "plugin" if path.lower().endswith(BINARY_SUFFIXES) else "data"
+            is_code = self._layout.is_code(path, found.entry, is_expected=False)
+            kind = "plugin" if is_code else "data"
             self._shipment.take(join(home, path), found, kind, "included by the recipe")
         return bool(files)
 
@@ -141,10 +145,3 @@ class Roots:
                     f"{app.file}: the `command` of [test] runs `{word}`, which is not shipped",
                     suggest(word, programs) if programs else "add it to `programs`",
                 )
-
-
-def _starts_like_code(entry: DiskEntry, kind: str) -> bool:
-    if kind != "plugin":
-        return False
-    with entry.open() as stream:
-        return stream.read(2) == b"MZ"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from nativepkg.bundle.layout import layout
 from nativepkg.bundle.places import Place, folder_place
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.library import Library
@@ -24,7 +25,7 @@ _MOST_LEVELS = 3
 
 class Sdks:
     def __init__(self, program_folder: Path, catalog: Catalog) -> None:
-        self._start = program_folder.resolve()
+        self._start, self._any = program_folder.resolve(), layout(catalog.os).library_pattern
         # A libtorch for CUDA holds its own CUDA, which must win over the toolkit's.
         self._libraries = sorted(catalog.libraries.values(), key=lambda one: one.choose != "ask")
 
@@ -46,7 +47,7 @@ class Sdks:
     def places(self) -> list[Place]:
         places: dict[Path, Place] = {}
         for library, label, path in self._values():
-            for folder in _library_folders(library, path):
+            for folder in _library_folders(library, path, self._any):
                 places.setdefault(folder.resolve(), folder_place(folder, f"the SDK of {label}"))
         return list(places.values())
 
@@ -74,9 +75,11 @@ def _tops(path: Path) -> list[Path]:
     return [path, *path.parents[:_MOST_LEVELS]] if path.is_absolute() or path.exists() else []
 
 
-def _library_folders(library: Library, path: Path) -> list[Path]:
+def _library_folders(library: Library, path: Path, any_library: str) -> list[Path]:
     """The DLL folders of the nearest top that really holds one of the library's files."""
-    patterns = [pattern for group in library.provides for pattern in group.patterns] or ["*.dll"]
+    patterns = [pattern for group in library.provides for pattern in group.patterns] or [
+        any_library
+    ]
     for top in filter(os.path.isdir, _tops(path)):
         folders = [
             folder

@@ -19,11 +19,12 @@ class Item:
     place: Place | None = None
     needed_by: str | None = None
     reason: str = ""
+    executable: bool = False
 
 
 class Shipment:
-    def __init__(self) -> None:
-        self.tree = Tree()
+    def __init__(self, tree: Tree | None = None) -> None:
+        self.tree = tree or Tree()
         self.items: dict[str, Item] = {}
 
     def add(self, item: Item) -> None:

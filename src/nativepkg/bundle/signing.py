@@ -82,4 +82,5 @@ def sign(
                 ),
                 "correct `sign` in the recipe: the command must sign {file} in place",
             )
+        copy.chmod(0o755 if item.executable else 0o644)
         shipment.put(replace(item, entry=DiskEntry(copy)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nativepkg.archive.opening import BINARY_SUFFIXES, not_found
 from nativepkg.archive.tree import find_on_disk
 from nativepkg.errors import NativepkgError, nearest
+from nativepkg.platforms import EVERY
 from nativepkg.recipe.application import Application, Pattern, parse_application
 from nativepkg.recipe.catalog import Catalog, is_application, load_catalog
 from nativepkg.recipe.library import parse_library
@@ -23,9 +24,8 @@ class Subject(NamedTuple):
     """The library whose own files are the roots."""
 
     def for_variant(self, variant: Variant) -> "Subject":
-        if self.recipe is None:
-            return self
-        return self._replace(application=parse_application(self.recipe, variant))
+        own = parse_application(self.recipe, variant) if self.recipe else self.application
+        return self._replace(application=own, catalog=self.catalog.on(EVERY[variant.platform].os))
 
 
 def find_subject(app: str) -> Subject:

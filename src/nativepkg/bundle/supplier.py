@@ -1,5 +1,6 @@
 """Answering the loader model's requests for libraries from the places in reach."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 
 from nativepkg.archive.entry import Entry
@@ -7,25 +8,16 @@ from nativepkg.binary.facts import Binary
 from nativepkg.bundle.places import Found, Place
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.shipment import Shipment
-from nativepkg.loader.assemblies import parse
-from nativepkg.loader.graph import Module, Need
+from nativepkg.loader.graph import Edge, Graph, Module, Need
 from nativepkg.loader.modules import Modules
-from nativepkg.loader.system import System
-from nativepkg.text import base_name, folder_of, join, matches
-
-_WINDOWS_VERSIONS = ((6,), (10,))
+from nativepkg.text import base_name, join, matches
 
 
-class Supplier:
+class Supplier(ABC):
     def __init__(
-        self,
-        shipment: Shipment,
-        modules: Modules,
-        system: System,
-        sdks: Sdks,
-        excluded: Sequence[str],
+        self, shipment: Shipment, modules: Modules, sdks: Sdks, excluded: Sequence[str]
     ) -> None:
-        self._shipment, self._modules, self._system, self._sdks = shipment, modules, system, sdks
+        self._shipment, self._modules, self._sdks = shipment, modules, sdks
         self._excluded = excluded
         self.named: list[Place] = []
         """From `--with` and the recipe's requirements."""
@@ -53,19 +45,17 @@ class Supplier:
             need.rule and need.rule.need == "optional"
         )
 
+    def lacks(self, edge: Edge) -> bool:
+        """Whether a further place could answer the edge."""
+        return edge.is_missing
+
+    @abstractmethod
     def __call__(self, importer: Module, need: Need, folder: str, machine: str) -> None:
-        if not self.wants(need):
-            return
-        if need.assembly:
-            self._assembly(need.library, folder)
-        elif need.rule and need.library == need.rule.one_of:
-            home = self._place_of(importer)
-            for name in home.names(need.library) if home else ():
-                self(importer, need._replace(library=name), folder, machine)
-        elif found := self._best(self._candidates(importer, need, machine), machine):
-            of_windows = self._system.has(need.library.lower(), machine)
-            if not of_windows or self._is_namesake(found, need):
-                self._shipment.take(join(folder, base_name(found.path)), found)
+        """Add the library to the shipment, if a place has it."""
+
+    def settle(self, graph: Graph) -> bool:
+        """Make the changes that only a whole graph shows the need for. Whether there were any."""
+        return False
 
     def plugins(self, pattern: str) -> dict[str, Found]:
         """Files in the subfolders of a place, by the path that they need below the program."""
@@ -116,32 +106,6 @@ class Supplier:
                 return found
             first = first or found
         return first
-
-    def _is_namesake(self, found: Found, need: Need) -> bool:
-        """Whether a file is the user's own library, which happens to have a name of Windows."""
-        binary, exports = self.binary(found), self._system.exports(need.library.lower())
-        if binary is None or binary.version.file[:1] in _WINDOWS_VERSIONS:
-            return False
-        return exports is None or any(
-            s not in exports and binary.exports.find(s) for s in need.symbols
-        )
-
-    def _assembly(self, name: str, folder: str) -> None:
-        """A private assembly is a manifest and the files that it lists, in a folder of its name."""
-        for place in self.places():
-            manifests = (*place.find(f"{name}.manifest"), *place.find(f"{name}.manifest", [name]))
-            for found in manifests[:1]:
-                for file in (base_name(found.path), *parse(found.entry.read()).files):
-                    if path := place.tree.find(join(folder_of(found.path), file)):
-                        kind = "" if path.lower().endswith(".dll") else "data"
-                        reason = f"part of the assembly {name}"
-                        self._shipment.take(
-                            join(folder, f"{name}/{file}"), Found(place, path), kind, reason
-                        )
-                return
-            for found in list(place.find(f"{name}.dll"))[:1]:
-                self._shipment.take(join(folder, base_name(found.path)), found)
-                return
 
     def beside_origin(self, module: Module, name: str) -> Entry | None:
         home = self._place_of(module)

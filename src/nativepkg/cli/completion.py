@@ -19,7 +19,7 @@ EXAMPLES = """\
 
 # These flags take any letter case, so argparse is not told their values.
 _VALUES: dict[str, Sequence[str]] = {
-    "--platform": tuple(platforms.PLATFORMS),
+    "--platform": tuple(platforms.EVERY),
     "--os": settings.SYSTEMS,
     "--config": CONFIGS,
     "--as": settings.ROLES,

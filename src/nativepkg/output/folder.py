@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from nativepkg.archive.tree import folder_entries
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.tree import folder_listing
 from nativepkg.errors import NativepkgError
 from nativepkg.files import move, remove
 from nativepkg.output.payload import Packed, listing
@@ -38,14 +39,11 @@ class FolderUpdate:
             )
 
     def prepare(self) -> None:
-        there = folder_entries(self._target) if self._target.is_dir() else {}
+        there = folder_listing(self._target) if self._target.is_dir() else {}
         kept = {
             file.path
             for file in self._files
-            if file.path in there
-            and there[file.path].size == file.content.size
-            and not (self._target / file.path).is_symlink()
-            and self._cache.content(self._target / file.path) == file.content
+            if file.path in there and self._is_current(file, there[file.path])
         }
         self._current = len(kept) == len(there) == len(self._files)
         if self._current:
@@ -54,20 +52,31 @@ class FolderUpdate:
             folder.mkdir(parents=True, exist_ok=True)
         for file in self._files:
             path = self._new / file.path
-            if file.path not in kept or not _linked(self._target / file.path, path):
+            if file.entry.link is not None:
+                _link(path, file.entry.link)
+            elif file.path not in kept or not _linked(self._target / file.path, path):
                 with path.open("xb") as stream:
                     for data in file.verified_chunks(self._cache):
                         if self._cancelled:
                             return
                         stream.write(data)
-                if file.path.lower().endswith(".exe"):
+                if file.mode & 0o100:
                     path.chmod(path.stat().st_mode | (path.stat().st_mode & 0o444) >> 2)
-        if {path: entry.size for path, entry in folder_entries(self._new).items()} != listing(
+        if {path: entry.size for path, entry in folder_listing(self._new).items()} != listing(
             self._files
         ):
             raise NativepkgError(
                 f"`{self._new}` does not hold what was planned", "run the command again"
             )
+
+    def _is_current(self, file: Packed, there: Entry) -> bool:
+        if file.entry.link is not None or there.link is not None:
+            return file.entry.link == there.link
+        return (
+            there.size == file.content.size
+            and there.executable in (None, bool(file.mode & 0o100))
+            and self._cache.content(self._target / file.path) == file.content
+        )
 
     def cancel(self) -> None:
         """End a `prepare` that runs in another thread."""
@@ -132,6 +141,16 @@ def _our_files(folder: Path) -> set[str] | None:
         return {one.path for one in manifest.parse_manifest(file.read_bytes(), file).files}
     except NativepkgError:
         return None
+
+
+def _link(path: Path, target: str) -> None:
+    try:
+        path.symlink_to(target)
+    except OSError as error:
+        raise NativepkgError(
+            f"the link `{path}` cannot be made: {error.strerror}",
+            "use `--format zip` or `--format tar.zst`, which hold links wherever they are made",
+        ) from None
 
 
 def _linked(old: Path, new: Path) -> bool:

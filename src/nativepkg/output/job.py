@@ -61,6 +61,9 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
     modules = Modules(subject.catalog)
     variant = variant_of(subject, modules, job.settings, job.request.output)
     subject = subject.for_variant(variant)
+    if modules.catalog is not subject.catalog:
+        modules = Modules(subject.catalog)
+    job.conda.refuse_recipes(job.formats, platforms.EVERY[variant.platform])
     app = subject.application
     settings = job.settings.over(app.settings)._replace(
         platform=variant.platform, config=variant.config
@@ -87,10 +90,9 @@ def _attempt(job: Job, progress: Progress) -> Bundle:
         files, manifest = with_manifest(items, heading, cache)
         conda = None
         if set(job.formats) & set(options.FORMATS):
-            from nativepkg.output.conda.outputs import CondaOutputs
-            from nativepkg.output.conda.planning import CondaPlanner
+            from nativepkg.output.conda.outputs import PLANNERS, CondaOutputs
 
-            planner = CondaPlanner(subject, plan, heading, variant, modules, downloads)
+            planner = PLANNERS[modules.os.name](subject, plan, heading, variant, modules, downloads)
             planned = planner.plan(job.conda.build_number)
             if not planned.report.ok:
                 return Bundle(name, version, planned.report, (), {})
@@ -123,7 +125,7 @@ def variant_of(subject: Subject, modules: Modules, asked: Settings, output: Path
             programs |= expand(pattern, app.folder, output)
     if (os := os_of(settings, programs)) != modules.os.name:
         modules = Modules(modules.catalog.on(os))
-    platform = platforms.named(platform_of(modules, settings, programs.items()).name)
+    platform = platform_of(modules, settings, programs.items())
     return Variant(platform.name, settings.cuda, settings.config or "release")
 
 

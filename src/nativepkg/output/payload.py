@@ -1,5 +1,6 @@
 """The files of an output, with the checksums that the output is held against."""
 
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,15 @@ class Packed(NamedTuple):
     path: str
     entry: Entry
     content: Content
+    executable: bool = False
+
+    @property
+    def mode(self) -> int:
+        """As `stat` gives it, with the kind of file."""
+        if self.entry.link is not None:
+            return stat.S_IFLNK | 0o777
+        runs = self.executable or self.path.lower().endswith(".exe")
+        return stat.S_IFREG | (0o755 if runs else 0o644)
 
     def verified_chunks(self, cache: Cache) -> Iterator[bytes]:
         """Its bytes, ending in an error if they are not those that were planned."""
@@ -32,7 +42,10 @@ def with_manifest(
     items: Sequence[Item], heading: Manifest, cache: Cache
 ) -> tuple[list[Packed], Manifest]:
     """Sum the files, and add the manifest that lists them."""
-    files = [Packed(item.path, item.entry, content_of(cache, item.entry)) for item in items]
+    files = [
+        Packed(item.path, item.entry, content_of(cache, item.entry), item.executable)
+        for item in items
+    ]
     manifest = heading._replace(
         files=tuple(
             Shipped(

@@ -22,7 +22,7 @@ from nativepkg.store.cache import Cache
 if TYPE_CHECKING:
     from nativepkg.output.conda.outputs import CondaOutputs
 
-FORMATS = ("dir", "zip", *options.FORMATS)
+FORMATS = ("dir", "zip", "tar.zst", *options.FORMATS)
 
 
 class Release(NamedTuple):
@@ -66,6 +66,8 @@ def write_release(
                 copying = pool.submit(folder.prepare) if folder else None
             if "zip" in formats:
                 outputs["zip"] = _zips(release, output, max_size, drafts, cache)
+            if "tar.zst" in formats:
+                outputs["tar.zst"] = [_tar(release, output, drafts, cache)]
             if copying:
                 copying.result()
         conda, recipe = release.conda, None
@@ -75,10 +77,18 @@ def write_release(
             recipe = conda.recipe_folder(output, cleanup, cache)
             outputs["conda-recipe"] = [recipe.target]
         # Folders alone are working copies, not a release.
-        is_release = "zip" in formats or "conda" in formats
+        is_release = any(name in formats for name in ("zip", "tar.zst", "conda"))
         sbom = drafts.write(output / f"{stem}.cdx.json", release.sbom) if is_release else None
         checksums = drafts.commit(*(one.commit for one in (folder, recipe) if one))
         return Written(outputs, sbom, checksums)
+
+
+def _tar(release: Release, output: Path, drafts: Drafts, cache: Cache) -> Path:
+    from nativepkg.output.tar import write_tar
+
+    draft = drafts.new()
+    sha256 = write_tar(draft, release.stem, release.files, cache)
+    return drafts.ready(draft, output / f"{release.stem}.tar.zst", sha256)
 
 
 def _zips(

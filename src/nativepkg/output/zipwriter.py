@@ -37,7 +37,14 @@ class ZipWriter:
         self._offset += self._stream.write(data)
         self._sha256.update(data)
 
-    def add(self, path: str, content: Content, length: int, deflated: Iterable[bytes]) -> None:
+    def add(
+        self,
+        path: str,
+        content: Content,
+        length: int,
+        deflated: Iterable[bytes],
+        mode: int = 0o100644,
+    ) -> None:
         name, offset = path.encode(), self._offset
         wide_sizes = [content.size, length] if max(content.size, length) >= ZIP64_FROM else []
         wide = [*wide_sizes, *([offset] if offset >= ZIP64_FROM else [])]
@@ -52,7 +59,6 @@ class ZipWriter:
             self._write(data)
 
         extra = _zip64_field(wide)
-        mode = 0o100755 if path.lower().endswith(".exe") else 0o100644
         rest = struct.pack(
             "<H6xII", len(extra), mode << 16, _MOST_32 if offset >= ZIP64_FROM else offset
         )

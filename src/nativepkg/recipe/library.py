@@ -60,6 +60,8 @@ class Library:
     """How to build against it. Only read by the commands that need it."""
     build_file: Path
     """Where its `[build]` is, if it has one. Only read when a build is asked for."""
+    unchanged: tuple[str, ...] = ()
+    """Patterns for files whose licence forbids editing them, beyond those of CUDA's recipes."""
 
     def informed_by(self, other: "Library") -> "Library":
         """A recipe that only says where a known library comes from keeps what is known of it."""

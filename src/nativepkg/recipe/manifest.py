@@ -23,7 +23,7 @@ class Shipped(NamedTuple):
     sha256: str
     origin: str
     kind: str
-    """`program`, `plugin`, `included`, `data` or `licence`; else how `needed_by` loads it."""
+    """`program`, `plugin`, `included`, `data`, `licence`, `link`; or how `needed_by` loads it."""
     needed_by: str | None = None
     reason: str = ""
 

@@ -17,7 +17,8 @@ def library_on(os: str, library: Library, fallback: Path) -> Library:
     root.only("format", "library", "provides", "loads", "registers", "symbols")
     return replace(
         library,
-        main=root.table("library").only("main").strings("main"),
+        main=root.table("library").only("main", "unchanged").strings("main"),
+        unchanged=root.table("library").strings("unchanged"),
         brings=(),
         crashes=(),
         provides=tuple(map(knowledge.parse_provides, root.tables("provides"))),

@@ -36,7 +36,8 @@ class Source:
     """Patterns for the folders that hold its DLLs; none for anywhere."""
     channel: str
     companions: tuple[str, ...]
-    """Dependencies of a conda package that are part of the same library."""
+    """Dependencies of a conda package that are part of the same library. For a wheel with
+    `dependencies`, patterns for the requirements that come with it."""
     pinned_by: str | None
     """A PyPI package whose release N names this package's version in CUDA N."""
     folder: Path
@@ -50,7 +51,7 @@ class Source:
     builds: str = "*"
     """A pattern for a conda package's build string."""
     dependencies: bool = False
-    """All that a conda package depends on comes with it."""
+    """All that the package depends on comes with it."""
     revision: git.Revision = field(default_factory=git.Revision)
 
     @property

@@ -9,8 +9,10 @@ from pathlib import Path
 from nativepkg import limits, platforms
 from nativepkg.archive.conda import Record, payload_of, read_record
 from nativepkg.archive.documents import read_json, read_whole
-from nativepkg.archive.entry import same_content
+from nativepkg.archive.entry import Link, same_content
+from nativepkg.archive.exact import ExactTree
 from nativepkg.archive.tree import Tree
+from nativepkg.errors import NativepkgError
 from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.roots import binaries_in, load_graph
@@ -46,10 +48,17 @@ def manifest_path(name: str) -> str:
     return f"Library/share/{name}/{FILE_NAME}"
 
 
+def private_folder(name: str) -> str:
+    """Where a package for Linux keeps its bundle."""
+    return f"libexec/{name}"
+
+
 def open_package(
     path: Path, tree: Tree, settings: Settings, stack: ExitStack, progress: Progress, offline: bool
 ) -> Case:
     package = Installed(read_record(tree, path), payload_of(tree, path))
+    if isinstance(tree, ExactTree):
+        return _open_for_linux(path, tree, package, settings, stack, progress, offline)
     modules, files = Modules(load_catalog()), package.files
     manifest = None
     if found := files.find(manifest_path(package.record.name)):
@@ -58,7 +67,7 @@ def open_package(
     if package.record.subdir != "noarch":
         settings = settings._replace(platform=settings.platform or package.record.subdir)
     platform = platform_of(modules, settings, ((p, files.entries[p]) for p in binaries_in(files)))
-    settings = settings._replace(platform=platforms.named(platform.name).name)
+    settings = settings._replace(platform=platform.name)
 
     channels, packages, others = _sorted_out(settings.against)
     home = path.absolute().parent.parent
@@ -72,6 +81,44 @@ def open_package(
     variant = Variant(platform.name, settings.cuda, settings.config or "release")
     hosted = hosted_libraries(others, modules.catalog, variant, stack, progress, offline=offline)
     return installed_case(package, environment, manifest, modules, settings, hosted)
+
+
+def _open_for_linux(
+    path: Path,
+    archive: ExactTree,
+    package: Installed,
+    settings: Settings,
+    stack: ExitStack,
+    progress: Progress,
+    offline: bool,
+) -> Case:
+    """A package that stands alone, or whose dependencies `--against` names."""
+    record, top = package.record, f"{private_folder(package.record.name)}/"
+    others = [spec.split()[0] for spec in record.depends if spec.strip()[:2] not in ("__", "")]
+    if others and not settings.against:
+        raise NativepkgError(
+            f"`{path}` depends on {quoted(others)}, and dependencies are only solved for Windows",
+            "install it, and pass the environment's `lib` folder with `--against`",
+        )
+    links = {link: Link(target) for link, target in archive.links.items()}
+    files, manifest = package.files.entries | links, None
+    if entry := files.get(top + FILE_NAME):
+        manifest = parse_manifest(read_json(entry, path / top / FILE_NAME), path / top / FILE_NAME)
+        settings = settings.over(manifest.settings._replace(config=None, cuda=None))
+        files = {p.removeprefix(top): one for p, one in files.items() if p.startswith(top)}
+    tree, modules = ExactTree(files), Modules(load_catalog().on("linux"))
+    candidates = binaries_in(tree, "linux")
+    platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
+    variant = Variant(platform.name, settings.cuda, settings.config or "release")
+    hosted = hosted_libraries(
+        settings.against, modules.catalog, variant, stack, progress, offline=offline
+    )
+    world = new_world(tree, modules, settings, platform, hosted)
+    graph = load_graph(
+        world, candidates, declared_in(manifest), as_plugin=settings.role == "plugin"
+    )
+    origins = manifest.origins(tree) if manifest else {}
+    return Case(world, graph, settings, platform.name, True, manifest, origins)
 
 
 def _sorted_out(against: Sequence[str]) -> tuple[list[str], list[Path], list[str]]:
@@ -102,7 +149,7 @@ def installed_case(
     hosted: Hosted,
 ) -> Case:
     """The package's binaries are the roots. Those of its dependencies count where they load."""
-    platform, files = platforms.named(settings.platform or package.record.subdir), package.files
+    platform, files = platforms.any_named(settings.platform or package.record.subdir), package.files
     tree = Tree(files.entries)
     world = new_world(tree, modules, settings, platform, hosted)
     origins = {file.path: file.origin for file in manifest.files} if manifest else {}

@@ -92,6 +92,8 @@ def _named(word: str, programs: Sequence[str]) -> str | None:
 
 def _has_windows(entry: Entry) -> bool:
     with entry.open() as stream:
+        if stream.read(2) != b"MZ":
+            return False
         stream.seek(0x3C)
         stream.seek(int.from_bytes(stream.read(4), "little") + 92)
         return stream.read(2) == struct.pack("<H", _GUI_SUBSYSTEM)

@@ -29,7 +29,7 @@ def bad_endings(origins: Origins, command: Command) -> Iterator[Finding]:
         if is_crash(process.status) or (process is root and process.status):
             yield _bad_status(origins, process)
         for text in process.message_boxes if trace.timed_out else ():
-            yield _error(
+            yield error(
                 "message-box",
                 process,
                 "waits on a message box",
@@ -37,18 +37,25 @@ def bad_endings(origins: Origins, command: Command) -> Iterator[Finding]:
                 details=tuple(text.splitlines()),
             )
     waiting = any(process.message_boxes for process in trace.own_processes)
-    if trace.timed_out and not command.may_stay and not waiting:
+    if not (trace.timed_out and waiting):
         late = next((one for one in trace.own_processes if one.status is None), root)
+        yield from bad_timing(root, late, command, timed_out=trace.timed_out)
+
+
+def bad_timing(
+    root: Process, late: Process, command: Command, *, timed_out: bool
+) -> Iterator[Finding]:
+    if timed_out and not command.may_stay:
         help = "pass a longer `--timeout`, or `--stays-open` if it is meant to keep running"
-        yield _error("timeout", late, f"was still running after {command.limit:g} s", help)
-    if command.must_stay and not trace.timed_out and not root.status:
+        yield error("timeout", late, f"was still running after {command.limit:g} s", help)
+    if command.must_stay and not timed_out and not root.status:
         help = "drop `--stays-open`, or `stays_open` in the recipe, if it is meant to exit"
-        yield _error("exited-early", root, f"did not stay open for {command.limit:g} s", help)
+        yield error("exited-early", root, f"did not stay open for {command.limit:g} s", help)
 
 
 def wrong_output(root: Process, output: str, command: Command) -> Iterator[Finding]:
     if command.expect and command.expect.replace("\r\n", "\n") not in output:
-        yield _error(
+        yield error(
             "unexpected-output",
             root,
             f"did not print `{command.expect}`",
@@ -69,10 +76,10 @@ def _bad_status(origins: Origins, process: Process) -> Finding:
     if process.uninitialised:
         notes.append(f"`{process.uninitialised}` failed to initialise")
     said = f"ended with status {status_text(process.status)}"
-    return _error("exit-status", process, said, help, notes=tuple(notes))
+    return error("exit-status", process, said, help, notes=tuple(notes))
 
 
-def _error(
+def error(
     code: str,
     process: Process,
     predicate: str,

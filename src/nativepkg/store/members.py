@@ -147,6 +147,12 @@ def binary_entries_of(cache: Cache, archive: Path, name: str, sha256: str) -> di
     return entries
 
 
+def links_of(cache: Cache, sha256: str) -> dict[str, str]:
+    """The links of a tar that has been listed, each with the path that it points to."""
+    known = cache.recall("unpacked", sha256, "state")
+    return dict(known[2]) if known else {}
+
+
 def _hold_listing(cache: Cache, sha256: str, archive: Path, paths: Iterable[str]) -> None:
     """A zip has no checksum of its names, and a rotten name would pass for an absent file."""
     checksum = zlib_ng.crc32("\0".join(paths).encode("utf-8", "replace"))
@@ -168,22 +174,25 @@ def _unpacked(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str, 
 
     def is_whole() -> bool:
         known = cache.recall("unpacked", sha256, "state")
-        if not (folder.is_dir() and isinstance(known, list) and known[0] == state()):
+        if not (isinstance(known, list) and len(known) == 3 and folder.is_dir()):
+            return False
+        if known[0] != state():
             return False
         sums.update(known[1])
         return True
 
     if not is_whole():
-        from nativepkg.archive.tars import unpack
+        from nativepkg.archive.tars import Unpacked
 
         with cache.lock(folder):
             if not is_whole():
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir(parents=True)
                 with _trusting(cache, archive, NativepkgError), naming(folder):
-                    unpack(archive, name, folder)
+                    unpacked = Unpacked(archive, name, folder)
+                    unpacked.copy_links()
                 sums.update({path: _crc32(one) for path, one in folder_entries(folder).items()})
-                cache.record([state(), sums], "unpacked", sha256, "state")
+                cache.record([state(), sums, unpacked.targets()], "unpacked", sha256, "state")
     return {
         path: Extracted(cache, sha256, folder / path, entry.size, sums[path])
         for path, entry in folder_entries(folder).items()

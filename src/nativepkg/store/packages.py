@@ -1,5 +1,6 @@
 """Turning what is wanted into files, through the lock file where there is one."""
 
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry
+from nativepkg.archive.names import follow
 from nativepkg.archive.tree import Tree, folder_entries
 from nativepkg.errors import NativepkgError
 from nativepkg.platforms import EVERY
@@ -15,11 +17,12 @@ from nativepkg.recipe.variant import in_range
 from nativepkg.store import git, redist
 from nativepkg.store.downloads import Downloads, not_cached
 from nativepkg.store.index import Listed
-from nativepkg.store.members import binary_entries_of, entries_of
+from nativepkg.store.members import binary_entries_of, entries_of, links_of
 from nativepkg.store.releases import Release, Wanted, addressed, choose
 from nativepkg.text import folder_of, matches
 
 _AT_ONCE = 4
+_LIBRARIES = {"windows": re.compile(r"(?i)\.dll$"), "linux": re.compile(r"\.so(\.\d+)*$")}
 _ADDRESSED = ("url", "path", "installed", "git")
 
 
@@ -42,7 +45,8 @@ class Package:
 
     def library_folders(self) -> list[str]:
         """The folders that hold its DLLs, in the recipe's order or else the shallowest first."""
-        found = {folder_of(path) for path in self.tree.entries if path.lower().endswith(".dll")}
+        pattern = _LIBRARIES[EVERY[self.release.variant.platform].os]
+        found = {folder_of(path) for path in self.tree.entries if pattern.search(path)}
         ordered = sorted(found, key=lambda folder: (folder.count("/"), folder))
         source, machine = self.release.source, EVERY[self.release.variant.platform].machine
         given = source.libraries or (
@@ -125,6 +129,8 @@ class Packages:
     def _locate(self, release: Release, file: Listed) -> str:
         source = release.source
         package = file.name.rsplit("-", 2)[0] if source.kind == "conda" else source.target
+        if source.kind == "pypi" and source.dependencies:
+            package = file.name.split("-")[0]
         platform = "any" if file.name.endswith("-any.whl") else release.variant.platform
         if source.kind == "redist":
             wanted = Wanted(release.library, (source,), f"=={release.version}", release.variant)
@@ -132,7 +138,11 @@ class Packages:
             candidates = (one.files[0] for one in found)
         else:
             index = self.downloads.index(source)
-            subdirs = (platform, "noarch") if source.dependencies else (platform,)
+            subdirs = (
+                (platform, "noarch")
+                if source.dependencies and source.kind == "conda"
+                else (platform,)
+            )
             candidates = (one for subdir in subdirs for one in index.live(package, subdir))
         for candidate in candidates:
             if candidate.name == file.name and candidate.url:
@@ -160,6 +170,13 @@ class Packages:
             file_of = dict.fromkeys(members, file.name) | file_of
             listings.append(partial(entries_of, self.downloads.cache, path, file.name, sha256))
             pinned.append(PinnedFile(file.name, sha256))
+        if release.source.dependencies:  # One conda package may link to a file of another.
+            links = {
+                p: t for f in pinned for p, t in links_of(self.downloads.cache, f.sha256).items()
+            }
+            for link in sorted(links.keys() - entries.keys()):
+                if (real := follow(link, links, Path(pinned[0].name))) in entries:
+                    entries[link], file_of[link] = entries[real], file_of[real]
         cuda = release.variant.cuda if release.source.when.cuda else None
         pin = Pin(release.library.name, release.version, release.source.label, tuple(pinned), cuda)
         return Package(

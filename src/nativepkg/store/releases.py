@@ -56,6 +56,11 @@ def newest(downloads: Downloads, wanted: Wanted, source: Source) -> Release | No
     if source.kind == "conda":
         pattern = f"{source.target}-*-{source.builds}"
         files = [f for f in files if matches(f.name, [f"{pattern}.conda", f"{pattern}.tar.bz2"])]
+    if source.dependencies and source.kind == "pypi" and files:
+        from nativepkg.store.requirements import with_requirements
+
+        whole = with_requirements(downloads, source, files[0], platform)
+        return Release(wanted.library, source, files[0].version, wanted.variant, whole)
     if source.dependencies:
         return _solved(downloads, wanted, source, files)
     for file in files:

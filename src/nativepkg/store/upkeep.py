@@ -15,7 +15,7 @@ from nativepkg.store.leases import alone, last_used, take_lease
 from nativepkg.store.prefixes import is_whole
 
 _AGEING = (
-    *("archives", "unpacked", "sdks", "deflated", "partial"),
+    *("archives", "unpacked", "sdks", "deflated", "relocated", "partial"),
     *("git", "sources", "work", "builds"),
 )
 _KEPT = ("locks", "leases", "trusted")

@@ -36,7 +36,9 @@ class Wanted(NamedTuple):
 
     def _fits(self, source: Source) -> bool:
         """A source that was asked for by its package's name says for itself whether it is CUDA."""
-        named = len(self.sources) == 1 and self.sources != self.library.sources
+        named = (
+            len({one.target for one in self.sources}) == 1 and self.sources != self.library.sources
+        )
         return source.when.holds(self.variant) or (
             named
             and source.when.holds_but_for_cuda(self.variant)

@@ -9,7 +9,7 @@ from nativepkg.bundle.fetching import Fetcher
 from nativepkg.bundle.places import search_place
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.shipment import Shipment
-from nativepkg.bundle.supplier import Supplier
+from nativepkg.bundle.windows import WindowsSupplier
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.graph import Edge, Graph, Module, Need, Process
 from nativepkg.loader.python.roots import site_graph
@@ -36,7 +36,7 @@ class Closure:
         self.shipment.tree = self._site.tree
         sdks = Sdks(environment.path.parent, catalog)
         system = windows_of(self._setting.world)
-        self.supplier = Supplier(self.shipment, environment.modules, system, sdks, ())
+        self.supplier = WindowsSupplier(self.shipment, environment.modules, system, sdks, ())
         self.supplier.local = list(map(search_place, search))
         packages = Packages(environment.downloads)
         self.fetcher = Fetcher(self.supplier, packages, catalog, environment.variant, sdks)

@@ -10,7 +10,7 @@ from nativepkg.bundle.plan import Plan
 from nativepkg.loader.graph import Edge, Module
 from nativepkg.loader.modules import Modules
 from nativepkg.output.conda.naming import bounds
-from nativepkg.platforms import named
+from nativepkg.platforms import EVERY
 from nativepkg.recipe import gpus
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.variant import Variant
@@ -37,7 +37,7 @@ def supplied_libraries(
     plan: Plan, variant: Variant, modules: Modules, downloads: Downloads
 ) -> Iterator[Supplied]:
     """All of a library's files are left to its conda package, or none: releases never mix."""
-    machine = named(variant.platform).machine
+    machine = EVERY[variant.platform].machine
     groups: dict[Library, list[Module]] = {}
     for module in plan.graph.modules:
         fits = module.binary and module.binary.machine == machine

@@ -4,16 +4,17 @@ import json
 import os
 
 from nativepkg.archive.entry import Entry, MemoryEntry
+from nativepkg.archive.exact import ExactTree
 from nativepkg.errors import NativepkgError
 from nativepkg.output.conda.meta_yaml import recipe_files, variant_of
 from nativepkg.output.conda.package import CondaPackage
-from nativepkg.platforms import named
+from nativepkg.platforms import EVERY
 from nativepkg.recipe.package import FILE_NAME
 
 _EPOCH = 315_532_800
 """1980-01-01, as in the zip. conda takes anything before 1978 for seconds, not milliseconds."""
 _LATEST = 253_402_300_799
-_ARCHITECTURES = {"x64": "x86_64", "x86": "x86", "arm64": "arm64"}
+_ARCHITECTURES = {"win-32": "x86", "win-arm64": "arm64"}
 
 
 def timestamp() -> int:
@@ -31,19 +32,23 @@ def info_files(package: CondaPackage) -> dict[str, Entry]:
     record, about = package.record, package.about
     index = record._asdict() | {
         "build_number": package.build_number,
-        "platform": "win",
-        "arch": _ARCHITECTURES[named(record.subdir).machine],
+        "platform": record.subdir.partition("-")[0],
+        "arch": _ARCHITECTURES.get(record.subdir, EVERY[record.subdir].triple),
         "timestamp": timestamp() * 1000,
     }
     optional = {"license": about.license, "track_features": " ".join(package.track_features)}
+    # conda describes a link by the file that it leads to.
+    tree = ExactTree({file.path: file.entry for file in package.payload})
+    contents = {file.path: file.content for file in package.payload}
     paths = [
         {
             "_path": file.path,
-            "path_type": "hardlink",
-            "sha256": file.content.sha256,
-            "size_in_bytes": file.content.size,
+            "path_type": "hardlink" if file.entry.link is None else "softlink",
+            "sha256": content.sha256,
+            "size_in_bytes": content.size,
         }
         for file in package.payload
+        for content in [contents[tree.find(file.path) or file.path]]
     ]
     described = {"summary": about.summary, "home": about.home, "license": about.license}
     documents: dict[str, object] = {

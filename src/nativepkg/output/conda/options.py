@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nativepkg.errors import NativepkgError
+from nativepkg.platforms import Platform
 from nativepkg.recipe.settings import one_of
 
 FORMATS = ("conda", "conda-recipe")
@@ -15,6 +16,14 @@ class CondaOptions(NamedTuple):
     build_number: int = 0
     compression: str = "default"
     conda_build: bool = False
+
+    def refuse_recipes(self, formats: Sequence[str], platform: Platform) -> None:
+        """conda-build would rewrite the run paths of a Linux bundle, NVIDIA's files included."""
+        if not platform.is_windows and (self.conda_build or "conda-recipe" in formats):
+            raise NativepkgError(
+                f"conda-build and its recipes are only served for Windows, not {platform.name}",
+                "use `--format conda` without `--conda-build`",
+            )
 
     def checked(self, formats: Sequence[str]) -> "CondaOptions":
         """Refuses a choice that would have no effect, before any work is done."""

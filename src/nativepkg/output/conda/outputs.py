@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from nativepkg.output.conda.conda_build import build_package
 from nativepkg.output.conda.export import RecipeExport
+from nativepkg.output.conda.linux import LinuxPlanner
 from nativepkg.output.conda.options import CondaOptions
 from nativepkg.output.conda.package import CondaPackage
+from nativepkg.output.conda.planning import CondaPlanner
 from nativepkg.output.conda.writer import write_package
 from nativepkg.output.drafts import Drafts
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache
+
+PLANNERS: dict[str, type[CondaPlanner]] = {"windows": CondaPlanner, "linux": LinuxPlanner}
 
 
 class CondaOutputs(NamedTuple):

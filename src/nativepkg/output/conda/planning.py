@@ -19,7 +19,7 @@ from nativepkg.output.conda.depends import Supplied, driver_specs, supplied_libr
 from nativepkg.output.conda.layout import BIN, lay_out
 from nativepkg.output.conda.package import CondaPackage
 from nativepkg.output.payload import Packed, with_manifest
-from nativepkg.platforms import named
+from nativepkg.platforms import EVERY
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.manifest import Manifest
 from nativepkg.recipe.package import FILE_NAME
@@ -71,8 +71,7 @@ class CondaPlanner:
 
     def plan(self, build_number: int) -> CondaPlan:
         """With as many dependencies as pass the check: all, the runtime alone, or none."""
-        if (self._name, self._version) != self._heading[:2]:
-            self._say(f"in conda's spelling, the package is {self._name} {self._version}")
+        self._say_spelling()
         extras = self._development_files(self._library) if self._library else []
         supplied = list(
             supplied_libraries(self._plan, self._variant, self._modules, self._downloads)
@@ -97,11 +96,15 @@ class CondaPlanner:
             self._say(reason)
         return planned
 
+    def _say_spelling(self) -> None:
+        if (self._name, self._version) != self._heading[:2]:
+            self._say(f"in conda's spelling, the package is {self._name} {self._version}")
+
     def _attempt(
         self, supplied: Sequence[Supplied], extras: Sequence[Packed], build_number: int
     ) -> CondaPlan:
         items, texts = self._kept(supplied)
-        items = lay_out(items, self._name, named(self._variant.platform).machine, self._modules)
+        items = lay_out(items, self._name, EVERY[self._variant.platform].machine, self._modules)
         names = {one.library.name for one in supplied}
         pins = tuple(pin for pin in self._plan.pins if pin.name not in names)
         files, manifest = with_manifest(

@@ -179,7 +179,7 @@ def _tags(path: Path, tree: Tree) -> tuple[str, ...] | None:
 def _platform(path: Path, tag: str, settings: Settings) -> platforms.Platform | None:
     windows = [one for one in platforms.EVERY.values() if one.is_windows]
     tagged = next((one for one in windows if one.wheel_tag in tag.split(".")), None)
-    platform = platforms.named(settings.platform) if settings.platform else tagged
+    platform = platforms.any_named(settings.platform) if settings.platform else tagged
     if (tagged or tag in ("", "any")) and (platform is None or platform.is_windows):
         return platform
     raise NativepkgError(

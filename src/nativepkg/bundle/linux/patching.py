@@ -1,0 +1,90 @@
+"""Setting a file's run path with patchelf, on a copy in the cache."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.binary.elf import read_elf
+from nativepkg.binary.facts import Binary, DamagedError
+from nativepkg.errors import NativepkgError
+from nativepkg.files import move, naming, remove
+from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.members import content_of
+from nativepkg.text import decode
+
+
+class RunPath(NamedTuple):
+    entries: tuple[str, ...]
+    is_inherited: bool
+    """It is a DT_RPATH, or there is none."""
+
+    @classmethod
+    def of(cls, binary: Binary) -> "RunPath":
+        return cls(binary.elf.run_path, not binary.elf.is_runpath)
+
+
+def with_run_path(name: str, entry: Entry, wanted: RunPath, cache: Cache) -> Entry:
+    key = key_of(content_of(cache, entry).sha256, wanted)
+    path = cache.path("relocated", key)
+
+    def is_whole() -> bool:
+        known = cache.recall("relocated", f"{key}.sum")
+        return path.is_file() and known == cache.content(path).sha256
+
+    if not is_whole():
+        with cache.lock(path):
+            if not is_whole():
+                _make(name, entry, wanted, path)
+                cache.record(cache.content(path).sha256, "relocated", f"{key}.sum")
+    return DiskEntry(path)
+
+
+def _make(name: str, entry: Entry, wanted: RunPath, path: Path) -> None:
+    text = ":".join(wanted.entries)
+    relink = f"link it with `-Wl,--disable-new-dtags,-rpath,'{text or '$ORIGIN'}'` and no other"
+    tool = shutil.which("patchelf", path=sysconfig.get_path("scripts")) or shutil.which("patchelf")
+    if tool is None:
+        raise NativepkgError(
+            f"the run path of `{name}` must change, and patchelf was not found",
+            f"put patchelf on PATH (on Linux: `pip install patchelf`), or {relink} run path",
+        )
+    kind = ["--force-rpath"] if wanted.is_inherited else []
+    words = [*kind, "--set-rpath", text] if text else ["--remove-rpath"]
+    draft = path.with_suffix(".draft")
+    try:
+        with naming(draft):
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as stream:
+                stream.writelines(entry.chunks())
+        done = subprocess.run([tool, *words, draft], stdin=subprocess.DEVNULL, capture_output=True)
+        said = decode(done.stderr, "replace").strip() or f"exit status {done.returncode}"
+        if fault := said if done.returncode else _fault(entry, DiskEntry(draft), wanted):
+            raise NativepkgError(
+                f"patchelf could not set the run path of `{name}`: {fault}",
+                f"upgrade patchelf, or {relink} run path",
+            )
+        os.chmod(draft, 0o755)
+        move(draft, path)
+    finally:
+        remove(draft)
+
+
+def _fault(original: Entry, edited: Entry, wanted: RunPath) -> str | None:
+    """What is wrong with the edited file, in which nothing but the run path may differ."""
+    try:
+        with original.open() as before, edited.open() as after:
+            old, new = read_elf(before), read_elf(after)
+    except DamagedError as error:
+        return f"the result {error}"
+    if RunPath.of(new) != (wanted if wanted.entries else RunPath((), True)):
+        return f"the result has `{':'.join(new.elf.run_path)}`, or the wrong kind of run path"
+    return None if _essence(old) == _essence(new) else "the result differs in other ways too"
+
+
+def _essence(binary: Binary) -> tuple[object, ...]:
+    elf = binary.elf._replace(run_path=(), is_runpath=False)
+    return binary.imports, binary.own_name, binary.gpu, elf, sorted(binary.exports.names())

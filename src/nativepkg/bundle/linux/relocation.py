@@ -1,0 +1,91 @@
+"""Choosing the fewest run paths to change, so that a bundle works wherever it lies."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from nativepkg.archive.entry import Entry
+from nativepkg.archive.exact import ExactTree
+from nativepkg.bundle.linux.patching import RunPath, with_run_path
+from nativepkg.bundle.shipment import Shipment
+from nativepkg.loader.graph import Edge, Graph, Module, Process
+from nativepkg.loader.linux.images import expand
+from nativepkg.loader.modules import Modules
+from nativepkg.progress import Progress
+from nativepkg.rules.linux.libraries import run_path_entry
+from nativepkg.store.cache import Cache
+from nativepkg.text import join, matches
+
+
+class Relocator:
+    def __init__(
+        self, shipment: Shipment, modules: Modules, lib: str, cache: Cache, progress: Progress
+    ) -> None:
+        assert isinstance(shipment.tree, ExactTree)
+        self._shipment, self._tree, self._lib = shipment, shipment.tree, lib
+        self._cache, self._progress = cache, progress
+        libraries = modules.catalog.libraries.values()
+        self._protected = [pattern for library in libraries for pattern in library.unchanged]
+        self._originals: dict[str, Entry] = {}
+
+    def step(self, graph: Graph) -> bool:
+        """Whether a file changed. A root goes first: its DT_RPATH serves what it loads, too."""
+        stranded = [(p, *one) for p in graph.processes for one in self._stranded(p)]
+        roots: dict[Module, list[str]] = {}
+        importers: dict[Module, list[str]] = {
+            module: []
+            for module in graph.modules
+            if any(entry and expand(entry, "") is None for entry in _run_path(module).entries)
+        }
+        for process, importer, folder in stranded:
+            importers.setdefault(importer, []).append(folder)
+            if importer is process.root or _run_path(importer).is_inherited:
+                roots.setdefault(process.root, []).append(folder)
+        for wishes in (roots, importers):
+            if sum(self._extend(*wish, inherited=wishes is roots) for wish in wishes.items()):
+                return True
+        return False
+
+    def _stranded(self, process: Process) -> Iterator[tuple[Module, str]]:
+        """Each importer that does not find one of the bundle's files, with that file's folder."""
+        first: dict[str, Edge] = {}
+        for edge in process.edges:
+            name = edge.need.library
+            is_first = first.setdefault(name, edge) is edge
+            shipped = self._tree.find(join(self._lib, name))
+            if "/" in name or edge.importer.host:
+                continue
+            if edge.unsearched and edge.target:
+                yield edge.importer, self._lib if shipped else edge.target.folder
+            elif shipped and is_first and edge.provider == "system":
+                yield edge.importer, self._lib
+
+    def _extend(self, module: Module, folders: list[str], *, inherited: bool) -> bool:
+        """Entries that lead nowhere in the bundle go when a run path is written anyway."""
+        old, known = _run_path(module), module.known
+        is_protected = matches(module.name, self._protected)
+        if module.binary is None or is_protected or (known and known.library.choose == "cuda"):
+            return False
+        reached = {entry: self._folder_of(entry, module) for entry in old.entries}
+        added = [run_path_entry(module, f) for f in folders if f not in reached.values()]
+        is_fixed = any(entry and expand(entry, "") is None for entry in old.entries)
+        if not added and not is_fixed and (old.is_inherited or not inherited):
+            return False
+        kept = [entry for entry, folder in reached.items() if folder is not None]
+        new = RunPath(tuple(dict.fromkeys([*kept, *added])), inherited or old.is_inherited)
+        if new == old:
+            return False
+        item = self._shipment.items[module.path]
+        original = self._originals.setdefault(item.path, item.entry)
+        entry = with_run_path(item.path, original, new, self._cache)
+        self._progress.say(f"set the run path of {item.path} to `{':'.join(new.entries)}`")
+        self._shipment.put(replace(item, entry=entry))
+        return True
+
+    def _folder_of(self, entry: str, module: Module) -> str | None:
+        path = expand(entry, module.folder)
+        real = None if path is None else self._tree.resolve(path)
+        return real if real is not None and self._tree.is_folder(real) else None
+
+
+def _run_path(module: Module) -> RunPath:
+    return RunPath.of(module.binary) if module.binary else RunPath((), True)

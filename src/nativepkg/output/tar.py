@@ -1,0 +1,91 @@
+"""A `.tar.zst` whose bytes depend on nothing but its files, written in flat memory."""
+
+import hashlib
+import os
+import stat
+import tarfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import zstandard
+
+from nativepkg.output.conda.metadata import timestamp
+from nativepkg.output.payload import Packed
+from nativepkg.store.cache import Cache
+
+
+class _Effort(NamedTuple):
+    level: int
+    window_log: int
+    job_size: int
+    most_threads: int
+    """Each holds a job's input and output, and its own tables."""
+
+
+# zstd cuts its input into the same jobs for any number of workers, as long as there is one.
+_EFFORTS = {
+    "fast": _Effort(3, 21, 8 << 20, 8),
+    "default": _Effort(9, 22, 16 << 20, 6),
+    "best": _Effort(19, 23, 32 << 20, 2),
+}
+
+
+class Member(NamedTuple):
+    path: str
+    size: int
+    pieces: Iterable[bytes]
+    mode: int = 0o644
+    link: str | None = None
+
+
+def members_of(files: Iterable[Packed], cache: Cache, top: str = "") -> list[Member]:
+    return [
+        Member(
+            top + f.path,
+            f.content.size,
+            f.verified_chunks(cache),
+            stat.S_IMODE(f.mode),
+            f.entry.link,
+        )
+        for f in files
+    ]
+
+
+def write_tar(target: Path, top: str, files: Sequence[Packed], cache: Cache) -> str:
+    """Returns its SHA-256."""
+    with target.open("w+b") as stream:
+        compress(stream, members_of(files, cache, f"{top}/"), "default")
+        stream.seek(0)
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def compress(target: IO[bytes], members: Iterable[Member], compression: str) -> None:
+    effort = _EFFORTS[compression]
+    parameters = zstandard.ZstdCompressionParameters(
+        compression_level=effort.level,
+        window_log=effort.window_log,
+        job_size=effort.job_size,
+        threads=min(os.cpu_count() or 1, effort.most_threads),
+        write_checksum=True,
+    )
+    compressor = zstandard.ZstdCompressor(compression_params=parameters)
+    with compressor.stream_writer(target, closefd=False) as stream:
+        for data in _tar(members):
+            stream.write(data)
+
+
+def _tar(members: Iterable[Member]) -> Iterator[bytes]:
+    mtime = timestamp()
+    for member in members:
+        header = tarfile.TarInfo(member.path)
+        header.mode, header.mtime = member.mode, mtime
+        if member.link is None:
+            header.size = member.size
+        else:
+            header.type, header.linkname = tarfile.SYMTYPE, member.link
+        yield header.tobuf(tarfile.PAX_FORMAT, "utf-8")
+        if member.link is None:
+            yield from member.pieces
+            yield bytes(-member.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)

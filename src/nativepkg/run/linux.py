@@ -1,0 +1,220 @@
+"""Testing a Linux bundle on this machine, while glibc's loader says what it loads."""
+
+import os
+import platform
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nativepkg.archive.exact import ExactTree
+from nativepkg.errors import NativepkgError
+from nativepkg.explain import explain_text
+from nativepkg.files import chunks, scratch_folder
+from nativepkg.loader.linux.distribution import distribution
+from nativepkg.platforms import EVERY
+from nativepkg.progress import Progress
+from nativepkg.rules.case import Case
+from nativepkg.rules.judge import judge, waived
+from nativepkg.rules.report import Finding
+from nativepkg.run import ending
+from nativepkg.run.command import Command
+from nativepkg.run.machine import FOLDER_NAME, clean_environment
+from nativepkg.run.origins import Loaded
+from nativepkg.run.outcome import Outcome
+from nativepkg.run.trace import Output, Process
+from nativepkg.run.unknown import UnknownLoad
+from nativepkg.text import base_name, folder_of, quoted
+
+_RUNNER = "Linux"
+_ASKED = re.compile(r"file=(.+) \[\d+\];  (?:needed|dynamically loaded) by (.+) \[\d+\]")
+_TRIED = re.compile(r"trying file=(.+)")
+_MAPPED = re.compile(r"file=.+ \[\d+\];  generating link map")
+
+
+class _Load(NamedTuple):
+    name: str
+    path: str
+    by: str
+
+
+def run_on_linux(case: Case, path: Path, command: Command, progress: Progress) -> Outcome:
+    _refuse_if_impossible(case, path)
+    with scratch_folder() as scratch:
+        home, logs = scratch.resolve() / FOLDER_NAME, scratch / "loader"
+        _install(case, home)
+        logs.mkdir()
+        progress.say(f"running {command.program} on {_RUNNER}, in {home}")
+        debug = {"LD_DEBUG": "libs,files", "LD_DEBUG_OUTPUT": str(logs / "log")}
+        own = {"HOME": str(scratch), "TMPDIR": str(scratch)}
+        environment = clean_environment("linux") | debug | own
+        status, output = _run(home, command, environment, scratch / "output")
+        loads = (load for log in sorted(logs.iterdir()) for load in _loads(log))
+        loaded = _classified(case, home, command.program, loads)
+    return _outcome(case, command, status, output, loaded)
+
+
+def _refuse_if_impossible(case: Case, path: Path) -> None:
+    here = platform.machine() if sys.platform == "linux" else platform.system()
+    if here != EVERY[case.platform].triple or platform.libc_ver()[0] != "glibc":
+        raise NativepkgError(
+            f"`{path}` is for {case.platform} with glibc, which this machine ({here}) is not",
+            f"run the test on {case.platform}; `nativepkg check` judges it anywhere",
+        )
+    if not case.whole:
+        raise NativepkgError(
+            f"`{path}` is a single program, whose run path may lead anywhere on this machine",
+            "name the bundle's folder or archive; `nativepkg bundle` makes one",
+        )
+
+
+def _install(case: Case, home: Path) -> None:
+    """Links come last, so that no file is written through one, and only those that stay inside."""
+    tree = case.world.tree
+    assert isinstance(tree, ExactTree)
+    for path, entry in tree.entries.items():
+        (home / path).parent.mkdir(parents=True, exist_ok=True)
+        with (home / path).open("xb") as stream:
+            stream.writelines(entry.chunks())
+        (home / path).chmod(0o755 if entry.executable else 0o644)
+    for path, target in tree.links.items():
+        folder = folder_of(path)
+        if tree.resolve(path) is not None and tree.resolve(folder) == folder:
+            (home / folder).mkdir(parents=True, exist_ok=True)
+            (home / path).symlink_to(target)
+
+
+def _run(
+    home: Path, command: Command, environment: dict[str, str], file: Path
+) -> tuple[int | None, str]:
+    """The status, as a shell gives it, or None at the time limit; and what was printed."""
+    output, status = Output(), None
+    with file.open("w+b") as stream:
+        try:
+            process = subprocess.Popen(
+                [home / command.program, *command.arguments],
+                cwd=home,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=stream,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return 126, f"{command.program}: {error.strerror}\n"
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                status = process.wait(command.limit)
+        finally:
+            if sys.platform != "win32":
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        stream.seek(0)
+        for data in chunks(stream):
+            output.add(data)
+    return 128 - status if status and status < 0 else status, output.text()
+
+
+def _loads(log: Path) -> Iterator[_Load]:
+    load = None
+    with log.open(encoding=sys.getfilesystemencoding(), errors="surrogateescape") as lines:
+        for line in lines:
+            if found := _ASKED.search(line):
+                load = _Load(base_name(found[1]), found[1], found[2])
+            elif load and (found := _TRIED.search(line)):
+                load = load._replace(path=found[1])
+            elif load and _MAPPED.search(line):
+                yield load
+
+
+def _classified(case: Case, home: Path, program: str, loads: Iterable[_Load]) -> list[Loaded]:
+    """What the system's or the driver's libraries load in turn is their own affair."""
+    system, found = distribution(case.world.system.name), {}
+
+    def inner(path: str) -> str | None:
+        if path.startswith("$"):  # The loader logs a path as it was asked for.
+            return case.world.tree.find(re.sub(r"^\$\{?ORIGIN\}?", folder_of(by or ""), path))
+        real = (home / path).resolve()
+        return real.relative_to(home).as_posix() if real.is_relative_to(home) else None
+
+    by: str | None = None
+    for load in loads:
+        if not (by := inner(load.by)) or by not in case.world.tree.entries:
+            continue
+        known, folder = case.catalog.known(load.name), folder_of(load.path)
+        is_usual = folder in ("/lib", "/usr/lib") or system.is_default_folder(folder)
+        if path := inner(load.path):
+            origin = "bundle"
+        elif known and known.library.supplied_by == "driver":
+            origin = "driver"
+        else:
+            origin = (
+                "system" if is_usual and system.has(load.name, case.world.machine) else "outside"
+            )
+        found[path or load.path] = Loaded(path or load.path, origin, program, (by,))
+    return list(found.values())
+
+
+def _outcome(
+    case: Case, command: Command, status: int | None, output: str, loaded: Sequence[Loaded]
+) -> Outcome:
+    root = Process(command.program, status=status)
+    symptoms = list(ending.bad_timing(root, root, command, timed_out=status is None))
+    symptoms += [_bad_status(root, status)] if status else []
+    symptoms += ending.wrong_output(root, output, command)
+    symptoms = [waived(finding, case.settings.allow) for finding in symptoms]
+    failed = any(not finding.allowed for finding in symptoms)
+    # This machine's own runtime may be newer than the target's, and hide that fault.
+    faults = [
+        finding
+        for finding in judge(case).findings
+        if finding.severity == "error" and (failed or finding.code == "old-runtime")
+    ]
+    outside = (_outside(case, one) for one in loaded if one.origin == "outside")
+    faults += [waived(finding, case.settings.allow) for finding in outside]
+    asked = {edge.need.library for _, edge in case.graph.edges()}
+    unknown = (
+        UnknownLoad(base_name(one.path), None, one.asked_by[0], "outside")
+        for one in loaded
+        if one.origin == "outside" and base_name(one.path) not in asked
+    )
+    answers = explain_text(output if failed else "", case.catalog)
+    return Outcome(
+        platform=case.platform,
+        runner=_RUNNER,
+        command=(command.program, *command.arguments),
+        limit=command.limit,
+        status=status,
+        timed_out=status is None,
+        output=output,
+        loaded=tuple(loaded),
+        findings=(*faults, *symptoms),
+        explanations=tuple(answer for answer in answers if answer.seen),
+        unknown_loads=tuple(unknown),
+        inconclusive=None,
+    )
+
+
+def _bad_status(root: Process, status: int) -> Finding:
+    names = {128 + int(number): number.name for number in signal.Signals}
+    said = f"ended with status {status}" + (f" ({names[status]})" if status in names else "")
+    help = "read the program's output; `nativepkg check` looks for a cause in the bundle"
+    return ending.error("exit-status", root, said, help)
+
+
+def _outside(case: Case, one: Loaded) -> Finding:
+    return Finding(
+        code="outside-library",
+        severity="error",
+        library=base_name(one.path),
+        importers=one.asked_by,
+        message=f"`{base_name(one.path)}` came from outside the bundle",
+        details=(f"asked for by {quoted(one.asked_by)}",),
+        notes=(f"this machine has {one.path}, but a clean {case.world.system.title} does not",),
+        help="ship it: list it under `include`, or pass `--search` with its folder",
+    )

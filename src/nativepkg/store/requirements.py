@@ -1,0 +1,73 @@
+"""A wheel together with the wheels that it requires, for a source that asks for that."""
+
+from collections.abc import Iterator
+from email.parser import HeaderParser
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from nativepkg.archive.documents import read_whole
+from nativepkg.archive.zips import zip_entries
+from nativepkg.errors import UnavailableError
+from nativepkg.limits import TOML_BYTES
+from nativepkg.platforms import EVERY
+from nativepkg.recipe.source import Source
+from nativepkg.recipe.variant import canonical
+from nativepkg.store.downloads import Downloads
+from nativepkg.store.index import Listed
+from nativepkg.store.releases import listed
+from nativepkg.text import decode, matches
+
+_MARKERS = {
+    "linux": {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"},
+    "windows": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},
+}
+_PYTHON = {"python_version": "3.11", "python_full_version": "3.11.0"}
+
+
+def with_requirements(
+    downloads: Downloads, source: Source, file: Listed, platform: str
+) -> tuple[Listed, ...]:
+    """The wheel first, then those of its requirements that `companions` names, and theirs."""
+    index, chosen = downloads.index(source), {canonical(source.target): file}
+    waiting = list(_required(downloads, source, file, platform, set()))
+    while waiting:
+        # Exact pins go first, so that a looser mention of the same package cannot override one.
+        waiting.sort(key=lambda one: "==" not in str(one.specifier))
+        wanted = waiting.pop(0)
+        if (name := canonical(wanted.name)) in chosen:
+            continue
+        versions = str(wanted.specifier)
+        found = (listed(downloads, index, name, tag, versions) for tag in (platform, "any"))
+        if (files := next(filter(None, found), None)) is None:
+            raise UnavailableError(
+                f"`{file.name}` requires {name}{versions}, and no wheel of that was found",
+                "check pip's settings, or run once without `--offline`",
+            )
+        chosen[name] = files[0]
+        waiting += _required(downloads, source, files[0], platform, wanted.extras)
+    return tuple(one for one in chosen.values() if one is file or "-any.whl" not in one.name)
+
+
+def _required(
+    downloads: Downloads, source: Source, file: Listed, platform: str, extras: set[str]
+) -> Iterator[Requirement]:
+    def locate() -> str:
+        tag = "any" if file.name.endswith("-any.whl") else platform
+        live = downloads.index(source).live(file.name.split("-")[0], tag)
+        return next((one.url for one in live if one.name == file.name), None) or ""
+
+    target = EVERY[platform]
+    markers = _MARKERS[target.os] | _PYTHON | {"platform_machine": target.triple}
+    for path, entry in zip_entries(downloads.fetch(source, file, locate)[0]).items():
+        if not matches(path, ["*.dist-info/METADATA"]):
+            continue
+        text = decode(read_whole(entry, path, TOML_BYTES), "replace")
+        for line in HeaderParser().parsestr(text).get_all("Requires-Dist", []):
+            try:
+                one = Requirement(line)
+            except InvalidRequirement:
+                continue
+            settings = (markers | {"extra": extra} for extra in ("", *extras))
+            applies = one.marker is None or any(map(one.marker.evaluate, settings))
+            if applies and matches(canonical(one.name), source.companions):
+                yield one

@@ -1,0 +1,80 @@
+"""`nativepkg test` on Linux bundles."""
+
+from pathlib import Path
+
+import pytest
+
+from lab import elf
+from lab.cli import nativepkg
+from lab.project import bundled
+from lab.tools import call
+
+pytestmark = pytest.mark.not_on_windows("runs Linux programs")
+PROGRAM = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int answer(void);
+int main(int count, char **words) {
+    printf("%d %s\n", answer(), getenv("LD_LIBRARY_PATH") ? "tainted" : "clean");
+    fflush(stdout);
+    if (count > 1 && !strcmp(words[1], "abort")) abort();
+    if (count > 1 && !strcmp(words[1], "wait")) pause();
+    return count > 1 && !dlopen(words[1], RTLD_NOW);
+}
+"""
+
+
+@pytest.fixture
+def bundle():
+    Path("app.c").write_text(PROGRAM)
+    Path("a.c").write_text("int answer(void) { return 42; }")
+    call("gcc", "-shared", "-fPIC", "a.c", "-o", "liba.so")
+    call("gcc", "app.c", "-L.", "-la", "-ldl", "-o", "app")
+    bundled("app", "--format", "dir,zip,tar.zst")
+    return next(path for path in Path("dist").iterdir() if path.is_dir())
+
+
+def run(path, *words):
+    result = nativepkg("test", path, "--json", *words, env={"LD_LIBRARY_PATH": str(Path.cwd())})
+    assert result.status == (0 if result.json["ok"] else 1), result.stderr
+    return result.json
+
+
+def codes(outcome):
+    return [(finding["code"], finding["library"]) for finding in outcome["findings"]]
+
+
+@pytest.mark.parametrize("suffix", ["", ".zip", ".tar.zst"])
+def test_a_complete_bundle_passes(bundle, suffix):
+    outcome = run(f"{bundle}{suffix}", "--expect", "42 clean")
+    assert (outcome["ok"], outcome["output"]) == (True, "42 clean\n")
+    origins = {Path(one["path"]).name: one["origin"] for one in outcome["loaded"]}
+    assert origins == {"liba.so": "bundle", "libc.so.6": "system"}
+
+
+def test_only_the_bundle_and_the_target_system_may_supply_a_library(bundle):
+    outside = elf.library("liboutside.so").absolute()
+    assert codes(run(bundle, "--", outside)) == [("outside-library", "liboutside.so")]
+    assert codes(run(bundle, "--", "libselinux.so.1")) == [("outside-library", "libselinux.so.1")]
+    assert run(bundle, "--os", "debian-12", "--", "libselinux.so.1")["ok"]
+    assert run(bundle, "--", "$ORIGIN/../lib/liba.so")["ok"]
+
+
+def test_failures_are_named(bundle):
+    assert "134 (SIGABRT)" in run(bundle, "--", "abort")["findings"][0]["message"]
+    assert codes(run(bundle, "--expect", "43")) == [("unexpected-output", "app")]
+    assert codes(run(bundle, "--timeout", "0.2", "--", "wait")) == [("timeout", "app")]
+    assert run(bundle, "--timeout", "0.2", "--stays-open", "--", "wait")["ok"]
+    assert ("old-runtime", "libc.so.6") in codes(run(bundle, "--os", "manylinux2014"))
+    (bundle / "lib/liba.so").unlink()
+    assert codes(run(bundle)) == [("missing-library", "liba.so"), ("exit-status", "app")]
+
+
+def test_what_cannot_be_run_here_is_refused(bundle, monkeypatch):
+    assert "is a single program" in nativepkg("test", bundle / "bin/app").stderr
+    monkeypatch.setattr("platform.machine", lambda: "riscv64")
+    result = nativepkg("test", bundle)
+    assert (result.status, "which this machine (riscv64) is not" in result.stderr) == (2, True)
