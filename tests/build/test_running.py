@@ -57,20 +57,24 @@ def test_the_same_inputs_build_once():
 def test_each_changed_input_builds_again(tree):
     assert built() == "one"
     assert built("-D", "A=1") == "one -DA=1"
-    write_tree(".", {"a.patch": PATCH.format("patched")})
-    assert built("--patch", "a.patch") == "patched"
-    write_tree(".", {"a.patch": PATCH.format("again")})
-    assert built("--patch", "a.patch") == "again"
-    assert (tree / "value.txt").read_text() == "one\n"
     write_tree(tree, {"value.txt": "two\n"})
     assert built() == "two"
     others = (["--config", "debug"], ["--linkage", "static"], ["--crt", "static"], ["--fresh"])
     for arguments in others:
         built(*arguments)
     built(env={"CFLAGS": "-O1"})
-    assert runs() == 10
+    assert runs() == 8
     write_tree(tree, {"value.txt": "one\n"})
-    assert (built(), runs()) == ("one", 10)
+    assert (built(), runs()) == ("one", 8)
+
+
+@pytest.mark.not_under_wine("needs Git for Windows")
+def test_a_changed_patch_builds_again(tree):
+    assert built() == "one"
+    for word in ("patched", "again"):
+        write_tree(".", {"a.patch": PATCH.format(word)})
+        assert built("--patch", "a.patch") == word
+    assert ((tree / "value.txt").read_text(), runs()) == ("one\n", 3)
 
 
 def test_a_script_beside_the_recipe_is_an_input():
