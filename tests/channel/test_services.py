@@ -258,7 +258,7 @@ def test_a_missing_extra_is_named(monkeypatch, module, extra):
     monkeypatch.delitem(sys.modules, "nativepkg.channel.anaconda", raising=False)
     result = publish(package(), "--dry-run", to=f"{extra}://team")
     assert result.status == 2
-    assert f'pip install "nativepkg[{extra}]"' in result.stderr
+    assert f"nativepkg's `{extra}` extra" in result.stderr
 
 
 @pytest.mark.parametrize(

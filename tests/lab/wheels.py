@@ -17,6 +17,8 @@ def wheel(files, requires=(), name="demo", version="1.0", tag=TAG, folder="built
         for path, content in files.items():
             if isinstance(content, dict):
                 keywords = {"program": path.endswith(".exe")} | content
+                if path.endswith(".pyd") and keywords.get("exports") == ["f"]:
+                    keywords["exports"] = ["f", f"PyInit_{Path(path).name.partition('.')[0]}"]
                 content = pe.binary(Path(scratch, path), **keywords).read_bytes()
             contents[path] = content
     Path(folder).mkdir(exist_ok=True)

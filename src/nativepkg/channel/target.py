@@ -46,5 +46,5 @@ class Channel(ABC):
 def missing_extra(library: str, extra: str) -> NativepkgError:
     return NativepkgError(
         f"publishing to this channel needs {library}, which is not installed",
-        f'run `pip install "nativepkg[{extra}]"`',
+        f"run `pip install {library}`, which is nativepkg's `{extra}` extra",
     )

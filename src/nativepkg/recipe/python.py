@@ -16,6 +16,8 @@ class PythonFacts(NamedTuple):
     """`minor` or `release`: how often its C++ symbols change."""
     since: tuple[tuple[str, str], ...] = ()
     """For Python itself: files of `library.brings` with the first release that has each."""
+    optional: tuple[str, ...] = ()
+    """Extensions of packages that build on this one, which those packages work without."""
 
 
 def parse_python(table: Table) -> PythonFacts:
@@ -27,4 +29,5 @@ def parse_python(table: Table) -> PythonFacts:
         table.strings("with_cuda"),
         table.choice("cpp_abi", ("minor", "release")),
         tuple((name.lower(), since.required(name)) for name in since.data),
+        table.strings("optional"),
     )

@@ -63,6 +63,10 @@ class Case:
         """What this kind of package says of a missing library, which may lie at `stranded`."""
         return Hint()
 
+    def inherits_runtime(self) -> bool:
+        """Whether a package that is installed with this one needs the C++ runtime installed."""
+        return False
+
     def uses(self) -> Iterator["Use"]:
         return (Use(process, edge) for process, edge in self.graph.edges())
 

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nativepkg.archive.documents import read_whole
 from nativepkg.archive.entry import DiskEntry, Entry, MemoryEntry
 from nativepkg.archive.opening import open_path
 from nativepkg.bundle.shipment import Item
 from nativepkg.errors import NativepkgError
 from nativepkg.files import replacing, scratch_folder
 from nativepkg.loader.graph import Graph
+from nativepkg.loader.python.site import LARGEST_SOURCE
 from nativepkg.output.result import Bundle, BundledFile
 from nativepkg.progress import Progress
 from nativepkg.recipe.manifest import Manifest
@@ -132,12 +134,15 @@ class _Repair:
         tree, sources = self._site.tree, {}
         roots = {hook_file(self._site, p.root.path): p.root.path for p in graph.processes}
         for file, hook in hooks.items():
-            source = tree.entries[file].read() if file in tree.entries else stand_in(roots[file])
+            source = self._source(file) if file in tree.entries else stand_in(roots[file])
             text = patched(source, hook.code(file), self._job.wheel / file)
             sources[self._member(file)] = MemoryEntry(text)
             if file not in tree.entries and (stub := tree.find(f"{folder_of(file)}.pyi")):
-                sources[self._member(f"{file}i")] = MemoryEntry(tree.entries[stub].read())
+                sources[self._member(f"{file}i")] = MemoryEntry(self._source(stub))
         return dict(sources)
+
+    def _source(self, file: str) -> bytes:
+        return read_whole(self._site.tree.entries[file], self._job.wheel / file, LARGEST_SOURCE)
 
     def _judge(self, entries: Mapping[str, Entry], items: Sequence[Item]) -> Report:
         case = self._environment.case(self._environment.new_site(entries))

@@ -16,6 +16,7 @@ from nativepkg.loader.python.values import (
     UNKNOWN,
     WIN32_CALLS,
     Function,
+    Handle,
     Method,
     Opaque,
     Outside,
@@ -62,7 +63,13 @@ class Calls(Statements):
         first = next(iter([*arguments, *keywords.values()]), UNKNOWN)
         if name in DIRECTORY_CALLS:
             return self._add_folder(first, name, scope, line)
-        if name in PATH_CALLS:
+        if dotted == "contextlib.ExitStack":
+            return Handle()
+        if isinstance(first, Handle) and name == "closing":
+            return first
+        if isinstance(first, Handle) and name == "RemoveDllDirectory":
+            self.close(first.opened)
+        elif name in PATH_CALLS:
             self._add_to_path(first, scope, line)
         elif name in CTYPES_CALLS:
             mode = keywords.get("winmode")
@@ -96,6 +103,8 @@ class Calls(Statements):
 
     def _method(self, method: Method, arguments: list[Any]) -> Any:
         owner, name = method.owner, method.name
+        if isinstance(owner, Handle):
+            return self._handle(owner, name, arguments[0] if arguments else None)
         if isinstance(owner, list) and arguments and len(owner) < 5000:
             if name == "append":
                 owner.append(arguments[0])
@@ -110,6 +119,19 @@ class Calls(Statements):
             lambda one, *rest: self.machine.method(one, name, [*rest]), owner, *arguments
         )
 
+    def _handle(self, handle: Handle, method: str, given: Any) -> Any:
+        if isinstance(given, Method) and given.name == "close":
+            given = given.owner
+        if method in ("close", "__exit__"):
+            self.close(handle.opened)
+        elif method in ("enter_context", "push", "callback") and isinstance(given, Handle):
+            handle.opened += given.opened[: 5000 - len(handle.opened)]
+            return given
+        elif method == "pop_all":
+            moved, handle.opened = handle.opened, []
+            return Handle(opened=moved)
+        return handle if method == "__enter__" else UNKNOWN
+
     def _add_folder(self, folder: Any, call: str, scope: Scope, line: int) -> Any:
         if call == "add_dll_directory" and not self.machine.has(None, call):
             raise RaisedError
@@ -118,6 +140,7 @@ class Calls(Statements):
             self.record("some-folder", "", scope, line)
         elif inner is not None and self.machine.exists(folder, file=False) is not False:
             self.record("folder", inner, scope, line)
+            return Handle(opened=self.steps[-1:])
         elif inner and call == "add_dll_directory":
             self._fail(inner, scope, line)
         return UNKNOWN

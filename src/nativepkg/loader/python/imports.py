@@ -114,8 +114,9 @@ class Import(Calls):
                 continue
             if isinstance(module, Scope) and "<folder>" in module.names:
                 inner = join(module.names["<folder>"], alias.name)
-                if alias.name not in module.names or self._extension(inner):
-                    found = self._module(inner, scope, node.lineno)
+                is_bound = alias.name in module.names
+                if not is_bound or self._extension(inner):
+                    found = self._module(inner, scope, node.lineno, is_bound=is_bound)
                     module.names[alias.name] = found or UNKNOWN
             scope.names[alias.asname or alias.name] = self.attribute(module, alias.name)
 
@@ -169,7 +170,9 @@ class Import(Calls):
 
     def _extension(self, stem: str) -> str | None:
         paths = (p for p in self._site.tree.files_in(folder_of(stem)) if p.endswith(".pyd"))
-        return next((path for path in paths if extension_name(path) == base_name(stem)), None)
+        named = [path for path in paths if extension_name(path) == base_name(stem)]
+        found = sorted(filter(self._site.python.finds, named), key=len, reverse=True)
+        return next(iter(found or ([] if self._site.tree.find(f"{stem}.py") else named)), None)
 
     def _scope(self, stem: str, file: str) -> Scope:
         is_package = extension_name(file) == "__init__"
@@ -180,13 +183,17 @@ class Import(Calls):
             names |= {"__path__": [absolute(stem)], "<folder>": stem}
         return Scope(file, names)
 
-    def _module(self, stem: str, importer: Scope, line: int) -> Scope | None:
+    def _module(
+        self, stem: str, importer: Scope, line: int, *, is_bound: bool = False
+    ) -> Scope | None:
         """Import by path, in the order of Python's finder: package, extension, source, folder."""
         find, inside = self._site.tree.find, join(stem, "__init__")
         file = self._extension(inside) or find(f"{inside}.py")
         file = file or self._extension(stem) or find(f"{stem}.py")
         if file and file.endswith(".pyd"):
             self.record("load", file, importer, line, self.usual_flags)
+            if not is_bound:
+                self.record("module", file, importer, line)
         if stem in self._modules or not (file or stem.lower() in self._site.folders):
             return self._modules.get(stem)
         scope = self._modules[stem] = self._scope(stem, file or f"{inside}.py")

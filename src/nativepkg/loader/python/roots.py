@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nativepkg.loader.graph import Edge, Graph, Need, Process
+from nativepkg.loader.python.entry import lacks_entry
 from nativepkg.loader.python.imports import EFFORTS, Import, extension_name
 from nativepkg.loader.python.site import PREFIX
 from nativepkg.loader.python.state import State, Timeline, timeline
@@ -12,13 +13,15 @@ from nativepkg.loader.python.walk import PythonWalk, Setting, widened
 from nativepkg.loader.roots import belongs_to_the_machine, importers_first
 from nativepkg.loader.windows import OS, Walk
 from nativepkg.loader.world import Root
-from nativepkg.text import folder_of, join
+from nativepkg.text import folder_of, join, matches
 
 
 class SiteGraph(NamedTuple):
     graph: Graph
     absent: list[Step]
     """Import-time calls that fail on a file or folder which is not there."""
+    loads: list[Step]
+    """The `load` and `module` steps that were seen."""
 
 
 def site_graph(setting: Setting) -> SiteGraph:
@@ -27,8 +30,9 @@ def site_graph(setting: Setting) -> SiteGraph:
         roots = _Roots(setting)
         graph = roots.graph()
         missing = ((p, edge) for p, edge in graph.edges() if edge.is_missing and not edge.optional)
-        if setting.assist or roots.is_last() or not any(roots.may_change(*m) for m in missing):
-            return SiteGraph(graph, roots.absent())
+        in_doubt = any(roots.may_change(*m) for m in missing) or roots.may_be_imported(graph)
+        if setting.assist or roots.is_last() or not in_doubt:
+            return SiteGraph(graph, roots.absent(), roots.loads())
         setting.effort = EFFORTS[EFFORTS.index(setting.effort) + 1]
 
 
@@ -70,6 +74,16 @@ class _Roots:
         if name in self._setting.by_name or self._setting.loaders or self._site.others:
             return True
         return bool(self._site.project_of(known.library) if known else self._site.unseen())
+
+    def may_be_imported(self, graph: Graph) -> bool:
+        """Whether there is a `.pyd` that `import` would fail on."""
+        roots = (p.root for p in graph.processes if p.root.path.lower().endswith(".pyd"))
+        return any(lacks_entry(root, self._site.python) for root in roots)
+
+    def loads(self) -> list[Step]:
+        timelines = self._timelines.values()
+        first = (step for one in timelines for step, _ in one.loads.values())
+        return [*first, *(step for one in timelines for step in one.modules)]
 
     def absent(self) -> list[Step]:
         steps = (step for one in self._timelines.values() for step in one.absent)
@@ -126,6 +140,11 @@ class _Roots:
         if step is None and self.is_last() and any(map(self._is_stranded, process.edges)):
             start = replace(start, some_folder=start.some_folder or self._unreached_call(path))
             process = PythonWalk(self._setting, root, start, events.end).run()
+        libraries = (one.library for one in self._setting.loaders)
+        is_backend = any(matches(path, one.python.optional) for one in libraries)
+        if is_backend and not (step and step.sure and not step.guarded):
+            for edge in process.edges:
+                edge.optional = edge.optional or edge.is_missing
         return self._with_required(process, events.end)
 
     def _is_stranded(self, edge: Edge) -> bool:

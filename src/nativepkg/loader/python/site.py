@@ -1,5 +1,6 @@
 """Distributions as pip lays them out, and the Python that they are for."""
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from nativepkg import limits
+from nativepkg import limits, platforms
 from nativepkg.archive.documents import read_whole
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.tree import Tree
@@ -29,7 +30,7 @@ _SCHEMES = {
     "headers": f"{PREFIX}/Include",
 }
 _SITE = f"{PREFIX}/lib/site-packages/"
-_LARGEST_SOURCE = 1 << 22
+LARGEST_SOURCE = 1 << 22
 _USUAL = (3, 11)
 _MACHINES = {"win-64": "AMD64", "win-32": "x86", "win-arm64": "ARM64"}
 
@@ -43,6 +44,17 @@ class Python(NamedTuple):
     @property
     def machine(self) -> str:
         return _MACHINES[self.platform]
+
+    @property
+    def suffix(self) -> str:
+        """What may stand between a module's name and `.pyd`. `*` is for what nothing says."""
+        release = self.abi.rstrip("dmu") if self.abi and self.abi != "abi3" else "*"
+        return f"{release}-{platforms.EVERY[self.platform].wheel_tag}"
+
+    def finds(self, path: str) -> bool:
+        """Whether `import` considers a `.pyd` of this name, in every release that is served."""
+        tag = base_name(path).lower().removesuffix(".pyd").partition(".")[2]
+        return not tag or (self.abi != "abi3" and fnmatch.fnmatchcase(tag, self.suffix))
 
     def markers(self) -> dict[str, str]:
         version = "{}.{}".format(*self.version)
@@ -166,7 +178,7 @@ class Site:
     def text(self, path: str) -> bytes:
         """A source file. One too large to parse reads as a syntax error."""
         entry = self.tree.entries[path]
-        return entry.read() if entry.size <= _LARGEST_SOURCE else b"?"
+        return entry.read() if entry.size <= LARGEST_SOURCE else b"?"
 
     def requirements(self) -> dict[str, list[Requirement]]:
         found: dict[str, list[Requirement]] = {}

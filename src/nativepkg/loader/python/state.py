@@ -53,18 +53,22 @@ class Timeline(NamedTuple):
     """By path, the first load of each file with the state just before it."""
     end: State
     absent: list[Step]
+    modules: list[Step]
 
 
 def timeline(steps: list[Step], site: Site, world: World) -> Timeline:
     state = State()
-    found = Timeline({}, state, [])
+    found = Timeline({}, state, [], [])
+    opened: dict[str, list[Step]] = {}
     for step in steps:
         if step.kind == "load":
             _load(step, found, site, world)
         elif step.kind == "absent":
             found.absent.append(step)
+        elif step.kind == "module":
+            found.modules.append(step)
         elif step.kind == "closed":
-            state.folders.pop(step.value, None)
+            _close(step, opened.get(step.value, []), state)
         elif step.kind == "some-folder":
             state.some_folder = state.some_folder or step.where
         elif step.kind == "some-load":
@@ -74,7 +78,20 @@ def timeline(steps: list[Step], site: Site, world: World) -> Timeline:
             known = facts[step.kind].get(step.value)
             if known is None or not known.sure:
                 facts[step.kind][step.value] = step
+            if step.kind == "folder":
+                opened.setdefault(step.value, []).append(step)
     return found
+
+
+def _close(step: Step, opened: list[Step], state: State) -> None:
+    """A folder that was added twice stays until both handles are closed."""
+    if own := next((one for one in reversed(opened) if one.where == step.where), None):
+        opened.remove(own)
+        opened += [] if step.sure else [own._replace(sure=False)]
+    if opened:
+        state.folders[step.value] = max(opened, key=lambda one: one.sure)
+    else:
+        state.folders.pop(step.value, None)
 
 
 def _load(step: Step, found: Timeline, site: Site, world: World) -> None:

@@ -9,6 +9,7 @@ from nativepkg.loader.python.expressions import ENVIRON, Expressions, attempt
 from nativepkg.loader.python.values import (
     UNKNOWN,
     Function,
+    Handle,
     Opaque,
     RaisedError,
     Scope,
@@ -145,9 +146,10 @@ class Statements(Expressions):
         return None
 
     def _with(self, node: ast.With, scope: Scope) -> ast.stmt | None:
-        first, was_guarded = len(self.steps), self.guarded
+        first, was_guarded, handles = len(self.steps), self.guarded, []
         for item in node.items:
             found = self.value(item.context_expr, scope)
+            handles += [found] if isinstance(found, Handle) else []
             if item.optional_vars:
                 self.assign(item.optional_vars, found, scope)
         opened = [step for step in self.steps[first:] if step.kind == "folder"]
@@ -161,7 +163,15 @@ class Statements(Expressions):
             return None
         finally:
             self.guarded = was_guarded
-            self.steps += [step._replace(kind="closed") for step in opened]
+            held = [step for handle in handles for step in handle.opened if step not in opened]
+            self.steps += [step._replace(kind="closed", sure=True) for step in opened]
+            self.close(held)
+
+    def close(self, opened: list[Step]) -> None:
+        """The closing keeps the place of the call that it undoes."""
+        for step in opened:
+            self.tick()
+            self.steps.append(step._replace(kind="closed", sure=self.sure or not step.sure))
 
     def _try(self, node: ast.Try, scope: Scope) -> ast.stmt | None:
         first, was_guarded = len(self.steps), self.guarded
@@ -180,7 +190,7 @@ class Statements(Expressions):
             leaving = self.block(handler, scope)
         elif any(s.kind == "load" for s in self.steps[first:]) and any(map(calls_loader, handler)):
             # The handler prepares a second try, and that is the one which has to succeed.
-            self.steps[first:] = [step for step in self.steps[first:] if step.kind != "load"]
+            self.steps[first:] = [s for s in self.steps[first:] if s.kind not in ("load", "module")]
             self.block(handler, scope)
         else:
             leaving = leaving or self.block(node.orelse, scope)

@@ -40,6 +40,13 @@ class Scope:
         return self.parent.get(name) if self.parent else Outside(name)
 
 
+@dataclass(eq=False)
+class Handle(Scope):
+    """What takes folders off the search path again when it is closed."""
+
+    opened: "list[Step]" = field(default_factory=list)
+
+
 @dataclass(frozen=True, eq=False)
 class Function:
     node: ast.FunctionDef
@@ -60,7 +67,8 @@ class Step(NamedTuple):
     """Something that import-time code does to the loader."""
 
     kind: str
-    """`folder`, `closed`, `path`, `import`, `load`, `absent`, `some-folder` or `some-load`."""
+    """`folder`, `closed`, `path`, `import`, `load`, `absent`, `some-folder` or `some-load`; or
+    `module`, where a file is loaded as an extension module and not as a plain library."""
     value: str
     """A path seen from site-packages, a library's bare name, or a top-level module."""
     file: str

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nativepkg.loader.python.values import Step
 from nativepkg.loader.python.walk import Setting
-from nativepkg.rules.case import Case, Hint, Use, on_module
+from nativepkg.rules.case import Case, Hint, Use, library_name, on_module
 from nativepkg.rules.report import Finding
 from nativepkg.text import base_name, folder_of, matches
 
@@ -20,11 +20,23 @@ class SiteCase(Case):
     def shipped(self) -> list[str]:
         return sorted(self.setting.site.members.values())
 
+    def inherits_runtime(self) -> bool:
+        setting = self.setting
+        return any(
+            setting.is_runtime(name) and not setting.file_of(loader, name)
+            for loader in setting.loaders
+            for name in loader.library.python.brings
+        )
+
     def cure(self, use: Use, stranded: str | None) -> Hint:
         process, edge = use
         site, name, known = self.setting.site, edge.need.library.lower(), self.known(edge)
-        if process.role == "program" or edge.need.assembly or edge.need.folders is not None:
+        if edge.need.assembly or edge.need.folders is not None:
             return Hint()
+        if process.role == "program":
+            if stranded:
+                return Hint(None, f"put a copy of it beside `{process.root.path}`")
+            return self._absent(use) if name not in self.hints else Hint()
         if known and known.library.supplied_by == "python":
             return Hint(
                 f"the wheel is tagged {site.python.abi}, and that does not make it this Python",
@@ -55,15 +67,17 @@ class SiteCase(Case):
 
     def _absent(self, use: Use) -> Hint:
         edge, known = use.edge, self.known(use.edge)
-        if edge.need.is_optional or edge.need.library.lower().startswith(("api-ms-", "ext-ms-")):
+        is_program = use.process.role == "program"
+        if edge.optional or edge.need.library.lower().startswith(("api-ms-", "ext-ms-")):
             return Hint(None, "ship or require it if you use that part" if edge.optional else None)
-        if known is None:
+        if known is None or not (known.library.sources or known.provides.advice):
             help = f"give {_REPAIR} its folder with `--search DIR`"
-            if self.setting.site.unseen():
+            if self.setting.site.unseen() and not is_program:
                 help += "; if a required package loads it, name that with `--against`"
-            return Hint(None, help)
+            waiver = f"`--allow missing-library:{library_name(edge)}`"
+            return Hint(None, f"{help}; if only an optional part needs it, pass {waiver}")
         library = known.library
-        if known.provides.advice or not library.sources:
+        if known.provides.advice:
             return Hint()
         if library.choose == "toolset":
             return Hint(
@@ -74,7 +88,7 @@ class SiteCase(Case):
         how = "`--cuda X.Y`" if library.choose == "cuda" else f"`--with {library.name}==VERSION`"
         help = f"give {_REPAIR} {how} or `--search DIR`"
         projects = [source.target for source in library.sources if source.kind == "pypi"]
-        if projects and library.python.module:
+        if projects and library.python.module and not is_program:
             help = f"add `{projects[0]}==VERSION` to the project's dependencies, or {help}"
         return Hint(None, help)
 

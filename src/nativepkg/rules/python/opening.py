@@ -25,6 +25,7 @@ from nativepkg.rules.choice import platform_of
 from nativepkg.rules.inspect import is_python_site, new_world
 from nativepkg.rules.python import ranges
 from nativepkg.rules.python.case import SiteCase, absent_files, second_copies
+from nativepkg.rules.python.extensions import unimportable
 from nativepkg.text import decode, matches
 
 if TYPE_CHECKING:
@@ -141,10 +142,11 @@ class Environment:
 
     def case(self, site: Site) -> SiteCase:
         setting = self.setting(site)
-        graph, absent = site_graph(setting)
+        graph, absent, loads = site_graph(setting)
         case = SiteCase(setting.world, graph, self.settings, self.platform.name, setting=setting)
         case.findings = [
             *absent_files(absent),
+            *unimportable(case, loads),
             *second_copies(case),
             *ranges.wide_ranges(case, self._oldest),
         ]

@@ -228,4 +228,5 @@ def vcredist(case: Case, edges: Sequence[Edge]) -> str | None:
         and (edge.is_missing or edge.provider in ("vcredist", "host"))
         if (known := case.known(edge)) and not known.provides.debug
     ]
+    toolsets += [(14, 0)] if case.inherits_runtime() else []
     return dotted(max(toolsets)) if toolsets else None

@@ -1,0 +1,103 @@
+"""Extension modules that load, but that `import` does not find or cannot start."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from nativepkg.loader.graph import Module
+from nativepkg.loader.python.entry import PREFIXES, entry_points, lacks_entry
+from nativepkg.loader.python.imports import extension_name
+from nativepkg.loader.python.site import PREFIX, Site
+from nativepkg.loader.python.values import CTYPES_CALLS, WIN32_CALLS, Step
+from nativepkg.rules.python.case import SiteCase
+from nativepkg.rules.report import Finding
+from nativepkg.text import join, quoted
+
+_BY_PATH = (*CTYPES_CALLS, *WIN32_CALLS, "spec_from_file_location", "ExtensionFileLoader")
+
+
+def unimportable(case: SiteCase, loads: Sequence[Step]) -> Iterator[Finding]:
+    site = case.setting.site
+    roots = [p.root for p in case.graph.processes if p.root.path.lower().endswith(".pyd")]
+    found = {_stem(root) for root in roots if site.python.finds(root.path)}
+    plain = {edge.target.path for _, edge in case.graph.edges() if edge.target}
+    plain |= {step.value for step in loads if step.kind == "load"}
+    for root in (one for one in roots if one.binary and not one.path.startswith(PREFIX)):
+        imports = [step for step in loads if step.kind == "module" and step.value == root.path]
+        if not imports and root.path in plain:
+            continue
+        if _stem(root) not in found and not site.is_pure:
+            finding = _misnamed(site, root, imports)
+        elif site.python.finds(root.path) and lacks_entry(root, site.python):
+            finding = _without_entry(site, root, imports)
+        else:
+            continue
+        yield from filter(None, [finding])
+
+
+def _stem(module: Module) -> str:
+    return join(module.folder, extension_name(module.path))
+
+
+def _entries(module: Module) -> list[str]:
+    names = module.binary.exports.names() if module.binary else ()
+    return [name for name in names if name.startswith(PREFIXES)]
+
+
+def _severity(site: Site, module: Module, imports: list[Step]) -> str | None:
+    """None for a plain library. A warning where the package may cope, or load it by its path."""
+    if any(step.sure and not step.guarded for step in imports):
+        return "error"
+    if not _entries(module):
+        return "warning" if any(not step.guarded for step in imports) else None
+    if imports or site.tree.find(f"{_stem(module)}.py"):
+        return "warning"
+    top, calls = module.path.partition("/")[0], re.compile("|".join(_BY_PATH).encode())
+    sources = (p for p in site.members if p.endswith(".py") and p.startswith(f"{top}/"))
+    return "warning" if any(calls.search(site.text(path)) for path in sources) else "error"
+
+
+def _importers(imports: list[Step]) -> list[str]:
+    return [f"{step.where} imports it" for step in imports[:1] if step.file]
+
+
+def _misnamed(site: Site, module: Module, imports: list[Step]) -> Finding | None:
+    severity, python = _severity(site, module, imports), site.python
+    if severity is None:
+        return None
+    name = extension_name(module.path)
+    names = [f"{name}.pyd", *([] if python.abi == "abi3" else [f"{name}.{python.suffix}.pyd"])]
+    if python.abi == "abi3" and module.name.endswith(python.suffix[1:] + ".pyd"):
+        why = "an abi3 wheel is installed on later releases too, and those look only for"
+    else:
+        why = "the Python that it is installed for looks only for"
+    return Finding(
+        code="missing-library",
+        severity=severity,
+        library=module.name,
+        path=module.path,
+        chain=(module.path,),
+        message=f"`import` does not find `{module.path}`",
+        notes=(f"{why} {quoted(names)}", *_importers(imports)),
+        help="build it with the Python, and for the platform, that the wheel's name says",
+    )
+
+
+def _without_entry(site: Site, module: Module, imports: list[Step]) -> Finding | None:
+    severity = _severity(site, module, imports)
+    if severity is None:
+        return None
+    wanted, others = entry_points(module.path, site.python)[0], _entries(module)
+    exported = [f"it exports {quoted(others)}"] if others else []
+    return Finding(
+        code="missing-symbol",
+        severity=severity,
+        library=module.name,
+        path=module.path,
+        module=module.path,
+        chain=(module.path,),
+        symbols=(wanted,),
+        message=f"`{module.path}` lacks `{wanted}`, which `import` calls",
+        notes=(*exported, *_importers(imports)),
+        help="give the module the same name in its source and in the build, and export that "
+        "function with `PyMODINIT_FUNC`",
+    )
