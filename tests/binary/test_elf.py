@@ -106,6 +106,7 @@ def test_every_cut_through_what_is_loaded_is_damage():
 
 
 @pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])
+@pytest.mark.not_on_windows("reads the Linux host's own libraries")
 def test_real_libraries_read_as_readelf_reads_them(name):
     path = Path(call("gcc", f"-print-file-name={name}").strip())
     table = call("readelf", "--dyn-syms", "-W", path)

@@ -16,7 +16,7 @@ _ADDRESS = os.environ.get(_VARIABLE)
 UNDER_WINE = bool(_ADDRESS)
 _TOOLS = {
     *("clang-19", "lld-link-19", "llvm-readobj-19", "x86_64-w64-mingw32-gcc"),
-    *("as", "ld", "ld.lld-19"),
+    *("as", "ld", "ld.lld-19", "readelf"),
     *("zip", "unzip", "7z", "sha256sum", "dot"),
 }
 _WINDOWS_PATH = re.compile(r"(?<![A-Za-z]{2})([CZ]):[\\/](.*)", re.DOTALL)
