@@ -67,6 +67,32 @@ def test_cuda_is_kept_by_a_symbol_that_it_exports(libraries, expected):
     assert all(f'"{word}"' in result["cmake"] for word in kept)
 
 
+@pytest.mark.parametrize(
+    ("words", "runtime", "build", "said"),
+    [
+        ("libtorch --config debug", "vcruntime140", "cpu", "a release build of libtorch, not a"),
+        ("libtorch --config release", "ucrtbased", "cpu", "a debug build of libtorch, not a"),
+        ("libtorch --cuda 12.6", "vcruntime140", "cpu", "a CPU build"),
+        ("libtorch --cuda 12.6", "vcruntime140", "cu128", "for CUDA 12.8, not 12.6"),
+        ("libtorch==1.5.0", "vcruntime140", "cpu", "libtorch 2.8.0, not libtorch==1.5.0"),
+        ("libtorch>=2.9", "vcruntime140", "cpu", "libtorch 2.8.0, not libtorch>=2.9"),
+        ("libtorch==2.8.* --cuda 12 --config debug", "ucrtbased", "cu128", ""),
+    ],
+)
+def test_a_prefix_is_held_to_what_is_asked_for(words, runtime, build, said):
+    top = sdk({} if build == "cpu" else {"torch_cuda": [WARP]})
+    pe.dll(top / "lib/c10.dll", imports={f"{runtime}.dll": ["f"]})
+    (top / "build-version").write_text(f"2.8.0+{build}")
+    result = nativepkg("flags", *words.split(), "--prefix", top)
+    assert result.status == (2 if said else 0) and said in result.stderr
+
+
+def test_a_prefix_tells_its_cuda_by_the_libraries_in_it():
+    sdk({"torch_cuda": [WARP], "cudart64_110": ["f"]})
+    result = nativepkg("flags", "libtorch==2.5.1", "--cuda", "12.1", "--prefix", "sdk")
+    assert "for CUDA 11, not 12.1" in result.stderr
+
+
 def test_the_flags_really_keep_cuda_linked():
     top = sdk({"torch_cuda": [WARP]})
     for name, symbol in {"torch": "a", "torch_cpu": "f", "c10": "b", "torch_cuda": WARP}.items():

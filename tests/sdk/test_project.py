@@ -110,3 +110,10 @@ def test_lock_writes_nothing_for_a_program_that_would_not_start(project):
 
 def test_lock_needs_a_recipe():
     assert "nativepkg init" in nativepkg("lock", pe.exe("app.exe")).stderr
+
+
+def test_init_says_what_an_empty_run_is_for():
+    pe.exe("app.exe")
+    assert nativepkg("init", "app.exe").status == 0
+    assert recipe()["requirements"]["run"] == []
+    assert '"NAME[source]"' in Path("recipe.toml").read_text()

@@ -10,6 +10,7 @@ from nativepkg import platforms
 from nativepkg.build import pitfalls, shell, sources
 from nativepkg.build.commands import Commands, commands_of, essence_of
 from nativepkg.build.settling import Setup, settle
+from nativepkg.build.trees import list_tree
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe.build_choices import Choices
 from nativepkg.recipe.building import Pitfall, Step, read_build
@@ -56,6 +57,16 @@ class Plan:
         if tree := sources.local_tree(self.release):
             found += pitfalls.of_the_source(setup, tree)
         return pitfalls.allowed(found, setup.choices.allow)
+
+    def local_inputs(self, cache: Cache) -> tuple[Path, ...]:
+        """What an edit can change: the recipe, the patches, and a local tree or archive."""
+        found = [self.setup.recipe.file, *self.patches]
+        if self.release.source.kind == "path":
+            found.append(self.release.location)
+        if tree := sources.local_tree(self.release):
+            listing = list_tree(tree, cache)
+            found += (tree / path for path in (*listing.folders, *listing.files))
+        return tuple(path.resolve() for path in found)
 
     def script(self) -> Iterator[str]:
         """The commands, for the shell of the machine that runs them."""

@@ -66,9 +66,11 @@ def run(arguments: argparse.Namespace) -> int:
         if len({address.source for address in addresses}) > 1:
             sources = ", then ".join(dict.fromkeys(address.source for address in addresses))
             progress.say(f"the first that has {order.spec} serves: {sources}")
+        if any(address.kind in ("index", "manifest") for address in addresses):
+            progress.say(f"a dry run asks no index, so {order.spec} may not exist there")
         print(*(printable(address.url) for address in addresses), sep="\n")
         return 0
-    sdk, source, missing = fetch(order, progress)
+    sdk, source, missing, _ = fetch(order, progress)
     for gap in missing:
         progress.say(f"warning: {gap}")
     if arguments.json:

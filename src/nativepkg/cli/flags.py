@@ -12,6 +12,7 @@ from nativepkg.sdk import dialects
 from nativepkg.sdk.contents import Sdk
 from nativepkg.sdk.fetch import at_prefix, fetch
 from nativepkg.sdk.flags import Flags, flags_of
+from nativepkg.sdk.mismatch import refuse_mismatch
 
 EXAMPLES = """\
   nativepkg flags libtorch==2.9.1 --cuda 12.6
@@ -35,10 +36,12 @@ def run(arguments: argparse.Namespace) -> int:
     if tool == "msvc" and not order.variant.platform.startswith("win-"):
         raise NativepkgError(f"MSVC does not build for {order.variant.platform}", "use `--for gcc`")
     missing: list[str] = []
+    inputs: tuple[Path, ...] = ()
     if arguments.prefix:
         sdk = at_prefix(order, arguments.prefix)
+        refuse_mismatch(sdk, order.spec, arguments.config and order.variant.config)
     else:
-        sdk, _, missing = fetch(order, progress)
+        sdk, _, missing, inputs = fetch(order, progress)
     flags = flags_of(sdk)
     for gap in missing:
         progress.say(f"warning: {gap}")
@@ -50,7 +53,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         facts = {name: getattr(flags, name) for name in ("standard", "crt", "abi", "static")}
         by_tool = {name: one._asdict() for name, one in spelled.items()}
-        print_json(described(sdk, missing) | facts | by_tool | {"cmake": script})
+        # A CMake list cannot hold these characters.
+        listable = (path.as_posix() for path in inputs if not re.search(r"[;\[\]]", str(path)))
+        for_cmake = {"cmake": script, "cmake_depends": ";".join(listable)}
+        print_json(described(sdk, missing) | facts | by_tool | for_cmake)
     elif tool:
         print(script if tool == "cmake" else _line(tool, spelled[tool], arguments.only))
     else:

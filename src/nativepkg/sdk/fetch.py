@@ -35,6 +35,8 @@ class Fetched(NamedTuple):
     source: str
     missing: list[str]
     """What keeps it from being whole, each with the fix."""
+    inputs: tuple[Path, ...] = ()
+    """The local files and folders that it was built from."""
 
 
 def preview(order: Order, progress: Progress) -> list[Address]:
@@ -92,9 +94,11 @@ def _built(order: Order, library: Library, packages: Packages, catalog: Catalog)
 
     pin = next((pin for pin in packages.pins if pin.name == library.name), None)
     request = Request(library, order.spec, order.variant, (), Choices())
-    built = build(plan_build(request, packages.downloads.cache, pin), packages, catalog)
+    plan = plan_build(request, packages.downloads.cache, pin)
+    built = build(plan, packages, catalog)
     sdk = Sdk(library, built.pin.version, order.variant, built.folder, usage_of(library))
-    return Fetched(sdk, "source", list(_gaps(sdk, has_manifests=False)))
+    inputs = plan.local_inputs(packages.downloads.cache)
+    return Fetched(sdk, "source", list(_gaps(sdk, has_manifests=False)), inputs)
 
 
 def at_prefix(order: Order, prefix: Path) -> Sdk:

@@ -70,10 +70,22 @@ def _crt(sdk: Sdk, archives: list[StaticLibrary | None]) -> str:
     for archive in filter(None, archives):
         for runtime in (*archive.demands, *archive.defaults):
             return runtime
-    binaries = filter(None, map(_binary, map(sdk.shared, sdk.linked)))
-    imported = map(load_catalog().known, (i.library for binary in binaries for i in binary.imports))
-    is_debug = sdk.variant.config == "debug" or any(one and one.provides.debug for one in imported)
-    return "/MDd" if is_debug else "/MD"
+    return "/MDd" if (config_of(sdk) or sdk.variant.config) == "debug" else "/MD"
+
+
+def config_of(sdk: Sdk) -> str | None:
+    """`debug` or `release`, where the libraries name a runtime of MSVC's."""
+    if not sdk.is_windows:
+        return None
+    binaries = list(filter(None, map(_binary, map(sdk.shared, sdk.linked))))
+    for archive in () if binaries else filter(None, map(_archive, sdk.linked.values())):
+        for runtime in (*archive.demands, *archive.defaults):
+            return "debug" if runtime.endswith("d") else "release"
+    names = (item.library for binary in binaries for item in binary.imports)
+    imported = list(filter(None, map(load_catalog().known, names)))
+    if any(one.provides.debug for one in imported):
+        return "debug"
+    return "release" if any(one.library.choose == "toolset" for one in imported) else None
 
 
 def _abi(sdk: Sdk) -> int | None:

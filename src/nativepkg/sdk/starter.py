@@ -20,6 +20,11 @@ from nativepkg.recipe.variant import Spec
 from nativepkg.rules.inspect import open_case
 from nativepkg.text import dotted
 
+_NOTHING_REQUIRED = """\
+# DLLs beside the program are shipped as they are. To fetch and pin a library, add "NAME ==VERSION";
+# to build it from source, "NAME[source]".\
+"""
+
 
 class Started(NamedTuple):
     file: Path
@@ -64,6 +69,7 @@ def write_recipe(
         f"version = {_text(dotted(release[:3]) if any(release) else '0.1.0')}",
         "\n[requirements]",
         *(f'# Add the release that you built against: "{one} ==VERSION"' for one in undecided),
+        *([] if requirements or undecided else [_NOTHING_REQUIRED]),
         f"run = {_list(map(_spaced, requirements.values()))}",
         "\n[bundle]",
         f"programs = {_list([_relative(program, folder)])}",

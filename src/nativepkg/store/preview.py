@@ -1,8 +1,10 @@
 """Where a library would be fetched from, worked out with no network."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nativepkg.errors import UnavailableError
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import in_range
 from nativepkg.store import git, redist
@@ -25,7 +27,14 @@ def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
     """In the order in which they are tried, up to the first that is known to serve."""
     assert downloads.offline
     found: list[Address] = []
-    for source in wanted.fitting_sources():
+    fitting = wanted.fitting_sources()
+    serving = [source for source in fitting if _can_hold(wanted.range_for(source))]
+    if not serving and (ranges := dict.fromkeys(f"`{s.versions}`" for s in fitting if s.versions)):
+        raise UnavailableError(
+            f"no release of {wanted.spec} exists for {wanted.variant}",
+            f"the releases for that variant are in {' or '.join(ranges)}",
+        )
+    for source in serving:
         found += _addresses(downloads, wanted, source)
         if found and found[-1].kind in ("file", "folder"):
             break
@@ -41,6 +50,16 @@ def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
         raise nothing_fits(downloads, wanted)
     mirrored = user_config().mirrored
     return [a if a.kind == "folder" else a._replace(url=shown(mirrored(a.url))) for a in found]
+
+
+def _can_hold(versions: str) -> bool:
+    """False only for a range that no version is in. If any is, one at or just past a bound is."""
+    clauses = [one for one in versions.split(",") if not one.strip().startswith("!=")]
+    bounds = [one.strip("<>=~ ").removesuffix(".*") for one in clauses if one]
+    if not all(re.fullmatch(r"\d+(\.\d+)*", bound) for bound in bounds):
+        return True
+    tried = ("0", *bounds, *(f"{bound}.0.0.0.1" for bound in bounds))
+    return any(in_range(version, ",".join(clauses)) for version in tried)
 
 
 def _is_past(wanted: Wanted, source: Source) -> bool:

@@ -45,7 +45,7 @@ class Project:
         variant = Variant(self.platform.name, settings.cuda, settings.config or "release")
         sdks = []
         for spec in self._specs:
-            sdk, _, gaps = fetch(Order(spec, variant, offline=self.offline), self.progress)
+            sdk, _, gaps, _ = fetch(Order(spec, variant, offline=self.offline), self.progress)
             for gap in gaps:
                 self.progress.say(f"warning: {gap}")
             sdks.append(sdk)

@@ -1,0 +1,46 @@
+"""Holding an SDK that the user names to what was asked for, as far as its files tell."""
+
+import re
+
+from nativepkg.errors import NativepkgError
+from nativepkg.recipe.catalog import load_catalog
+from nativepkg.recipe.variant import CudaRelease, Spec, cuda_releases, describe_cuda, in_range
+from nativepkg.sdk.contents import Sdk
+from nativepkg.sdk.flags import config_of
+
+
+def refuse_mismatch(sdk: Sdk, spec: Spec, config: str | None) -> None:
+    """`config` is None where the user named none."""
+    name, cuda = sdk.library.name, sdk.variant.cuda
+    version, built_for = sdk.usage.release_in(sdk.prefix) or (None, None)
+    if version and not _is_wanted(version, spec):
+        raise _mismatch(sdk, f"{name} {version}, not {spec}", f"ask for `{name}=={version}`")
+    if cuda and sdk.usage.cuda_if and sdk.usage.cuda_if not in sdk.linked:
+        raise _mismatch(sdk, f"a CPU build of {name}, not one for CUDA {cuda}", "drop `--cuda`")
+    for releases in _cuda_told(sdk, built_for) if cuda else ():
+        if not releases & sdk.variant.cuda_releases:
+            held = f"{name} for CUDA {describe_cuda(releases)}, not {cuda}"
+            raise _mismatch(sdk, held, "correct `--cuda`")
+    if config and (built := config_of(sdk)) not in (None, config):
+        held = f"a {built} build of {name}, not a {config} build"
+        raise _mismatch(sdk, held, f"use `--config {built}`")
+
+
+def _is_wanted(version: str, spec: Spec) -> bool:
+    """An SDK gives the numbers alone of `2.9.0a0` or `2.9.0+cpu`."""
+    is_longer = re.match(rf"{re.escape(version)}\D", spec.exact or "")
+    return bool(is_longer) or in_range(version, spec.versions)
+
+
+def _cuda_told(sdk: Sdk, built_for: str | None) -> list[frozenset[CudaRelease]]:
+    """By its version file, or else by the names of the CUDA libraries in it."""
+    if built_for:
+        return [cuda_releases(f"=={built_for}.*")]
+    catalog = load_catalog().on("windows" if sdk.is_windows else "linux")
+    known = ((catalog.known(file.name), file.name) for file in sdk.files)
+    told = [found for one, name in known if one and (found := one.provides.cuda_releases(name))]
+    return [frozenset().union(*told)] if told else []
+
+
+def _mismatch(sdk: Sdk, held: str, fix: str) -> NativepkgError:
+    return NativepkgError(f"`{sdk.prefix}` holds {held}", f"{fix}, or name another `--prefix`")

@@ -1,0 +1,22 @@
+"""What `fetch --dry-run` can rule out, and what it cannot."""
+
+import pytest
+
+from lab.cli import nativepkg
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("libmxnet==1.9.1", 2, "are in `<1.8`"),
+        ("libmxnet>=1.8", 2, "are in `<1.8`"),
+        ("cudart==12.6.77 --cuda 11.8", 2, "are in `==11.*`"),
+        ("libmxnet>1.7", 0, "asks no index"),
+        ("libmxnet==1.7.0.post2", 0, "asks no index"),
+        ("libmxnet==1.9.1 --platform linux-64", 0, "asks no index"),
+        ("cudart==12.6.77 --cuda 12.6", 0, "asks no index"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_recipe_rules_out(words, status, said):
+    result = nativepkg("fetch", *words.split(), "--dry-run")
+    assert result.status == status and said in result.stderr
