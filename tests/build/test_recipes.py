@@ -89,6 +89,11 @@ def test_the_architecture_option_depends_on_the_version(words, expected):
         ("libtorch==2.9.1 -D CAFFE2_USE_MSVC_STATIC_RUNTIME=ON", "static-crt", "error"),
         ("libtorch==1.5.0 --cuda 10.1 --gpu 8.6", "unsupported-gpu", "error"),
         ("libtorch==2.9.1 --cuda 13 -D TORCH_CUDA_ARCH_LIST=7.0+PTX", "unsupported-gpu", "error"),
+        ("libtorch==2.9.1 --cuda 10.1 --gpu 6.1", "old-cuda", "error"),
+        ("libtorch==2.9.1 --cuda 11.8 --gpu 6.1", "old-cuda", "error"),
+        ("libtorch==1.13.1 --cuda 10.1 --gpu 6.1", "old-cuda", "error"),
+        ("libmxnet==1.9.1 --cuda 11.2 -D CUDA_ARCH_LIST=Common", "no-gpu-named", "warning"),
+        ("libmxnet==1.9.1 --cuda 11.2 -D MXNET_CUDA_ARCH=Auto", "no-gpu-named", "warning"),
         ("libtorch==2.9.1 --gpu 8.6", "gpu-without-cuda", "error"),
     ],
 )
@@ -98,6 +103,16 @@ def test_what_would_fail_hours_later_is_said_first(words, code, severity):
     assert result.status == (severity == "error")
     if severity == "error":
         assert f"[{code}]" in nativepkg("build", *shlex.split(words)).stderr
+
+
+def test_a_set_of_gpus_counts_as_named():
+    result = rehearsed("libmxnet==1.5.1 --cuda 10.1 -D CUDA_ARCH_LIST=Common")
+    assert [finding["code"] for finding in result.findings()] == ["many-gpus"]
+
+
+def test_another_release_type_is_built_and_installed_as_such():
+    steps = rehearsed("libtorch==2.9.1 -D CMAKE_BUILD_TYPE=RelWithDebInfo").json["steps"]
+    assert all("RelWithDebInfo" in step["arguments"] for step in steps[1:])
 
 
 def test_the_limits_of_msvc_do_not_hold_on_linux():
@@ -142,6 +157,9 @@ def test_a_users_recipe_keeps_the_built_in_build():
         ("libtorch==2.9.1 --patch no.patch", "`no.patch` does not exist"),
         ("libtorch==2.9.1 --source nowhere", "`nowhere` does not exist"),
         ("libtorch==2.9.1 --allow many-gpu", "did you mean `many-gpus`?"),
+        (f"libmxnet==1.5.1 {CUDA} -D CMAKE_BUILD_TYPE=Debug", "use `--config debug`"),
+        ("libtorch==2.9.1 --config debug -D CMAKE_BUILD_TYPE=Release", "use `--config release`"),
+        ("libtorch==2.9.1 -D CMAKE_MSVC_RUNTIME_LIBRARY=MultiThreadedDebugDLL", "contradicts"),
         ("libtorch==2.9.1 -j 0", "give 1 or more"),
     ],
 )

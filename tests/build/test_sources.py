@@ -78,6 +78,21 @@ def test_a_tar_keeps_its_scripts_links_and_empty_folders():
     assert (installed("--source", "tree"), runs()) == ("one", 2)
 
 
+def test_the_copies_of_linked_folders_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr("nativepkg.limits.UNPACKED_BYTES", 5000)
+    monkeypatch.setattr("nativepkg.limits.UNPACKED_RATIO", 0)
+    made_by_script('path = "../../links.tar"')
+    with tarfile.open("links.tar", "w") as tar:
+        file = tarfile.TarInfo("real/data")
+        file.size = 1000
+        tar.addfile(file, io.BytesIO(bytes(file.size)))
+        for number in range(10):
+            link = tarfile.TarInfo(f"link{number}")
+            link.type, link.linkname = tarfile.SYMTYPE, "real"
+            tar.addfile(link)
+    assert "would grow" in nativepkg("build", "demo").stderr
+
+
 def test_a_tar_cannot_write_outside():
     made_by_script('path = "../../bad.tar"')
     with tarfile.open("bad.tar", "w") as tar:

@@ -116,7 +116,7 @@ def _values(setup: Setup, work: str) -> dict[str, str]:
         "version": facts.version,
         "platform": facts.variant.platform,
         "config": facts.variant.config,
-        "build_type": facts.variant.config.title(),
+        "build_type": setup.choices.options.get("CMAKE_BUILD_TYPE") or facts.variant.config.title(),
         "linkage": facts.linkage,
         "crt": facts.crt,
         "triple": toolchain.triple,

@@ -39,6 +39,7 @@ def settle(
 ) -> Setup:
     if not recipe.cuda:
         variant, gpus = variant._replace(cuda=None), ()
+    _refuse_other_config(choices.options, variant.config)
     kind = kind_for(recipe, variant.platform, choices.toolchain, cuda=bool(variant.cuda))
     is_here = runs_here(kind, variant.platform)
     facts = Facts(
@@ -58,6 +59,7 @@ def settle(
     early = _layer(recipe, facts)
     toolchain = find_toolchain(kind, variant.platform, early.visual_studio)
     facts = facts._replace(generator=_generator(choices.generator or early.generator, toolchain))
+    facts = facts._replace(names_gpu_set=_names_gpu_set(recipe, facts))
     layer = _layer(recipe, facts)
     facts = facts._replace(options={**layer.options, **choices.options})
     toolkit = find_toolkit(variant.cuda, toolchain) if variant.cuda else Toolkit()
@@ -80,6 +82,25 @@ def _gpus_in(options: Mapping[str, str], recipe: BuildRecipe) -> tuple[str, ...]
         with suppress(NativepkgError):
             return tuple(sorted(set(parse_gpus(options[name])), key=int))
     return ()
+
+
+def _names_gpu_set(recipe: BuildRecipe, facts: Facts) -> bool:
+    """Only an option that this release reads counts, which is one that `--gpu` would set."""
+    read = _layer(recipe, facts._replace(gpus=("any",))).options
+    given = (facts.options.get(name, "") for name in recipe.gpu_options if name in read)
+    return any(value.lower() not in ("", "auto", "native") for value in given)
+
+
+def _refuse_other_config(options: Mapping[str, str], config: str) -> None:
+    """The configuration also picks the CRT, the pitfalls and the libraries that are bundled."""
+    for name in ("CMAKE_BUILD_TYPE", "CMAKE_CONFIGURATION_TYPES", "CMAKE_MSVC_RUNTIME_LIBRARY"):
+        value = options.get(name, "")
+        meant = {"debug" if "debug" in word else "release" for word in value.lower().split(";")}
+        if value and "$<" not in value and config not in meant:
+            raise NativepkgError(
+                f"`{name}={value}` contradicts the {config} configuration of the build",
+                f"use `--config {meant.pop()}`, or leave the option out",
+            )
 
 
 def _linkage_in(options: Mapping[str, str]) -> str | None:

@@ -34,6 +34,8 @@ class Facts(NamedTuple):
     options: Mapping[str, str]
     lacks: Callable[[str], bool]
     """Whether a program is known to be absent from the machine that builds."""
+    names_gpu_set: bool = False
+    """An option names architectures by a word of the project's own, such as `Common`."""
 
     @property
     def os(self) -> str:
@@ -56,6 +58,7 @@ class Condition(NamedTuple):
             and all(getattr(facts, key) in words for key, words in self.words.items())
             and all(is_set(facts.options, name, *values) for name, values in self.options.items())
             and self.gpus in (None, bool(facts.gpus))
+            and not (self.gpus is False and facts.names_gpu_set)
             and (self.gpus_over is None or len(facts.gpus) > self.gpus_over)
             and (self.lacks is None or facts.lacks(self.lacks))
         )
