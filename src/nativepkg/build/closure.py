@@ -11,7 +11,10 @@ from nativepkg.loader.system import system
 
 
 def gather(
-    files: Iterable[Path], folders: Sequence[Path], wanted: Callable[[str], bool]
+    files: Iterable[Path],
+    folders: Sequence[Path],
+    wanted: Callable[[str], bool],
+    before_copy: Callable[[Path], None] | None = None,
 ) -> dict[str, str]:
     """Copy the `wanted` part of the closure. Gives what no folder has, each with an importer."""
     windows, waiting = system("win10"), list(files)
@@ -29,6 +32,8 @@ def gather(
                 continue
             beside = find_on_disk(file.parent, name)
             if beside is None and (found := _find(name, binary.machine, folders)):
+                if before_copy:
+                    before_copy(found)
                 beside = Path(shutil.copy(found, file.parent))
             if beside is None and not item.delayed:
                 missing.setdefault(name, file.name)

@@ -2,12 +2,15 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 from nativepkg.build.settling import Setup
+from nativepkg.build.toolchain import MINGW_RECIPES
 from nativepkg.build.work import Work
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe.catalog import Catalog
+from nativepkg.store import gathered
 from nativepkg.text import matches, quoted
 
 _LICENCES = ("licen?e*", "copying*", "notice*")
@@ -24,9 +27,9 @@ def complete(work: Work, setup: Setup, catalog: Catalog, destination: Path) -> N
             f"see its log `{work.log}`, and the steps and `expect` in `{setup.recipe.file}`",
         )
     if setup.facts.os == "windows":
-        # What has a recipe of its own is left to `bundle`, which knows its parts and its licence.
         binaries = [work.prefix / file for file in files if matches(file, ["**.dll", "**.exe"])]
-        work.gather(binaries, lambda name: catalog.known(name) is None)
+        note = partial(gathered.record, work.prefix)
+        work.gather(binaries, partial(_is_gathered, catalog), before_copy=note)
     patterns = setup.recipe.library.about.license_file or _LICENCES
     for text in (file for file in _files(work.source) if matches(file, patterns)):
         (work.prefix / text).parent.mkdir(parents=True, exist_ok=True)
@@ -35,6 +38,12 @@ def complete(work: Work, setup: Setup, catalog: Catalog, destination: Path) -> N
     for file in (work.prefix / file for file in files if file.endswith(_HOLDS_PATHS)):
         if file.is_file() and old in (content := file.read_bytes()):
             file.write_bytes(content.replace(old, new))
+
+
+def _is_gathered(catalog: Catalog, name: str) -> bool:
+    """What has a recipe is left to `bundle`, but for the runtime that only this compiler has."""
+    known = catalog.known(name)
+    return known is None or known.library.name in MINGW_RECIPES
 
 
 def _files(folder: Path) -> list[str]:

@@ -14,7 +14,7 @@ from nativepkg.recipe.building import BuildRecipe, Pitfall
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.text import decode
 
-_MINGW_RECIPES = ("mingw-runtime", "winpthreads")
+MINGW_RECIPES = ("mingw-runtime", "winpthreads")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class Toolchain:
         if self.kind != "mingw":
             return []
         compiler = self.compilers["CXX"]
-        recipes = (load_catalog().libraries[name] for name in _MINGW_RECIPES)
+        recipes = (load_catalog().libraries[name] for name in MINGW_RECIPES)
         names = (name for recipe in recipes for name in recipe.main)
         files = (Path(output(compiler, f"-print-file-name={name}")) for name in names)
         beside = Path(self.which(compiler) or compiler)

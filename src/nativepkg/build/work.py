@@ -142,7 +142,11 @@ class Work:
             )
 
     def gather(
-        self, files: list[Path], wanted: Callable[[str], bool], *more: Path
+        self,
+        files: list[Path],
+        wanted: Callable[[str], bool],
+        *more: Path,
+        before_copy: Callable[[Path], None] | None = None,
     ) -> dict[str, str]:
         folders = (*self._plan.commands.search, *self._plan.setup.toolchain.runtime_folders())
-        return gather(files, [*map(Path, folders), *more], wanted)
+        return gather(files, [*map(Path, folders), *more], wanted, before_copy)

@@ -10,6 +10,7 @@ from nativepkg.bundle.shipment import Item, Shipment
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.library import Library
+from nativepkg.store import gathered
 from nativepkg.text import base_name, folder_of, matches
 
 FOLDER = "licenses"
@@ -24,14 +25,19 @@ _INNER_FOLDERS = ("bin", "lib", "x64", "x86", "arm64", "x86_64")
 
 def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> None:
     owners: dict[str, tuple[Library | None, Place]] = {}
-    archives: dict[Place, set[str]] = {}
+    covered = set()
+    for place in dict.fromkeys(item.place for item in shipment.items.values()):
+        if place and place.package and place.package.release.source.dependencies:
+            for text in list(_of_archives(place, shipment, progress)):
+                covered.add(text.origin)
+                shipment.add(text)
     for item in list(shipment.items.values()):
         known, place = catalog.known(base_name(item.path)), item.place
-        if place is None or item.kind == "data":
+        if place is None or item.kind == "data" or item.origin in covered:
             continue
-        if place.package and place.package.release.source.dependencies:
-            archives.setdefault(place, set()).add(item.origin)
-        elif place.package:
+        if not known and _add_gathered(item, shipment, progress):
+            continue
+        if place.package:
             owners.setdefault(place.package.pin.name, (place.package.release.library, place))
         if known:
             owners.setdefault(known.library.name, (known.library, place))
@@ -41,11 +47,7 @@ def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> No
             and all(place is not p for _, p in owners.values())
         ):
             owners[PurePosixPath(item.path).stem] = (None, place)
-    for item in (one for place in archives for one in _of_archives(place, archives[place])):
-        shipment.add(item)
     for name, (library, place) in owners.items():
-        if place in archives and any(p.startswith(f"{FOLDER}/{name}/") for p in shipment.items):
-            continue
         texts = list(_texts(name, library, place))
         if library and not texts:
             texts = [_pointer(library)]
@@ -56,17 +58,34 @@ def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> No
                 shipment.add(item)
 
 
-def _of_archives(place: Place, origins: set[str]) -> Iterator[Item]:
+def _add_gathered(item: Item, shipment: Shipment, progress: Progress) -> bool:
+    """A library that a build only copied is not under the licence of what was built."""
+    package, path = item.place.package if item.place else None, PurePosixPath(item.path)
+    texts = gathered.recorded(package, path.name) if package else {}
+    if list(texts) == [gathered.NOTE]:
+        progress.say(f"found no licence text for {path.name}: add it to `data` before you ship")
+    for name, entry in texts.items():
+        target, reason = f"{FOLDER}/{path.stem}/{name}", f"the licence of {path.name}"
+        shipment.add(Item(target, entry, item.origin, item.source, "licence", reason=reason))
+    return bool(texts)
+
+
+def _of_archives(place: Place, shipment: Shipment, progress: Progress) -> Iterator[Item]:
     """A package that comes with its dependencies has the texts of each one that is used."""
     assert place.package
+    origins = {item.origin for item in shipment.items.values() if item.place is place}
     for file, listing in zip(place.package.pin.files, place.package.listings, strict=True):
         origin, project = f"{place.origin} ({file.name})", re.split(r"-\d", file.name)[0]
         name = place.package.pin.name if file is place.package.pin.files[0] else project
-        entries = listing() if origin in origins else {}
+        if origin not in origins:
+            continue
+        entries = {path: one for path, one in listing().items() if not path.endswith(".py")}
+        usual = [path for path in entries if matches(path, (*_IN_PACKAGES, "share/licenses/**"))]
+        paths = usual or [path for path in entries if matches(base_name(path), _NAMES)]
+        if not paths:
+            progress.say(f"found no licence text in {file.name}: add it to `data` before you ship")
         texts = {
-            path.partition("/licenses/")[2] or base_name(path): entry
-            for path, entry in entries.items()
-            if matches(path, (*_IN_PACKAGES, "share/licenses/**")) and not path.endswith(".py")
+            path.partition("/licenses/")[2] or base_name(path): entries[path] for path in paths
         }
         for inner, entry in texts.items():
             path, reason = f"{FOLDER}/{name}/{inner}", f"the licence of {name}"

@@ -106,7 +106,7 @@ class Planner:
             self._compile(supplier, fetcher)
             self._roots.add_own_files(programs)
         if self._subject.library:
-            self._roots.add_library(fetcher.now(self._subject.library))
+            self._roots.add_library(fetcher.now(self._subject.library), catalog)
         homes = (shipment.items[path].place for path in shipment.of_kind("program"))
         supplier.local += [place for place in dict.fromkeys(homes) if place and place.is_own]
         self._roots.add_included(supplier)

@@ -15,7 +15,9 @@ from nativepkg.errors import NativepkgError, suggest
 from nativepkg.loader.graph import Graph
 from nativepkg.recipe import manifest
 from nativepkg.recipe.application import Application, Pattern
+from nativepkg.recipe.catalog import Catalog
 from nativepkg.run.command import names_absent_program
+from nativepkg.store import gathered
 from nativepkg.text import join, matches
 
 
@@ -67,13 +69,19 @@ class Roots:
             Item(path, entry, "the application", str(entry.path), kind, place, reason=reason)
         )
 
-    def add_library(self, place: Place) -> None:
+    def add_library(self, place: Place, catalog: Catalog) -> None:
+        """Another recipe's file, or one that a build gathered, is only shipped where needed."""
         assert place.package
         library = place.package.release.library
         provided = [
             pattern for group in library.provides if group.fetchable for pattern in group.patterns
         ]
         for name in place.names(self._layout.library_pattern):
+            is_claimed = name.lower() in map(str.lower, library.main) or matches(name, provided)
+            known = catalog.known(name)
+            is_foreign = known and known.library.name != library.name
+            if not is_claimed and (is_foreign or gathered.recorded(place.package, name)):
+                continue
             if matches(name, library.main or provided or ["*"]):
                 path, found = self._layout.root_path(name), next(place.find(name))
                 self._shipment.take(path, found, "program", "the library itself")

@@ -152,7 +152,10 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     name, variant, fitting = wanted.library.name, wanted.variant, wanted.fitting_sources()
     if not wanted.sources and wanted.library.build_file.is_file():
         return UnavailableError(
-            f"{name} has no prebuilt release", f"ask for a source build: `{name}[source]`"
+            f"{name} has no prebuilt release",
+            f"ask for a source build: write `{name}[source]` in place of its name or its "
+            f'recipe\'s path, as in `nativepkg bundle "{name}[source]"` run beside `recipes`, '
+            "or in `run` under [requirements]",
         )
     if not fitting:
         sources = [one for one in wanted.sources if wanted.only in (None, one.title)]
