@@ -4,6 +4,12 @@ from typing import NamedTuple
 
 from nativepkg.errors import NativepkgError, suggest
 
+_MARKERS = {
+    "windows": ("nt", "win32", "Windows", "10", "10.0.19045"),
+    "linux": ("posix", "linux", "Linux", "4.18.0", ""),
+}
+_PYTHONS_MACHINES = {"win-64": "AMD64", "win-32": "x86", "win-arm64": "ARM64"}
+
 
 class Platform(NamedTuple):
     name: str
@@ -20,6 +26,19 @@ class Platform(NamedTuple):
     @property
     def os(self) -> str:
         return "windows" if self.name.startswith("win-") else "linux"
+
+    @property
+    def markers(self) -> dict[str, str]:
+        """What the markers of a Python requirement may ask of it."""
+        names = (
+            "os_name",
+            "sys_platform",
+            "platform_system",
+            "platform_release",
+            "platform_version",
+        )
+        machine = _PYTHONS_MACHINES.get(self.name, self.triple)
+        return dict(zip(names, _MARKERS[self.os], strict=True), platform_machine=machine)
 
 
 PLATFORMS = {

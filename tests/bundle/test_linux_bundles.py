@@ -212,3 +212,30 @@ def test_a_wheel_brings_the_wheels_that_it_requires(registry):
     shipped = bundled("app", "--with", "demo")
     assert shipped["lib/liba.so"] == "demo 1 (gpu_a-1-py3-none-manylinux_2_28_x86_64.whl)"
     assert (OUT / "licenses/gpu_a/LICENSE").read_text() == "gpu-a"
+
+
+def test_what_is_loaded_by_name_is_shipped_within_reach():
+    files = {
+        "app": uses("libmkl_core.so.2"),
+        "sdk/libmkl_core.so.2": uses(strings=["libmkl_avx2.so.2"]),
+        "sdk/libmkl_avx2.so.2": uses(),
+        "sdk/libextra.so": uses(soname="libextra.so.1"),
+        "plugins/deep/one.so": uses("libneeded.so", runpath="$ORIGIN"),
+        "sdk/libneeded.so": uses(),
+    }
+    elf.lay_out(files, ".")
+    keys = 'programs = "app"\nsearch = "sdk"\ninclude = "libextra.so"\nplugins = "plugins"'
+    assert list(bundled(recipe(f"[bundle]\n{keys}"))) == [
+        "bin/app",
+        *("lib/libextra.so", "lib/libextra.so.1", "lib/libmkl_avx2.so.2"),
+        *("lib/libmkl_core.so.2", "lib/libneeded.so", "plugins/deep/one.so"),
+    ]
+    out = Path("dist/app-1.0-linux-64")
+    assert run_path(out / "plugins/deep/one.so") == ("runpath", "$ORIGIN:$ORIGIN/../../lib")
+    assert nativepkg("check", out, "--json").json["findings"] == []
+
+
+def test_a_library_is_bundled_into_lib():
+    elf.lay_out({"libtop.so": uses("liba.so"), "liba.so": uses("libb.so"), "libb.so": uses()}, ".")
+    assert list(bundled("libtop.so")) == ["lib/liba.so", "lib/libb.so", "lib/libtop.so"]
+    assert run_path("dist/libtop-0.0.0-linux-64/lib/libtop.so") == ("rpath", "$ORIGIN")

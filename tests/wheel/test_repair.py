@@ -232,7 +232,7 @@ def test_bad_input(arguments, words):
     assert words in result.stderr
 
 
-def test_only_wheels_for_windows_are_repaired():
-    result = repair(wheel({INIT: ""}, tag="cp311-cp311-manylinux_2_28_x86_64"))
+def test_wheels_for_macos_are_refused():
+    result = repair(wheel({INIT: ""}, tag="cp311-cp311-macosx_11_0_arm64"))
     assert result.status == 2
     assert "not for Windows" in result.json["error"]

@@ -23,7 +23,7 @@ for cibuildwheel:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("action", choices=("repair",), help="vendor what is missing, and check the result")
-    add("wheel", metavar="WHEEL", help="a wheel for Windows")
+    add("wheel", metavar="WHEEL", help="a wheel for Windows or Linux")
     add("-w", "--wheel-dir", required=True, type=Path, metavar="DIR", help="where to write")
     options.add_libraries(parser)
     options.add_target(parser)

@@ -30,6 +30,8 @@ class World:
     """Those of them that its Python searches for the libraries of an extension."""
     owners: Mapping[str, str] = field(default_factory=dict)
     """The files of the tree that other Python packages install, each with its package."""
+    is_required: Callable[[Module, str], bool] = lambda importer, name: False
+    """Whether an importer can count on a library of a required package that is not at hand."""
     irregular: dict[tuple[Module, str, str, Module], list[str]] = field(default_factory=dict)
     """For imports that were bound before, the symbols that are absent or forwarded."""
 

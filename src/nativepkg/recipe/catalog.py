@@ -82,7 +82,7 @@ class Catalog:
 
 def _unhashed(file_name: str) -> str:
     """auditwheel and libtorch's zips rename `libcudart.so.12` to `libcudart-c3a75b33.so.12`."""
-    return re.sub(r"-[0-9a-f]{8}(?=\.so)", "", file_name) if ".so" in file_name else file_name
+    return re.sub(r"[-.][0-9a-f]{8}(?=\.so)", "", file_name) if ".so" in file_name else file_name
 
 
 def load_catalog(*folders: Path) -> Catalog:

@@ -19,7 +19,7 @@ from nativepkg.text import base_name, dotted, join, matches
 _DAY = 24 * 60 * 60
 _DAYS_OF_ONE_BUILD = 10
 """How far apart the parts of one release may have been linked."""
-_REPAIR_SUFFIX = re.compile(r"-[0-9a-f]{8,}(?=\.dll$)")
+_REPAIR_SUFFIX = re.compile(r"-[0-9a-f]{8,}(?=\.dll$)|\.[0-9a-f]{8}(?=\.so)")
 
 
 class Part(NamedTuple):

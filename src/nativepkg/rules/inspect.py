@@ -80,6 +80,11 @@ def open_case(
 
             yield open_package(path, tree, settings, stack, progress, offline)
             return
+        if not only and os.is_exact and path.is_file() and path.suffix.lower() == ".whl":
+            from nativepkg.rules.linux.wheels import open_wheel
+
+            yield open_wheel(path, settings, stack, progress, offline)
+            return
         manifest = find_manifest(tree, path.parent if only else path)
         if not only and not manifest and not os.is_exact and is_python_site(path, tree):
             from nativepkg.rules.python.opening import open_site

@@ -17,10 +17,6 @@ from nativepkg.store.index import Listed
 from nativepkg.store.releases import listed
 from nativepkg.text import decode, matches
 
-_MARKERS = {
-    "linux": {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"},
-    "windows": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},
-}
 _PYTHON = {"python_version": "3.11", "python_full_version": "3.11.0"}
 
 
@@ -56,8 +52,7 @@ def _required(
         live = downloads.index(source).live(file.name.split("-")[0], tag)
         return next((one.url for one in live if one.name == file.name), None) or ""
 
-    target = EVERY[platform]
-    markers = _MARKERS[target.os] | _PYTHON | {"platform_machine": target.triple}
+    markers = EVERY[platform].markers | _PYTHON
     for path, entry in zip_entries(downloads.fetch(source, file, locate)[0]).items():
         if not matches(path, ["*.dist-info/METADATA"]):
             continue

@@ -1,6 +1,7 @@
 """One run of `wheel repair`: close the wheel over what it loads, judge it, and write it."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -57,6 +58,10 @@ class Repaired(Bundle):
 def repair(job: Job, progress: Progress) -> Repaired:
     if os.path.lexists(job.output) and not job.output.is_dir():
         raise NativepkgError(f"`{job.output}` is not a folder", "give `-w` a folder to write into")
+    if job.wheel.is_file() and re.fullmatch(r"([^-]+-){4,5}\w*linux[\w.]*\.whl", job.wheel.name):
+        from nativepkg.wheel.linux import repair_with_auditwheel
+
+        return repair_with_auditwheel(job, progress)
     try:
         with ExitStack() as stack:
             return _Repair(job, stack, progress).run()

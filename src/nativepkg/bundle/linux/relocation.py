@@ -78,7 +78,8 @@ class Relocator:
         original = self._originals.setdefault(item.path, item.entry)
         entry = with_run_path(item.path, original, new, self._cache)
         self._progress.say(f"set the run path of {item.path} to `{':'.join(new.entries)}`")
-        self._shipment.put(replace(item, entry=entry))
+        runs = item.executable or module.binary.is_program
+        self._shipment.put(replace(item, entry=entry, executable=runs))
         return True
 
     def _folder_of(self, entry: str, module: Module) -> str | None:

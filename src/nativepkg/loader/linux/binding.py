@@ -112,7 +112,8 @@ class Binder:
         for one in (one for one in outside if one not in listed):
             known = self._world.modules.catalog.known(one.name)
             plain = owner is None and not wanted.name.startswith("_Z")
-            if known.library is owner if known else plain or one.provider == "host":
+            is_host = one.provider == "host"
+            if (known.library is owner or (is_host and not owner)) if known else plain or is_host:
                 if one not in image.edges and image.module:
                     self._process.trusted.setdefault(image.module, one.name)
                 return one

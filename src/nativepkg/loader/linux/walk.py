@@ -191,7 +191,7 @@ class Walk:
             edge.target = self._hosted(name)
         elif of_system or (supplier == "python" and self.root.role == "extension"):
             edge.target, edge.provider = None, "system" if of_system else "python"
-        elif importer.module and importer.module.host:
+        elif importer.module and (importer.module.host or world.is_required(importer.module, name)):
             edge.target, edge.provider = None, "host"
         elif edge.target is None and edge.need.folders is None:
             return self._out_of_reach(edge)

@@ -32,7 +32,6 @@ _SCHEMES = {
 _SITE = f"{PREFIX}/lib/site-packages/"
 LARGEST_SOURCE = 1 << 22
 _USUAL = (3, 11)
-_MACHINES = {"win-64": "AMD64", "win-32": "x86", "win-arm64": "ARM64"}
 
 
 class Python(NamedTuple):
@@ -43,7 +42,7 @@ class Python(NamedTuple):
 
     @property
     def machine(self) -> str:
-        return _MACHINES[self.platform]
+        return platforms.EVERY[self.platform].markers["platform_machine"]
 
     @property
     def suffix(self) -> str:
@@ -59,12 +58,7 @@ class Python(NamedTuple):
     def markers(self) -> dict[str, str]:
         version = "{}.{}".format(*self.version)
         return {
-            "os_name": "nt",
-            "sys_platform": "win32",
-            "platform_system": "Windows",
-            "platform_machine": self.machine,
-            "platform_release": "10",
-            "platform_version": "10.0.19045",
+            **platforms.EVERY[self.platform].markers,
             "platform_python_implementation": "CPython",
             "implementation_name": "cpython",
             "implementation_version": f"{version}.0",

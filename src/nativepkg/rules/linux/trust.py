@@ -18,5 +18,8 @@ def blind_spots(case: Case, module: Module, binary: Binary) -> Iterator[str]:
 
 def trusted_symbols(case: Case) -> Iterator[Unchecked]:
     for process in case.graph.rooted:
+        for edge in (one for one in process.edges if one.provider == "host"):
+            reason = f"`{edge.need.library}` is left to a required package: `--against` checks it"
+            yield Unchecked(edge.importer.path, reason)
         for module, library in process.trusted.items():
             yield Unchecked(module.path, f"some of its symbols are taken on trust from `{library}`")

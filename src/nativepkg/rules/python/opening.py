@@ -187,5 +187,5 @@ def _platform(path: Path, tag: str, settings: Settings) -> platforms.Platform | 
     raise NativepkgError(
         f"`{path}` is for {settings.platform if tagged or tag in ('', 'any') else tag}, "
         "not for Windows",
-        "Linux wheels are auditwheel's job, and macOS wheels delocate's",
+        "a wheel for Linux must hold a Linux binary, and macOS wheels are delocate's job",
     )

@@ -1,0 +1,101 @@
+"""Repairing a wheel for Linux: auditwheel vendors, less what required packages provide."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import sysconfig
+from contextlib import ExitStack
+from pathlib import Path
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.zips import zip_entries
+from nativepkg.errors import NativepkgError
+from nativepkg.files import replacing, scratch_folder
+from nativepkg.output.result import BundledFile
+from nativepkg.platforms import EVERY
+from nativepkg.progress import Progress
+from nativepkg.rules.judge import judge
+from nativepkg.rules.linux.wheels import open_wheel
+from nativepkg.store.cache import measure
+from nativepkg.text import decode
+from nativepkg.wheel.repair import Job, Repaired
+
+
+def repair_with_auditwheel(job: Job, progress: Progress) -> Repaired:
+    _refuse_if_impossible(job)
+    name, version = job.wheel.stem.split("-")[:2]
+    with ExitStack() as stack:
+        case = open_wheel(job.wheel, job.settings, stack, progress, job.offline)
+        left = {
+            edge.need.library
+            for _, edge in case.graph.edges()
+            if edge.provider in ("host", "driver", "python") or (edge.target and edge.target.host)
+        }
+        words = [f"--exclude={library}" for library in sorted(left)]
+        if (system := job.settings.os or "").startswith("manylinux"):
+            words += [f"--plat={system}_{EVERY[case.platform].triple}", "--only-plat"]
+        if left:
+            progress.say(f"leaving to other packages and the driver: {', '.join(sorted(left))}")
+        made = _run(job, words, stack.enter_context(scratch_folder()))
+        report = judge(open_wheel(made, job.settings, stack, progress, job.offline))
+        if not report.ok:
+            return Repaired(name, version, report, (), {})
+        before, modules = zip_entries(job.wheel), {module.path for module in report.modules}
+        added = tuple(
+            BundledFile(
+                path, entry.size, measure(entry.chunks()).sha256, "auditwheel", "import", "vendored"
+            )
+            for path, entry in zip_entries(made).items()
+            if path not in before and path in modules
+        )
+        if added:
+            progress.say("auditwheel adds no licence texts: add those of the vendored libraries")
+        with replacing(job.output / made.name) as stream:
+            stream.writelines(DiskEntry(made).chunks())
+    return Repaired(name, version, report, added, {"wheel": [job.output / made.name]})
+
+
+def _refuse_if_impossible(job: Job) -> None:
+    if sys.platform != "linux" or not importlib.util.find_spec("auditwheel"):
+        raise NativepkgError(
+            f"`{job.wheel}` is for Linux, and repairing it takes auditwheel on a Linux machine",
+            "run `pip install auditwheel` there; `nativepkg check` judges the wheel anywhere",
+        )
+    if job.specs:
+        raise NativepkgError(
+            "`--with` does not serve wheels for Linux",
+            "run `nativepkg fetch`, and pass the `lib` folder with `--search`",
+        )
+    for folder in (one for one in job.search if not one.is_dir()):
+        raise NativepkgError(
+            f"the search folder `{folder}` is not a folder", "name a folder that holds libraries"
+        )
+
+
+def _run(job: Job, words: list[str], folder: Path) -> Path:
+    def ahead_of(variable: str, *folders: str) -> str:
+        return os.pathsep.join(filter(None, [*folders, os.environ.get(variable)]))
+
+    search = (str(one.absolute()) for one in job.search)
+    environment = os.environ | {
+        "PATH": ahead_of("PATH", sysconfig.get_path("scripts")),
+        "LD_LIBRARY_PATH": ahead_of("LD_LIBRARY_PATH", *search),
+    }
+    command = [sys.executable, "-m", "auditwheel", "repair", *words, "-w", str(folder)]
+    done = subprocess.run(
+        [*command, job.wheel.absolute()],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    made = next(folder.glob("*.whl"), None)
+    if done.returncode or made is None:
+        said = decode(done.stdout, "replace").strip().rpartition("\n")[2]
+        raise NativepkgError(
+            f"auditwheel could not repair `{job.wheel}`: {said}",
+            "for a library that it does not find, pass `--search` with its folder, or `--against` "
+            "with the required package that has it",
+        )
+    return made

@@ -1,0 +1,98 @@
+"""Checking and repairing wheels for Linux."""
+
+from pathlib import Path
+
+import pytest
+
+from lab import elf
+from lab.elf import uses
+from lab.server import pack_wheel
+from lab.wheels import check, members, repair
+
+pytestmark = pytest.mark.not_on_windows("needs a Linux linker, and auditwheel")
+EXTENSION, INIT = "demo/_c.cpython-311-x86_64-linux-gnu.so", "demo/__init__.py"
+
+
+def wheel(files, requires=(), name="demo", tag="linux_x86_64"):
+    contents = {
+        path: elf.library(Path("made", path), **one).read_bytes() if isinstance(one, dict) else one
+        for path, one in files.items()
+    }
+    return pack_wheel(".", name, "1.0", contents, f"cp311-cp311-{tag}", requires)
+
+
+def extension(*libraries, **keywords):
+    return uses(*libraries, exports=["PyInit__c"], undefined=["PyModule_Create2"], **keywords)
+
+
+def faults(*arguments):
+    return [(one["code"], one["library"]) for one in check(*arguments).json["findings"]]
+
+
+def test_vendored_libraries_are_found_through_the_run_path():
+    vendored = {"demo.libs/liba-0123abcd.so.1": uses()}
+    good = extension("liba-0123abcd.so.1", rpath="$ORIGIN/../demo.libs")
+    assert faults(wheel({EXTENSION: good, **vendored})) == []
+    assert faults(wheel({f"demo-1.0.data/platlib/{EXTENSION}": good, **vendored})) == []
+    astray = wheel({EXTENSION: extension("liba-0123abcd.so.1"), **vendored})
+    assert faults(astray) == [("missing-library", "liba-0123abcd.so.1")]
+
+
+def test_a_wheel_is_held_to_its_tag():
+    files = {EXTENSION: extension(imports={"libc.so.6": ["dlopen@GLIBC_2.34"]})}
+    assert faults(wheel(files, tag="manylinux_2_34_x86_64")) == []
+    assert faults(wheel(files, tag="manylinux_2_28_x86_64")) == [("old-runtime", "libc.so.6")]
+
+
+@pytest.mark.parametrize(
+    ("source", "rpath", "requires", "is_found"),
+    [
+        ("import torch", None, ["torch"], True),
+        ("", "$ORIGIN/../torch/lib", ["torch"], True),
+        ("import torch", None, ["torch; sys_platform == 'linux'"], True),
+        ("import torch", None, ["torch; sys_platform == 'win32'"], False),
+        ("", None, ["torch"], False),
+        ("import torch", None, [], False),
+    ],
+)
+def test_a_required_package_counts_if_it_is_imported_or_on_the_run_path(
+    source, rpath, requires, is_found
+):
+    files = {INIT: source, EXTENSION: extension("libc10.so", rpath=rpath)}
+    assert faults(wheel(files, requires)) == (
+        [] if is_found else [("missing-library", "libc10.so")]
+    )
+
+
+def test_against_holds_the_symbols_against_the_required_wheel():
+    files = {INIT: "import torch", EXTENSION: extension(imports={"libc10.so": ["g"]})}
+    demo = wheel(files, ["torch"])
+    assert "left to a required package" in str(check(demo).json["unchecked"])
+    for export, expected in (("g", []), ("h", ["missing-symbol"])):
+        torch = wheel({"torch/lib/libc10.so": {"exports": [export]}}, name="torch")
+        assert [code for code, _ in faults(demo, "--against", torch)] == expected
+
+
+def test_importing_torch_brings_its_own_symbols_and_its_cuda():
+    needs = extension(imports={"libc10.so": ["torch_from_blob"], "libcudart.so.13": []})
+    demo = wheel({INIT: "import torch", EXTENSION: needs}, ["torch"])
+    assert faults(demo) == []
+    for release, expected in (("13", []), ("12", [("missing-library", "libcudart.so.13")])):
+        c10 = uses(f"libcudart.so.{release}", exports=["torch_from_blob"])
+        torch = wheel({"torch/lib/libc10.so": c10}, name="torch")
+        assert faults(demo, "--against", torch) == expected
+
+
+def test_repair_vendors_all_but_what_is_required():
+    for name in ("liba.so.1", "libc10.so"):
+        elf.library(f"sdk/{name}", exports=["f"])
+    needs = extension("liba.so.1", "libc10.so", "libcuda.so.1", "libc.so.6")
+    demo = wheel({INIT: "import torch", EXTENSION: needs}, ["torch"])
+    failed = repair(demo)
+    assert (failed.status, '"liba.so.1" could not be located' in failed.json["error"]) == (2, True)
+    result = repair(demo, "--search", "sdk")
+    (made,) = result.json["outputs"]["wheel"]
+    (vendored,) = (path for path in members(made) if path.startswith("demo.libs/lib"))
+    assert vendored.startswith("demo.libs/liba-") and "manylinux" in made
+    assert [file["path"] for file in result.json["files"]] == [vendored]
+    assert faults(made) == []
