@@ -129,6 +129,7 @@ def test_a_damaged_cache_heals(wheel, tmp_path):
     assert ZIP.read_bytes() == before
 
 
+@pytest.mark.lengthy
 def test_two_runs_at_once_share_one_download(wheel, registry):
     project()
 

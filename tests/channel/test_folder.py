@@ -159,6 +159,7 @@ def test_a_bad_folder_is_explained(channel, expected):
     assert expected in result.stderr.replace("\\", "/")
 
 
+@pytest.mark.lengthy
 def test_publishers_at_once_lose_nothing_and_one_wins_a_contested_name():
     batches = [[package(f"p{who}{n}") for n in range(8)] for who in range(2)]
     rivals = [package(content=os.urandom(1 << 20)) for _ in range(2)]
@@ -188,6 +189,7 @@ sys.exit(main(sys.argv[2:]))
 
 @pytest.mark.not_on_windows("needs SIGKILL")
 @pytest.mark.parametrize("replacing", [False, True])
+@pytest.mark.lengthy
 def test_a_kill_between_any_two_changes_loses_nothing(replacing):
     """Only renames and removals change what a client sees, so these are all the states."""
     old, new = package(), package(content="two")

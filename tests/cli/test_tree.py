@@ -115,6 +115,7 @@ def test_a_narrow_encoding_gets_ascii(app, encoding):
     assert result.stdout.splitlines()[1:3] == ["|-- a.dll", "|   `-- b.dll"]
 
 
+@pytest.mark.lengthy
 def test_a_chain_of_2000_libraries():
     link = dll("link.dll", exports=["f"], imports={"dNEXT.dll": ["f"]}).read_bytes()
     exe("app/app.exe", imports={"d0000.dll": ["f"]})

@@ -214,6 +214,7 @@ def test_a_message_is_found_in_a_log(expected, message):
 
 
 @pytest.mark.parametrize("width", [79, 80, 119, 120])
+@pytest.mark.lengthy
 def test_a_console_may_break_a_line_anywhere(width):
     for expected, message in CASES[:-1]:
         for indent in range(0, width, 7):
@@ -301,6 +302,7 @@ def test_utf16_appended_to_a_narrow_log():
 
 
 @pytest.mark.parametrize("filler", [NOISE, "a", "?a@", "error ", "a.dll ", "WinError 126 ", "_ZN1"])
+@pytest.mark.lengthy
 def test_a_huge_log_takes_linear_time(filler):
     started = time.process_time()
     found = ids(filler * (2_000_000 // len(filler)) + "\nLNK1102")

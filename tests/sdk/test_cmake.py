@@ -39,6 +39,7 @@ def build(language, body, *words):
 
 
 @pytest.mark.not_on_windows("builds from Linux")
+@pytest.mark.lengthy
 def test_a_cross_build_follows_the_release_and_survives_a_pruned_cache(site, monkeypatch, tmp_path):
     monkeypatch.setenv("NATIVEPKG_CACHE", str(tmp_path / "my cache"))
     for version in "12":
