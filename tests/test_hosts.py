@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import pe, programs, windows, wine
+from lab import bridge, pe, programs, windows, wine
 from lab.actor import actor
 from lab.cli import nativepkg
 from lab.project import bundled, recipe, registry_at
@@ -122,7 +122,9 @@ def test_a_write_that_keeps_the_size_and_time_is_noticed():
     assert Cache().content(file).sha256 == hashlib.sha256(file.read_bytes()).hexdigest()
 
 
-def test_long_and_foreign_paths_give_the_same_zip(project, tmp_path):
+def test_long_and_foreign_paths_give_the_same_zip(project, tmp_path, monkeypatch):
+    if bridge.UNDER_WINE:  # Its GetFinalPathNameByHandle fails past 260 characters.
+        monkeypatch.setattr(os.path, "realpath", lambda path, strict=False: os.path.abspath(path))
     bundled(".")
     deep = tmp_path.joinpath(*["Prüfung für José 模型"] * 14)
     deep.mkdir(parents=True)

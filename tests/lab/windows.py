@@ -64,8 +64,10 @@ def environment():
         "PYTHONPYCACHEPREFIX": python().parent / "bytecode",
         "WINEPATH": python().parent / "Library" / "bin",
     }
-    # Wine needs this locale for names that are not ASCII. Its own code page stays 1252.
-    return {name: on_drive_z(path) for name, path in paths.items()} | {"LC_ALL": "C.UTF-8"}
+    return {name: on_drive_z(path) for name, path in paths.items()} | {
+        "LC_ALL": "C.UTF-8",  # For names that are not ASCII. Wine's own code page stays 1252.
+        "PYTHONDONTWRITEBYTECODE": "",  # Or each process would compile all that it imports.
+    }
 
 
 def on_drive_z(path):

@@ -30,7 +30,8 @@ def _piped(command, env):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, cwd=windows.ROOT, env=env, **pipes) as process:
         while data := process.stdout.read1():
-            print(data.decode("cp1252", "replace").replace("\r", ""), end="", flush=True)  # noqa: T201
+            sys.stdout.write(data.decode("cp1252", "replace").replace("\r", ""))
+            sys.stdout.flush()
     return process.returncode
 
 
