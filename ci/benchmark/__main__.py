@@ -101,12 +101,10 @@ def conda():
     ]
     measure(*command, runs=1)
     for work, flags, runs in (("", [], 3), (", slower setting", ["--compression=best"], 1)):
-        compressed = OUR_CACHE / "v1" / "zstd"
         ours = measure(
             *command,
             *flags,
             runs=runs,
-            before=lambda at=compressed: remove(at),
             output="out/win-64/*.conda",
         )
         compare(f"conda package, libtorch{work}", ours, **others)

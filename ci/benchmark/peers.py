@@ -20,7 +20,13 @@ def delvewheel_repair(wheel, folder):
     return measure(*command, runs=1, output="peer/*.whl")
 
 
-def cmake(program):
+def cmake(original):
+    """Off Windows it needs each file under the letter case that it is imported in."""
+    Path("spelled").mkdir()
+    for path in original.parent.glob("*.*"):
+        for name in {path.name, path.stem.upper() + path.suffix}:
+            Path("spelled", name).hardlink_to(path)
+    program = Path("spelled", original.name)
     Path("closure.cmake").write_text(f"""
         set(CMAKE_GET_RUNTIME_DEPENDENCIES_PLATFORM windows+pe)
         set(CMAKE_GET_RUNTIME_DEPENDENCIES_TOOL objdump)

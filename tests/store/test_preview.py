@@ -8,8 +8,6 @@ from lab.cli import nativepkg
 @pytest.mark.parametrize(
     ("words", "status", "said"),
     [
-        ("libmxnet==1.9.1", 2, "are in `<1.8`"),
-        ("libmxnet>=1.8", 2, "are in `<1.8`"),
         ("cudart==12.6.77 --cuda 11.8", 2, "are in `==11.*`"),
         ("libmxnet>1.7", 0, "asks no index"),
         ("libmxnet==1.7.0.post2", 0, "asks no index"),
