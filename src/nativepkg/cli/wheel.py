@@ -61,7 +61,7 @@ def print_repair(result: Repaired, style: str = "text") -> None:
         requirements = ", ".join(f'"{one}"' for one in result.alternative)
         print(f"for a small wheel, add these to its dependencies and repair again: {requirements}")
     for path in result.outputs.get("wheel", ()):
-        same = "" if code or result.patched else ", unchanged"
+        same = "" if code or result.patched or result.rewritten else ", unchanged"
         print(f"wrote {styled(str(path), 'bold')} ({byte_size(path.stat().st_size)}{same})")
     if not result.ok:
         print("nothing was written")

@@ -53,7 +53,8 @@ def repair_with_auditwheel(job: Job, progress: Progress) -> Repaired:
             progress.say("auditwheel adds no licence texts: add those of the vendored libraries")
         with replacing(job.output / made.name) as stream:
             stream.writelines(DiskEntry(made).chunks())
-    return Repaired(name, version, report, added, {"wheel": [job.output / made.name]})
+    outputs = {"wheel": [job.output / made.name]}
+    return Repaired(name, version, report, added, outputs, rewritten=True)
 
 
 def _refuse_if_impossible(job: Job) -> None:

@@ -49,6 +49,8 @@ class Repaired(Bundle):
     patched: tuple[str, ...] = ()
     alternative: tuple[str, ...] = ()
     """Requirements that would take the place of vendored files."""
+    rewritten: bool = False
+    """It may differ though nothing was added, as in its tags."""
 
     def to_json(self) -> dict[str, Any]:
         more = {"patched": list(self.patched), "alternative": list(self.alternative)}
