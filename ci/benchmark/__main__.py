@@ -5,7 +5,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from benchmark import inputs, peers
-from benchmark.inputs import CUDA, LIBTORCH
+from benchmark.inputs import CUDA, LIBTORCH, LINUX
 from benchmark.measure import compare, heading, measure, remove
 from lab.tools import CACHE
 
@@ -121,6 +121,18 @@ def wheel():
     remove("out")
 
 
+def linux():
+    others = {
+        "ldd -r": peers.ldd(LINUX.folder / "bin/app"),
+        "auditwheel show": peers.auditwheel_show(inputs.linux_wheel(), LINUX.folder / "lib"),
+    }
+    compare("check, Linux", measure("nativepkg", "check", LINUX.folder, runs=9), **others)
+    command = ["nativepkg", "bundle", LINUX.program, *LINUX.flags, *ZIP]
+    ours = measure(*command, before=LINUX.change_program, output="out/*.zip")
+    compare("zip, sources cached, Linux", ours, **{"zip -6": LINUX.zip_6})
+    remove("out")
+
+
 def scale():
     bundling = ("bundle", "-o", "out")
     for noun, make, number, command in (
@@ -142,7 +154,7 @@ def scale():
         )
 
 
-ROWS = {row.__name__: row for row in (check, zip, cold, local, again, conda, wheel, scale)}
+ROWS = {row.__name__: row for row in (check, zip, cold, local, again, conda, wheel, linux, scale)}
 
 
 def main(installed, *names):

@@ -20,9 +20,9 @@ _EXTENSION = (
 class Real:
     """A program, and its bundle once it is asked for."""
 
-    def __init__(self, name, make_program, *flags):
+    def __init__(self, name, make_program, *flags, file="app.exe"):
         self.name, self._make_program, self.flags = name, make_program, flags
-        self.program = Path(name, "build/app.exe")
+        self.program = Path(name, "build", file)
 
     @cached_property
     def made(self):
@@ -40,7 +40,7 @@ class Real:
 
     @cached_property
     def zip_6(self):
-        command = ["zip", "-6", "-qr", "peer.zip", self.folder]
+        command = ["zip", "-6", "-qry", "peer.zip", self.folder]
         run = measure(*command, runs=1, output="peer.zip")
         remove("peer.zip")
         return run
@@ -55,6 +55,30 @@ LIBTORCH = Real("libtorch", programs.libtorch, "--with=libtorch==2.9.1")
 CUDA = Real(
     "CUDA", _onnx_program, "--with=onnxruntime==1.20.2", "--with=cudnn==9.5.1.17", "--cuda=12.6"
 )
+
+
+def _linux_program(path):
+    command = ["nativepkg", "fetch", "libtorch==2.9.1", "--platform=linux-64"]
+    libraries = Path(subprocess.check_output(command, text=True).strip(), "lib")
+    path.parent.mkdir(parents=True)
+    link = [f"-L{libraries}", f"-Wl,-rpath-link,{libraries}", "-ltorch_cpu"]
+    subprocess.run(["cc", programs.EXAMPLE / "main.c", "-o", path, *link], check=True)
+
+
+LINUX = Real("Linux", _linux_program, "--with=libtorch==2.9.1", file="app")
+
+
+def linux_wheel():
+    module = Path("_ext.cpython-311-x86_64-linux-gnu.so")
+    source = f"{_EXTENSION}void *PyInit__ext(void) {{ return 0; }}\n"
+    link = [f"-L{LINUX.folder / 'lib'}", "-ltorch_cpu"]
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", module, *link],
+        input=source.encode(),
+        check=True,
+    )
+    files = {"ext/__init__.py": "", f"ext/{module}": module}
+    return pack_wheel("wheel", "ext", "1.0", files, tag="cp311-cp311-linux_x86_64")
 
 
 def libtorch_wheel():

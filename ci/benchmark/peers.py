@@ -20,6 +20,15 @@ def delvewheel_repair(wheel, folder):
     return measure(*command, runs=1, output="peer/*.whl")
 
 
+def ldd(program):
+    return measure("ldd", "-r", program)
+
+
+def auditwheel_show(wheel, folder):
+    found = {"LD_LIBRARY_PATH": str(folder.absolute())}
+    return measure("python", "-m", "auditwheel", "show", wheel, runs=1, env=found)
+
+
 def cmake(original):
     """Off Windows it needs each file under the letter case that it is imported in."""
     Path("spelled").mkdir()
