@@ -23,6 +23,7 @@ COPYING = """
 
 
 @pytest.mark.parametrize("licensed", [True, False])
+@pytest.mark.not_under_wine("needs MinGW for Windows")
 def test_only_what_the_build_made_is_the_librarys_own(licensed):
     tool("x86_64-w64-mingw32-g++")
     pe.dll("tree/bin/demo.dll", imports={"libgcc_s_seh-1.dll": ["f"], "blas.dll": ["f"]})
@@ -43,6 +44,7 @@ def test_only_what_the_build_made_is_the_librarys_own(licensed):
     assert ("no licence text for blas.dll" in said) != licensed
 
 
+@pytest.mark.not_under_wine("needs MinGW for Windows")
 def test_the_compilers_runtime_comes_along_with_its_licence():
     tool("x86_64-w64-mingw32-g++")
     pe.dll("tree/bin/demo.dll", imports={"libwinpthread-1.dll": ["pthread_self"]})
