@@ -29,11 +29,6 @@ def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
     found: list[Address] = []
     fitting = wanted.fitting_sources()
     serving = [source for source in fitting if _can_hold(wanted.range_for(source))]
-    if not serving and (ranges := dict.fromkeys(f"`{s.versions}`" for s in fitting if s.versions)):
-        raise UnavailableError(
-            f"no release of {wanted.spec} exists for {wanted.variant}",
-            f"the releases for that variant are in {' or '.join(ranges)}",
-        )
     for source in serving:
         found += _addresses(downloads, wanted, source)
         if found and found[-1].kind in ("file", "folder"):
@@ -46,6 +41,12 @@ def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
         ):
             found = []  # Its list is of all that upstream ever released.
             break
+    ranges = dict.fromkeys(f"`{source.versions}`" for source in fitting if source.versions)
+    if not found and ranges and all(source.kind == "installed" for source in serving):
+        raise UnavailableError(
+            f"no release of {wanted.spec} exists for {wanted.variant}",
+            f"the releases for that variant are in {' or '.join(ranges)}",
+        )
     if not found:
         raise nothing_fits(downloads, wanted)
     mirrored = user_config().mirrored
