@@ -14,7 +14,7 @@ from lab.tools import tool
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(sys.platform == "win32", reason="Wine is only used away from Windows"),
+    pytest.mark.not_on_windows("Wine is only used away from Windows"),
 ]
 
 
