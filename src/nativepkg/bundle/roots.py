@@ -20,6 +20,19 @@ from nativepkg.run.command import names_absent_program
 from nativepkg.store import gathered
 from nativepkg.text import join, matches
 
+_SCRIPTS = (".sh", ".bat", ".cmd", ".ps1", ".py")
+
+
+def _refuse_script(entry: DiskEntry) -> None:
+    head = entry.head()
+    has_name = entry.path.suffix.lower() in _SCRIPTS and not head.startswith((b"MZ", b"\x7fELF"))
+    if has_name or head.startswith(b"#!"):
+        raise NativepkgError(
+            f"`{entry.path}` is a script, not a compiled program",
+            "bundle the program that it starts; to ship the script too, list it under `data` "
+            "in a recipe",
+        )
+
 
 class Roots:
     def __init__(
@@ -46,6 +59,8 @@ class Roots:
         ):
             for pattern in patterns:
                 for path, entry in expand(pattern, app.folder, self._output).items():
+                    if kind == "program":
+                        _refuse_script(entry)
                     is_code = self._layout.is_code(path, entry, is_expected=kind == "plugin")
                     path = self._layout.root_path(path) if kind == "program" else path
                     self._add_own(path, entry, "data" if kind == "plugin" and not is_code else kind)
