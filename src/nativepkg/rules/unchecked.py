@@ -7,7 +7,7 @@ from nativepkg.loader.graph import Edge, Module
 from nativepkg.rules.case import Case, library_name
 from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import Finding, Requirements, Unchecked
-from nativepkg.text import quoted
+from nativepkg.text import base_name, quoted
 
 _SUPPLIERS = {
     "driver": "the customer's NVIDIA driver",
@@ -65,6 +65,8 @@ def named_libraries(case: Case) -> Iterator[Finding]:
     """A library that a module of the user's only names as a string may be one that it loads."""
     seen = {module.name.lower() for module in case.graph.modules}
     seen |= {edge.need.library.lower() for _, edge in case.graph.edges()}
+    tree, held = case.world.tree, {module.path for module in case.graph.modules}
+    seen |= {base_name(path).lower() for path in tree.paths() if tree.find(path) in held}
     for process, module, binary in case.loaded():
         if module.known or process.role == "stray":
             continue
