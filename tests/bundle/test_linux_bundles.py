@@ -239,3 +239,37 @@ def test_a_library_is_bundled_into_lib():
     elf.lay_out({"libtop.so": uses("liba.so"), "liba.so": uses("libb.so"), "libb.so": uses()}, ".")
     assert list(bundled("libtop.so")) == ["lib/liba.so", "lib/libb.so", "lib/libtop.so"]
     assert run_path("dist/libtop-0.0.0-linux-64/lib/libtop.so") == ("rpath", "$ORIGIN")
+
+
+@pytest.mark.parametrize(("folder", "is_linked"), [("lib", True), ("lib", False), ("plug", True)])
+def test_a_program_still_finds_a_plugin_by_its_bare_name(folder, is_linked):
+    runpath = str(Path("d").absolute()) if is_linked else None
+    files = {
+        "app": uses(runpath=runpath, strings=["libplug.so"]),
+        "d/libplug.so.1": uses(),
+        "d/libplug.so": "libplug.so.1",
+    }
+    elf.lay_out(files, ".")
+    keys = f'programs = "app"\nplugins = {{ {folder} = "d/libplug.so*" }}'
+    result = nativepkg("bundle", recipe(f"[bundle]\n{keys}"))
+    assert run_path("dist/app-1.0-linux-64/bin/app")[1] == f"$ORIGIN/../{folder}"
+    assert "does not hold" not in result.stdout
+
+
+def test_a_run_path_follows_the_file_that_it_led_to():
+    files = {
+        "app": uses("libl.so", runpath="$ORIGIN/l"),
+        "l/libl.so": uses(runpath="$ORIGIN/x"),
+        "l/x/libplug.so": uses(runpath="/build/machine"),
+    }
+    elf.lay_out(files, ".")
+    result = nativepkg("bundle", recipe('[bundle]\nprograms = "app"\ninclude = "l/x/libplug.so"'))
+    assert run_path("dist/app-1.0-linux-64/lib/libl.so") == ("runpath", "$ORIGIN")
+    assert "removed the run path of lib/libplug.so" in result.stderr
+
+
+@pytest.mark.parametrize(("name", "text"), [("run", "#!/bin/sh\n"), ("run.bat", "@echo off\n")])
+def test_a_script_is_no_program(name, text):
+    Path(name).write_text(text)
+    result = nativepkg("bundle", name)
+    assert (result.status, "is a script" in result.stderr) == (2, True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.bundle import licences
+from nativepkg.bundle.clashes import clashes
 from nativepkg.bundle.fetching import Fetcher
 from nativepkg.bundle.layout import layout
 from nativepkg.bundle.places import Found, search_place
@@ -99,7 +100,7 @@ class Planner:
         supplier = self._layout.supplier(
             shipment, self._modules, self._settings.os, sdks, app.exclude, self._packages.downloads
         )
-        supplier.local = [search_place(folder) for folder in (*self._request.search, *app.search)]
+        supplier.searched = [search_place(one) for one in (*self._request.search, *app.search)]
         fetcher = Fetcher(supplier, self._packages, catalog, self._variant, sdks)
         fetcher.ask([*app.requirements, *self._request.specs], self._build)
         if app.compile:
@@ -216,6 +217,7 @@ class Planner:
                 origins=origins,
                 hints=fetcher.hints,
                 excluded=self._app.exclude,
+                findings=list(clashes(graph, self._shipment, supplier)),
                 beside_origin=supplier.beside_origin,
             )
         )

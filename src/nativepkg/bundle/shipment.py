@@ -1,8 +1,9 @@
 """The files to ship, as they are gathered."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from nativepkg.archive.entry import Entry, same_content
+from nativepkg.archive.entry import DiskEntry, Entry, same_content
 from nativepkg.archive.tree import Tree
 from nativepkg.bundle.places import Found, Place
 from nativepkg.errors import NativepkgError
@@ -26,6 +27,8 @@ class Shipment:
     def __init__(self, tree: Tree | None = None) -> None:
         self.tree = tree or Tree()
         self.items: dict[str, Item] = {}
+        self.originals: dict[str, Entry] = {}
+        """Each file as it was found, before it was edited or signed."""
 
     def add(self, item: Item) -> None:
         other = self.items.get(item.path)
@@ -39,12 +42,19 @@ class Shipment:
 
     def put(self, item: Item) -> None:
         self.items[item.path] = item
+        self.originals.setdefault(item.path, item.entry)
         self.tree.add(item.path, item.entry)
 
     def take(self, path: str, found: Found, kind: str = "", reason: str = "") -> None:
         self.add(
             Item(path, found.entry, found.origin, found.source, kind, found.place, reason=reason)
         )
+
+    def file_of(self, path: str) -> Path | None:
+        """Where a binary lies on this machine, unless it is out of a package."""
+        item, entry = self.items.get(path), self.originals.get(path)
+        is_local = item and item.place and not item.place.package
+        return entry.path if is_local and isinstance(entry, DiskEntry) else None
 
     def of_kind(self, kind: str) -> list[str]:
         return [path for path, item in self.items.items() if item.kind == kind]

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from nativepkg.archive.entry import Entry
 from nativepkg.binary.facts import Binary
-from nativepkg.bundle.places import Found, Place
+from nativepkg.bundle.places import Found, Place, folder_place
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.shipment import Shipment
 from nativepkg.loader.graph import Edge, Graph, Module, Need
@@ -21,8 +22,10 @@ class Supplier(ABC):
         self._excluded = excluded
         self.named: list[Place] = []
         """From `--with` and the recipe's requirements."""
+        self.searched: list[Place] = []
+        """From `--search` and the recipe's `search`."""
         self.local: list[Place] = []
-        """`--search`, then the programs' own folders."""
+        """The programs' own folders."""
         self.chosen: list[Place] = []
         """Fetched because nothing else had them."""
         self.awaited: set[str] = set()
@@ -36,9 +39,30 @@ class Supplier(ABC):
 
     def places(self) -> Iterator[Place]:
         yield from self.named
+        yield from self.searched
         yield from self.local
         yield from self._sdks.places
         yield from self.chosen
+
+    def overriding(self) -> list[Place]:
+        """The places whose copy is meant to replace the one that a file was built with."""
+        return [*self.named, *self.searched]
+
+    def built_with(self, file: Path, module: Module, loaders: Sequence[Path]) -> list[Place]:
+        """Where `file` finds libraries on this machine. `loaders` led to it, the nearest first."""
+        home = self._place_of(module)
+        return [self._own_folder(file.parent)] if home and home.is_own else []
+
+    def _own_folder(self, folder: Path) -> Place:
+        folder = folder.resolve()
+        places = (item.place for item in self._shipment.items.values())
+        for place in (*self.local, *places):
+            if place and place.is_own and place.root and place.root / place.folders[0] == folder:
+                return place
+        return folder_place(folder, "the program's folder", is_own=True)
+
+    def _loaders(self, module: Module) -> Sequence[Path]:
+        return ()
 
     def wants(self, need: Need) -> bool:
         return not matches(need.library, self._excluded) and not (
@@ -90,7 +114,10 @@ class Supplier(ABC):
             places = [self.carried[known.library.name].place]
         elif not (known and known.library.name in self.awaited):
             barred = self.foreign if known and known.library.choose == "cuda" else ()
-            places += [*(p for p in self.places() if p not in barred), *filter(None, [home])]
+            file = self._shipment.file_of(importer.path)
+            own = self.built_with(file, importer, self._loaders(importer)) if file else []
+            ranked = dict.fromkeys([*self.overriding(), *own, *self.places()])
+            places += [*(p for p in ranked if p not in barred), *filter(None, [home])]
         below = need.rule.folders if need.rule and need.rule.folders else ("",)
         return (found for place in places for found in place.find(need.library, below))
 

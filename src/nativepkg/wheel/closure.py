@@ -37,7 +37,7 @@ class Closure:
         sdks = Sdks(environment.path.parent, catalog)
         system = windows_of(self._setting.world)
         self.supplier = WindowsSupplier(self.shipment, environment.modules, system, sdks, ())
-        self.supplier.local = list(map(search_place, search))
+        self.supplier.searched = list(map(search_place, search))
         packages = Packages(environment.downloads)
         self.fetcher = Fetcher(self.supplier, packages, catalog, environment.variant, sdks)
         self._asked = {catalog.named(spec.name)[0].name: spec for spec in specs}

@@ -1,19 +1,20 @@
 """Choosing the fewest run paths to change, so that a bundle works wherever it lies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from nativepkg.archive.entry import Entry
 from nativepkg.archive.exact import ExactTree
 from nativepkg.bundle.linux.patching import RunPath, with_run_path
 from nativepkg.bundle.shipment import Shipment
 from nativepkg.loader.graph import Edge, Graph, Module, Process
+from nativepkg.loader.linux import OS
 from nativepkg.loader.linux.images import expand
 from nativepkg.loader.modules import Modules
 from nativepkg.progress import Progress
 from nativepkg.rules.linux.libraries import run_path_entry
 from nativepkg.store.cache import Cache
-from nativepkg.text import join, matches
+from nativepkg.text import folder_of, join, matches
 
 
 class Relocator:
@@ -25,10 +26,12 @@ class Relocator:
         self._cache, self._progress = cache, progress
         libraries = modules.catalog.libraries.values()
         self._protected = [pattern for library in libraries for pattern in library.unchanged]
-        self._originals: dict[str, Entry] = {}
 
-    def step(self, graph: Graph) -> bool:
-        """Whether a file changed. A root goes first: its DT_RPATH serves what it loads, too."""
+    def step(self, graph: Graph, led_to: Callable[[Module], list[Path]]) -> bool:
+        """Whether a file changed. A root goes first: its DT_RPATH serves what it loads, too.
+
+        `led_to` gives the folders of this machine that a file's run path named at first.
+        """
         stranded = [(p, *one) for p in graph.processes for one in self._stranded(p)]
         roots: dict[Module, list[str]] = {}
         importers: dict[Module, list[str]] = {
@@ -40,10 +43,32 @@ class Relocator:
             importers.setdefault(importer, []).append(folder)
             if importer is process.root or _run_path(importer).is_inherited:
                 roots.setdefault(process.root, []).append(folder)
+        for module, folder in self._opened_by_name(graph, led_to):
+            importers.setdefault(module, []).append(folder)
         for wishes in (roots, importers):
             if sum(self._extend(*wish, inherited=wishes is roots) for wish in wishes.items()):
                 return True
         return False
+
+    def _opened_by_name(
+        self, graph: Graph, led_to: Callable[[Module], list[Path]]
+    ) -> Iterator[tuple[Module, str]]:
+        """The folders in which a file may `dlopen` a bare name, which no edge shows."""
+        moved: dict[Path, dict[str, list[str]]] = {}
+        items = self._shipment.items.values()
+        for item in items:
+            file = self._shipment.file_of(item.path)
+            if file and (item.kind == "plugin" or OS.has_binary_name(item.path)):
+                folders = moved.setdefault(file.parent.resolve(), {})
+                folders.setdefault(folder_of(item.path), []).append(item.path)
+        extras = {folder_of(one.path) for one in items if one.kind in ("plugin", "included")}
+        for module in graph.modules:
+            if self._lib in extras and module.binary and module.binary.elf.interpreter:
+                yield module, self._lib
+            for source in led_to(module):
+                for folder, paths in moved.get(source, {}).items():
+                    if paths != [module.path]:
+                        yield module, folder
 
     def _stranded(self, process: Process) -> Iterator[tuple[Module, str]]:
         """Each importer that does not find one of the bundle's files, with that file's folder."""
@@ -75,9 +100,12 @@ class Relocator:
         if new == old:
             return False
         item = self._shipment.items[module.path]
-        original = self._originals.setdefault(item.path, item.entry)
-        entry = with_run_path(item.path, original, new, self._cache)
-        self._progress.say(f"set the run path of {item.path} to `{':'.join(new.entries)}`")
+        entry = with_run_path(item.path, self._shipment.originals[item.path], new, self._cache)
+        self._progress.say(
+            f"set the run path of {item.path} to `{':'.join(new.entries)}`"
+            if new.entries
+            else f"removed the run path of {item.path}"
+        )
         runs = item.executable or module.binary.is_program
         self._shipment.put(replace(item, entry=entry, executable=runs))
         return True

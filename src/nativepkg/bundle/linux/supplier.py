@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry, Entry, Link, same_content
 from nativepkg.bundle.linux.relocation import Relocator
@@ -17,6 +18,13 @@ from nativepkg.store.downloads import Downloads
 from nativepkg.text import base_name, folder_of, join
 
 LIB = "lib"
+
+
+class _Search(NamedTuple):
+    """A run path on this machine."""
+
+    folders: Sequence[Path]
+    is_inherited: bool
 
 
 class LinuxSupplier(Supplier):
@@ -34,16 +42,33 @@ class LinuxSupplier(Supplier):
         self._relocator = Relocator(shipment, modules, LIB, downloads.cache, downloads.progress)
         self._run_paths: dict[Path, Place] = {}
         self._unannounced: dict[Place, str] = {}
-        self._followed: set[str] = set()
+        self._searches: dict[Path, _Search] = {}
+        self._brought_by: dict[str, list[Path]] = {}
+        """By a library's path in the bundle, the files that led to it, the nearest first."""
         self._taken: dict[str, Entry] = {}
         """The libraries as they were found, by their path in the bundle."""
 
     def places(self) -> Iterator[Place]:
         yield from self.named
+        yield from self.searched
         yield from self.local
         yield from self._run_paths.values()
         yield from self._sdks.places
         yield from self.chosen
+
+    def overriding(self) -> list[Place]:
+        """A folder of the system is searched for what is missing, and replaces nothing."""
+        return [
+            place
+            for place in super().overriding()
+            if not (place.root and self._is_the_hosts(place.root / place.folders[0]))
+        ]
+
+    def built_with(self, file: Path, module: Module, loaders: Sequence[Path]) -> list[Place]:
+        return [*self._by_run_path(file, loaders), *super().built_with(file, module, loaders)]
+
+    def _loaders(self, module: Module) -> Sequence[Path]:
+        return self._brought_by.get(module.path, ())
 
     def lacks(self, edge: Edge) -> bool:
         """One that is merely out of reach gets a run path."""
@@ -63,10 +88,10 @@ class LinuxSupplier(Supplier):
         ):
             found = self._best(self._exact(importer, need, machine), machine)
             if found:
-                self._take(found, folder)
+                self._take(found, folder, importer)
 
     def settle(self, graph: Graph) -> bool:
-        return self._replace_outdated(graph) or self._relocator.step(graph)
+        return self._replace_outdated(graph) or self._relocator.step(graph, self._led_to)
 
     def _exact(self, importer: Module, need: Need, machine: str) -> Iterator[Found]:
         candidates = self._candidates(importer, need, machine)
@@ -75,31 +100,40 @@ class LinuxSupplier(Supplier):
     def _replace_outdated(self, graph: Graph) -> bool:
         """Ship a library that the target has, such as libstdc++, if the target's will not do."""
         wanting: dict[tuple[str, str], list[Edge]] = {}
+        undefined: set[str] = set()
         for process, edge in graph.edges():
-            if edge.provider == "system" and (edge.lacked or edge.absent):
+            undefined.update(edge.absent, process.unbound.get(edge.importer, ()))
+            if edge.provider == "system":
                 wanting.setdefault((edge.need.library, process.machine), []).append(edge)
         before = len(self._shipment.items)
         for (name, machine), edges in wanting.items():
             is_there = self._shipment.tree.find(join(LIB, name))
             if is_there or self._system.is_fixed(name) or not self.wants(edges[0].need):
                 continue
+            is_old = any(edge.lacked or edge.absent for edge in edges)
+            if not is_old and not undefined:
+                continue
             versions = {version for edge in edges for version in edge.versions}
-            for found in (f for e in edges for f in self._exact(e.importer, e.need, machine)):
+            offers = ((e, f) for e in edges for f in self._exact(e.importer, e.need, machine))
+            for edge, found in offers:
                 binary = self.binary(found)
-                if (
-                    binary
-                    and binary.machine == machine
-                    and versions <= (binary.elf.versions or set())
-                ):
-                    self._say(f"shipping {name}: that of {self._system.title} is too old")
-                    self._take(found, LIB)
+                if not binary or binary.machine != machine:
+                    continue
+                extra = (
+                    None if is_old else min(filter(binary.exports.find, undefined), default=None)
+                )
+                if (is_old or extra) and versions <= (binary.elf.versions or set()):
+                    fault = "is too old" if is_old else f"lacks `{extra}`"
+                    self._say(f"shipping {name}: that of {self._system.title} {fault}")
+                    self._take(found, LIB, edge.importer)
                     break
         return len(self._shipment.items) > before
 
-    def _take(self, found: Found, folder: str) -> None:
+    def _take(self, found: Found, folder: str, importer: Module) -> None:
         """A file is shipped once, under its soname. Its other names are links."""
         if words := self._unannounced.pop(found.place, None):
             self._say(words)
+        self._mention_override(importer, found)
         name, binary = base_name(found.path), self.binary(found)
         neighbours = {p: entry for p, entry in self._taken.items() if folder_of(p) == folder}
         real = next(
@@ -117,6 +151,8 @@ class LinuxSupplier(Supplier):
             real = join(folder, soname if soname and is_free else name)
             self._shipment.take(real, found)
             self._taken[real] = found.entry
+            if file := self._shipment.file_of(importer.path):
+                self._brought_by[real] = [file, *self._loaders(importer)]
         if base_name(real) != name:
             link, reason = Link(base_name(real)), f"another name of {base_name(real)}"
             self._shipment.add(
@@ -125,23 +161,59 @@ class LinuxSupplier(Supplier):
 
     def _follow_run_path(self, module: Module) -> None:
         """Bring in reach the folders that a file from this machine searches here."""
-        item = self._shipment.items.get(module.path)
-        if module.path in self._followed or not item or not module.binary:
-            return
-        self._followed.add(module.path)
-        if not isinstance(item.entry, DiskEntry) or (item.place and item.place.package):
-            return
-        file = item.entry.path
-        origin = str((file.resolve() if module.binary.is_program else file.absolute()).parent)
-        for entry in module.binary.elf.run_path:
-            folder = Path(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))
-            if not folder.is_absolute() or not os.path.isdir(folder):
-                continue
-            folder = folder.resolve()
-            if folder not in self._run_paths and not self._is_the_hosts(folder):
-                place = self._run_paths[folder] = folder_place(folder, "a run path")
-                self._unannounced[place] = (
-                    f"taking libraries from {folder}, going by the run path of {module.name}"
+        for folder in self._led_to(module):
+            self._run_path_place(folder, module.name)
+
+    def _led_to(self, module: Module) -> list[Path]:
+        file = self._shipment.file_of(module.path)
+        return list(self._run_path(file).folders) if file else []
+
+    def _run_path(self, file: Path) -> _Search:
+        if file not in self._searches:
+            binary = self._modules.facts(file.name, DiskEntry(file))[0]
+            origin = str(
+                (file.resolve() if binary and binary.is_program else file.absolute()).parent
+            )
+            entries = binary.elf.run_path if binary else ()
+            paths = (
+                Path(e.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)) for e in entries
+            )
+            folders = [
+                path.resolve() for path in paths if path.is_absolute() and os.path.isdir(path)
+            ]
+            self._searches[file] = _Search(folders, not (binary and binary.elf.is_runpath))
+        return self._searches[file]
+
+    def _run_path_place(self, folder: Path, owner: str) -> Place | None:
+        if folder not in self._run_paths and not self._is_the_hosts(folder):
+            place = self._run_paths[folder] = folder_place(folder, "a run path")
+            self._unannounced[place] = (
+                f"taking libraries from {folder}, going by the run path of {owner}"
+            )
+        return self._run_paths.get(folder)
+
+    def _by_run_path(self, file: Path, loaders: Sequence[Path]) -> list[Place]:
+        owners = [file]
+        if self._run_path(file).is_inherited:
+            owners += [one for one in loaders if self._run_path(one).is_inherited]
+        known = {p.root / p.folders[0]: p for p in (*self.local, *self._sdks.places) if p.root}
+        places = (
+            known.get(folder) or self._run_path_place(folder, owner.name)
+            for owner in owners
+            for folder in self._run_path(owner).folders
+            if not self._is_the_hosts(folder)
+        )
+        return list(filter(None, places))
+
+    def _mention_override(self, importer: Module, found: Found) -> None:
+        file, name = self._shipment.file_of(importer.path), base_name(found.path)
+        if file and found.place in self.searched:
+            places = self._by_run_path(file, self._loaders(importer))
+            own = next((one for place in places for one in place.find(name)), None)
+            if own and not same_content(own.entry, found.entry):
+                self._say(
+                    f"warning: {name} is taken from {found.source}, but {importer.name} "
+                    f"was built with another, from {own.source}"
                 )
 
     def _is_the_hosts(self, folder: Path) -> bool:
