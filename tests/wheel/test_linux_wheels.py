@@ -96,3 +96,27 @@ def test_repair_vendors_all_but_what_is_required():
     assert vendored.startswith("demo.libs/liba-") and "manylinux" in made
     assert [file["path"] for file in result.json["files"]] == [vendored]
     assert faults(made) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "export", "source", "code"),
+    [
+        ("_e.cpython-311-x86_64-linux-gnu.so", "other", "from . import _e", "missing-symbol"),
+        ("_e.abi3.so", "other", "", "missing-symbol"),
+        ("_e.so", None, "from demo._e import f", "missing-symbol"),
+        ("libe.so", None, "import demo.libe", "missing-symbol"),
+        ("_e.cpython-312-x86_64-linux-gnu.so", "_e", "from ._e import f", "missing-library"),
+        ("_e.cpython-311-aarch64-linux-gnu.so", "_e", "", "missing-library"),
+        ("_e.abi3.so", "_e", "from . import _e", None),
+        ("_e.so", "_e", "from . import _e", None),
+        ("libe.so", "other", "", None),
+        ("e.1.2.so", None, "", None),
+        ("e.so", None, "import ctypes\ne = ctypes.CDLL('e.so')\nfrom . import e", None),
+    ],
+)
+def test_an_extension_must_be_one_that_import_finds_and_starts(name, export, source, code):
+    exports = [f"PyInit_{export}" if export else "f"]
+    demo = wheel({INIT: source, f"demo/{name}": {"exports": exports}})
+    assert faults(demo) == ([(code, name)] if code else [])
+    if code:
+        assert (check(demo).status, repair(demo).status) == (1, 1)

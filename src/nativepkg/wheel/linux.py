@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
@@ -15,8 +16,10 @@ from nativepkg.files import replacing, scratch_folder
 from nativepkg.output.result import BundledFile
 from nativepkg.platforms import EVERY
 from nativepkg.progress import Progress
+from nativepkg.rules.case import Case
 from nativepkg.rules.judge import judge
 from nativepkg.rules.linux.wheels import open_wheel
+from nativepkg.rules.report import Report
 from nativepkg.store.cache import measure
 from nativepkg.text import decode
 from nativepkg.wheel.repair import Job, Repaired
@@ -27,6 +30,8 @@ def repair_with_auditwheel(job: Job, progress: Progress) -> Repaired:
     name, version = job.wheel.stem.split("-")[:2]
     with ExitStack() as stack:
         case = open_wheel(job.wheel, job.settings, stack, progress, job.offline)
+        if case.findings and not (report := _beyond_repair(case)).ok:
+            return Repaired(name, version, report, (), {})
         left = {
             edge.need.library
             for _, edge in case.graph.edges()
@@ -55,6 +60,12 @@ def repair_with_auditwheel(job: Job, progress: Progress) -> Repaired:
             stream.writelines(DiskEntry(made).chunks())
     outputs = {"wheel": [job.output / made.name]}
     return Repaired(name, version, report, added, outputs, rewritten=True)
+
+
+def _beyond_repair(case: Case) -> Report:
+    """The wheel's report, with only the faults that no vendoring cures."""
+    report, messages = judge(case), {finding.message for finding in case.findings}
+    return replace(report, findings=tuple(f for f in report.findings if f.message in messages))
 
 
 def _refuse_if_impossible(job: Job) -> None:
@@ -94,9 +105,9 @@ def _run(job: Job, words: list[str], folder: Path) -> Path:
     made = next(folder.glob("*.whl"), None)
     if done.returncode or made is None:
         said = decode(done.stdout, "replace").strip().rpartition("\n")[2]
-        raise NativepkgError(
-            f"auditwheel could not repair `{job.wheel}`: {said}",
-            "for a library that it does not find, pass `--search` with its folder, or `--against` "
-            "with the required package that has it",
-        )
+        help = "`nativepkg check` and `auditwheel -v show` say more of the wheel"
+        if "could not be located" in said:
+            help = "pass `--search` with that library's folder, or `--against` with the required "
+            help += "package that has it"
+        raise NativepkgError(f"auditwheel could not repair `{job.wheel}`: {said}", help)
     return made

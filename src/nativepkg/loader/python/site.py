@@ -46,12 +46,27 @@ class Python(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        """What may stand between a module's name and `.pyd`. `*` is for what nothing says."""
+        """What may stand between a module's name and its ending. `*` is for what nothing says."""
+        if not (platform := platforms.EVERY[self.platform]).is_windows:
+            release = self.abi[2:] if self.abi and self.abi != "abi3" else "*"
+            return f"cpython-{release}-{platform.triple}-linux-gnu"
         release = self.abi.rstrip("dmu") if self.abi and self.abi != "abi3" else "*"
-        return f"{release}-{platforms.EVERY[self.platform].wheel_tag}"
+        return f"{release}-{platform.wheel_tag}"
+
+    @property
+    def endings(self) -> list[str]:
+        """What `import` puts after a module's name, in every release that is served."""
+        own = [] if self.abi == "abi3" else [f".{self.suffix}"]
+        if platforms.EVERY[self.platform].is_windows:
+            return [f"{tag}.pyd" for tag in ("", *own)]
+        return [f"{tag}.so" for tag in ("", ".abi3", *own)]
 
     def finds(self, path: str) -> bool:
-        """Whether `import` considers a `.pyd` of this name, in every release that is served."""
+        """Whether `import` considers a file of this name, in every release that is served."""
+        if not platforms.EVERY[self.platform].is_windows:
+            ending = "." + base_name(path).partition(".")[2]
+            others = [".pypy*.so", ".graalpy*.so", ".pyston*.so"] if self.abi is None else []
+            return any(fnmatch.fnmatchcase(ending, one) for one in (*self.endings, *others))
         tag = base_name(path).lower().removesuffix(".pyd").partition(".")[2]
         return not tag or (self.abi != "abi3" and fnmatch.fnmatchcase(tag, self.suffix))
 

@@ -26,6 +26,7 @@ from nativepkg.recipe.variant import Spec, Variant, canonical, parse_spec
 from nativepkg.rules.case import Case, Hint, Use
 from nativepkg.rules.choice import platform_of
 from nativepkg.rules.inspect import new_world
+from nativepkg.rules.linux.extensions import unimportable
 from nativepkg.rules.python import ranges
 from nativepkg.text import base_name, decode
 
@@ -68,7 +69,7 @@ def open_wheel(
     own, candidates = sorted(tree.entries), binaries_in(tree, "linux")
     platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
     settings = settings._replace(os=settings.os or _system_of(tag))
-    site = Site(python_of(python, abi, platform.name), modules.catalog, False)
+    site = Site(python_of(python, abi, platform.name), modules.catalog, tag == "any")
     site.install(packed, path)
 
     imported, tops = _imported(tree), {one.partition("/")[0] for one in own}
@@ -114,7 +115,9 @@ def open_wheel(
     world = new_world(tree, modules, settings, platform, preloaded | hosted)
     world.owners, world.is_required = owners, is_required
     graph = load_graph(world, candidates, Declared(), as_plugin=settings.role == "plugin")
-    return _WheelCase(world, graph, settings, platform.name, site=site, own=own)
+    case = _WheelCase(world, graph, settings, platform.name, site=site, own=own)
+    case.findings = list(unimportable(case, site, candidates))
+    return case
 
 
 def _installed(entries: Mapping[str, Entry]) -> dict[str, Entry]:

@@ -1,7 +1,8 @@
 """Extension modules that load, but that `import` does not find or cannot start."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from nativepkg.loader.graph import Module
 from nativepkg.loader.python.entry import PREFIXES, entry_points, lacks_entry
@@ -16,22 +17,30 @@ _BY_PATH = (*CTYPES_CALLS, *WIN32_CALLS, "spec_from_file_location", "ExtensionFi
 
 
 def unimportable(case: SiteCase, loads: Sequence[Step]) -> Iterator[Finding]:
-    site = case.setting.site
     roots = [p.root for p in case.graph.processes if p.root.path.lower().endswith(".pyd")]
-    found = {_stem(root) for root in roots if site.python.finds(root.path)}
     plain = {edge.target.path for _, edge in case.graph.edges() if edge.target}
     plain |= {step.value for step in loads if step.kind == "load"}
+
+    def imports_of(path: str) -> list[Step]:
+        return [step for step in loads if step.kind == "module" and step.value == path]
+
+    return unimportable_among(case.setting.site, roots, plain, imports_of)
+
+
+def unimportable_among(
+    site: Site, roots: Sequence[Module], plain: set[str], imports_of: Callable[[str], list[Step]]
+) -> Iterator[Finding]:
+    """Those in `plain` serve as libraries, and are only judged if they are imported too."""
+    found = {_stem(root) for root in roots if site.python.finds(root.path)}
     for root in (one for one in roots if one.binary and not one.path.startswith(PREFIX)):
-        imports = [step for step in loads if step.kind == "module" and step.value == root.path]
-        if not imports and root.path in plain:
-            continue
         if _stem(root) not in found and not site.is_pure:
-            finding = _misnamed(site, root, imports)
+            fault = _misnamed
         elif site.python.finds(root.path) and lacks_entry(root, site.python):
-            finding = _without_entry(site, root, imports)
+            fault = _without_entry
         else:
             continue
-        yield from filter(None, [finding])
+        if (imports := imports_of(root.path)) or root.path not in plain:
+            yield from filter(None, [fault(site, root, imports)])
 
 
 def _stem(module: Module) -> str:
@@ -65,8 +74,8 @@ def _misnamed(site: Site, module: Module, imports: list[Step]) -> Finding | None
     if severity is None:
         return None
     name = extension_name(module.path)
-    names = [f"{name}.pyd", *([] if python.abi == "abi3" else [f"{name}.{python.suffix}.pyd"])]
-    if python.abi == "abi3" and module.name.endswith(python.suffix[1:] + ".pyd"):
+    names = [name + ending for ending in python.endings]
+    if python.abi == "abi3" and fnmatchcase(module.name, f"*.{python.suffix}.*"):
         why = "an abi3 wheel is installed on later releases too, and those look only for"
     else:
         why = "the Python that it is installed for looks only for"
