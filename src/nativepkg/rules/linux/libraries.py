@@ -7,6 +7,7 @@ from nativepkg.archive.exact import ExactTree
 from nativepkg.binary.facts import NOT_ELF
 from nativepkg.loader.graph import Edge, Module, Process
 from nativepkg.loader.linux.distribution import distribution, distributions
+from nativepkg.platforms import EVERY
 from nativepkg.rules.case import Case, Hint, Use, by_library, grouped, on_edges
 from nativepkg.rules.libraries import who_needs
 from nativepkg.rules.report import Finding
@@ -19,10 +20,7 @@ def out_of_reach(use: Use) -> Hint | None:
     if edge.target is None:
         return None
     if "/" in name:
-        return Hint(
-            f"`{importer.name}` names it by its path, as happens to a library with no soname",
-            f"link it with `-Wl,-soname,{base_name(name)}`, then link `{importer.name}` again",
-        )
+        return _without_soname(edge)
     entry = run_path_entry(importer, edge.target.folder)
     elf = importer.binary.elf if importer.binary else NOT_ELF
     is_nvidias = importer.known is not None and importer.known.library.choose == "cuda"
@@ -36,6 +34,14 @@ def out_of_reach(use: Use) -> Hint | None:
         help = f"link `{importer.name}` with `-Wl,-rpath,'{entry}'`, or run "
         help += f"`patchelf --add-rpath '{entry}' {importer.path}`"
     return Hint(f"it lies at `{edge.target.path}`, but {_searched(process, importer)}", help)
+
+
+def _without_soname(edge: Edge) -> Hint:
+    importer, name = edge.importer.name, base_name(edge.need.library)
+    return Hint(
+        f"`{importer}` names it by its path, as happens to a library with no soname",
+        f"link it with `-Wl,-soname,{name}`, then link `{importer}` again",
+    )
 
 
 def run_path_entry(module: Module, folder: str) -> str:
@@ -61,6 +67,8 @@ def why_absent(case: Case, use: Use) -> Hint | None:
     assert binary
     if name == binary.elf.interpreter:
         return _interpreter(case, edge)
+    if "/" in name and edge.need.kind == "import" and not name.startswith("$"):
+        return _without_soname(edge)
     for path in tree.named(base_name(name)):
         if path in tree.links and not tree.find(path):
             note = f"`{path}` is a link to `{tree.links[path]}`, which is not in the bundle"
@@ -84,7 +92,12 @@ def why_absent(case: Case, use: Use) -> Hint | None:
         )
     if case.known(edge) or edge.need.kind != "import":
         return None
-    return Hint(_elsewhere(case, edge), "ship it in a folder that the run path names")
+    usual = f"/usr/lib/{EVERY[case.platform].triple}-linux-gnu"
+    return Hint(
+        _elsewhere(case, edge),
+        "give `nativepkg bundle` the folder that holds it with `--search DIR`; the system's own, "
+        f"such as `{usual}` or `/usr/lib64`, is never searched unasked",
+    )
 
 
 def _interpreter(case: Case, edge: Edge) -> Hint:
@@ -100,7 +113,9 @@ def _elsewhere(case: Case, edge: Edge) -> str | None:
     if fixed := [entry for entry in edge.importer.binary.elf.run_path if entry.startswith("/")]:
         return f"the run path {quoted(fixed)} finds it on the build machine at best"
     having = [one.name for one in distributions() if one.has(edge.need.library, case.world.machine)]
-    return f"not every system has it; `--os` {quoted(having, 3)} allow it" if having else None
+    if not having:
+        return None
+    return f"not every system has it; if all your customers' do, name one, as in `--os {having[0]}`"
 
 
 def optional_features(case: Case) -> Iterator[Finding]:
