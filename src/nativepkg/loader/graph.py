@@ -113,6 +113,12 @@ class Process:
             paths.append(module.path)
         return paths[::-1]
 
+    def is_plugin(self, module: Module) -> bool:
+        """Whether a program other than Python opens it, or may, and so may lend it symbols."""
+        if edge := self.via.get(module):
+            return edge.need.kind == "runtime" and not edge.importer.known
+        return self.role in ("plugin", "stray", "library")
+
     def is_optional(self, module: Module) -> bool:
         edge = self.via.get(module)
         return edge is not None and edge.optional

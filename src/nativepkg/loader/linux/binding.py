@@ -158,7 +158,7 @@ class Binder:
             return
         library = named
         if library is None and not self._system.exporter_of(symbol, self._process.machine):
-            library = _likeliest(closure([image])[1:], symbol)
+            library = _likeliest(closure([image])[1:], symbol, self._process.is_plugin(module))
         if library:
             edge = self._edge_to(image, module, library)
             edge.symbols[symbol] = edge.absent[symbol] = None
@@ -166,11 +166,12 @@ class Binder:
             self._process.unbound.setdefault(module, []).append(symbol)
 
 
-def _likeliest(needed: Sequence[Image], symbol: str) -> Image | None:
+def _likeliest(needed: Sequence[Image], symbol: str, is_plugin: bool) -> Image | None:
     """A symbol without a version names no library. The one with the closest export is meant."""
     shared = {one: max(_shared(one.binary, symbol), default=0) for one in needed if one.binary}
     best = max(shared, key=shared.__getitem__, default=None)
-    return best if best and (shared[best] >= _KINSHIP or len(shared) == 1) else None
+    is_only_source = len(shared) == 1 and not is_plugin
+    return best if best and (shared[best] >= _KINSHIP or is_only_source) else None
 
 
 def _shared(binary: Binary, symbol: str) -> Iterator[int]:

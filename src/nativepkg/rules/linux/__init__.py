@@ -8,6 +8,7 @@ from nativepkg.loader.linux.distribution import distribution
 from nativepkg.rules.case import Case, Hint, Use
 from nativepkg.rules.dialect import Dialect
 from nativepkg.rules.linux import contents, families, images, libraries, runtimes, symbols, trust
+from nativepkg.rules.linux.symbols import unversioned
 from nativepkg.rules.report import Report, Requirements, Unchecked
 
 
@@ -33,7 +34,7 @@ class LinuxDialect(Dialect):
         return libraries.why_absent(case, use)
 
     def why_symbols_lack(self, edge: Edge, symbols: Sequence[str]) -> Hint | None:
-        return runtimes.other_string_abi(edge, symbols)
+        return runtimes.other_string_abi(edge, symbols) or unversioned(edge, symbols)
 
     def load_fault(self, case: Case, module: Module, binary: Binary) -> tuple[str, str] | None:
         return None

@@ -1,11 +1,11 @@
 """missing-symbol: a symbol version that a library lacks, and symbols that point at no library."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nativepkg.loader.graph import Module, Process
+from nativepkg.loader.graph import Edge, Module, Process
 from nativepkg.loader.linux.distribution import distribution, runtime_of
-from nativepkg.rules.case import Case, grouped, library_name, on_edges, on_module
+from nativepkg.rules.case import Case, Hint, grouped, library_name, on_edges, on_module
 from nativepkg.rules.report import Finding
 from nativepkg.rules.symbols import listed
 from nativepkg.text import count, quoted
@@ -32,6 +32,17 @@ def missing_versions(case: Case) -> Iterator[Finding]:
         yield on_edges(uses, finding)
 
 
+def unversioned(edge: Edge, symbols: Sequence[str]) -> Hint | None:
+    """Such a symbol names no library, so the one that is blamed is a guess."""
+    references = edge.importer.binary.elf.references if edge.importer.binary else ()
+    if {one.name for one in references if not one.version}.isdisjoint(symbols):
+        return None
+    note = f"no library that is loaded defines them; `{library_name(edge)}` is the likeliest source"
+    if not edge.at_start:
+        note += ". If the program defines them, link it with `-rdynamic`"
+    return Hint(note)
+
+
 def unbound_symbols(case: Case) -> Iterator[Finding]:
     system = distribution(case.world.system.name)
     for process in case.graph.processes:
@@ -53,6 +64,8 @@ def _unbound(
     help = f"link `{module.name}` with the library that has them; `-Wl,-z,defs` checks that"
     if exporter:
         help = f"link `{process.root.name}` with `-Wl,--no-as-needed -l:{exporter}`"
+    if process.is_plugin(module) and not exporter:
+        help = f"if the program that loads it defines them, link that with `-rdynamic`; else {help}"
     if process.role != "program":
         help += ". If its host defines them, name the host with `--against`"
     finding = Finding(
