@@ -78,3 +78,14 @@ def test_what_cannot_be_run_here_is_refused(bundle, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "riscv64")
     result = nativepkg("test", bundle)
     assert (result.status, "which this machine (riscv64) is not" in result.stderr) == (2, True)
+
+
+def test_run_time_loads_come_with_their_recipe_lines(bundle):
+    def lines(name):
+        return run(bundle, "--", name)["recipe_lines"]
+
+    assert lines("libplug.so") == ['include = ["libplug.so"]']
+    assert lines("$ORIGIN/../fx/blur.so") == ['plugins = { "fx" = ["fx/blur.so"] }']
+    assert lines("libm.so.6") == lines("libcuda.so.1") == lines("$ORIGIN/../lib/liba.so") == []
+    elf.library(bundle / "lib/libplug.so")
+    assert lines("libplug.so") == ['include = ["libplug.so"]']

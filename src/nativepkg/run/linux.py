@@ -31,7 +31,8 @@ from nativepkg.run.unknown import UnknownLoad
 from nativepkg.text import base_name, folder_of, quoted
 
 _RUNNER = "Linux"
-_ASKED = re.compile(r"file=(.+) \[\d+\];  (?:needed|dynamically loaded) by (.+) \[\d+\]")
+_ASKED = re.compile(r"file=(.+) \[\d+\];  (needed|dynamically loaded) by (.+) \[\d+\]")
+_OPENED = re.compile(r"opening file=.+; direct_opencount")
 _TRIED = re.compile(r"trying file=(.+)")
 _MAPPED = re.compile(r"file=.+ \[\d+\];  generating link map")
 
@@ -40,6 +41,9 @@ class _Load(NamedTuple):
     name: str
     path: str
     by: str
+    opened: str | None = None
+    """The name that `dlopen` was given."""
+    is_found: bool = True
 
 
 def run_on_linux(case: Case, path: Path, command: Command, progress: Progress) -> Outcome:
@@ -53,9 +57,10 @@ def run_on_linux(case: Case, path: Path, command: Command, progress: Progress) -
         own = {"HOME": str(scratch), "TMPDIR": str(scratch)}
         environment = clean_environment("linux") | debug | own
         status, output = _run(home, command, environment, scratch / "output")
-        loads = (load for log in sorted(logs.iterdir()) for load in _loads(log))
-        loaded = _classified(case, home, command.program, loads)
-    return _outcome(case, command, status, output, loaded)
+        loads = dict.fromkeys(load for log in sorted(logs.iterdir()) for load in _loads(log))
+        loaded = _classified(case, home, command.program, (one for one in loads if one.is_found))
+        opened = list(_opened(case, home, loads))
+    return _outcome(case, command, status, output, loaded, opened)
 
 
 def _refuse_if_impossible(case: Case, path: Path) -> None:
@@ -125,30 +130,72 @@ def _loads(log: Path) -> Iterator[_Load]:
     with log.open(encoding=sys.getfilesystemencoding(), errors="surrogateescape") as lines:
         for line in lines:
             if found := _ASKED.search(line):
-                load = _Load(base_name(found[1]), found[1], found[2])
+                if load and load.opened:
+                    yield load._replace(is_found=False)
+                opened = None if found[2] == "needed" else found[1]
+                load = _Load(base_name(found[1]), found[1], found[3], opened)
             elif load and (found := _TRIED.search(line)):
                 load = load._replace(path=found[1])
             elif load and _MAPPED.search(line):
                 yield load
+                load = None
+            elif _OPENED.search(line):  # It was loaded already, under another name.
+                load = None
+    if load and load.opened:
+        yield load._replace(is_found=False)
+
+
+def _inner(case: Case, home: Path, path: str, by: str = "") -> str | None:
+    """From the bundle's top folder, if it lies inside. The log has a path as it was asked for."""
+    real = (home / re.sub(r"^\$\{?ORIGIN\}?", folder_of(by) or ".", path)).resolve()
+    return real.relative_to(home).as_posix() if real.is_relative_to(home) else None
+
+
+def _opened(case: Case, home: Path, loads: Iterable[_Load]) -> Iterator[UnknownLoad]:
+    """What the bundle's code gave to `dlopen`, and found in the bundle or nowhere."""
+    for load in loads:
+        by, known = _inner(case, home, load.by), case.catalog.known(load.name)
+        if not load.opened or not by or by not in case.world.tree.entries:
+            continue
+        is_drivers = known is not None and known.library.supplied_by == "driver"
+        if is_drivers or case.world.system.has(load.name, case.world.machine):
+            continue
+        if load.is_found and not _inner(case, home, load.path, by):
+            continue
+        path = _inner(case, home, load.opened, by) if "/" in load.opened else None
+        folder = None if path is None or folder_of(path) == "lib" else folder_of(path)
+        yield UnknownLoad(load.name, folder, by, "loaded" if load.is_found else "failed")
+
+
+def _unknown(
+    case: Case, loaded: Sequence[Loaded], opened: Sequence[UnknownLoad], *, failed: bool
+) -> Iterator[UnknownLoad]:
+    asked = {edge.need.library for process in case.graph.rooted for edge in process.edges}
+    asked |= {process.root.name for process in case.graph.rooted}
+    for one in loaded:
+        if one.origin == "outside" and base_name(one.path) not in asked:
+            yield UnknownLoad(base_name(one.path), None, one.asked_by[0], "outside")
+    served = {base_name(one.path) for one in loaded}
+    served |= {load.library for load in opened if load.outcome == "loaded"}
+    for load in opened:
+        is_probe = not failed and case.catalog.known(base_name(load.by or ""))
+        if load.outcome == "failed" and (is_probe or load.library in served):
+            continue
+        if load.library not in asked and not case.catalog.loaded_by_name(load.library):
+            asked.add(load.library)
+            yield load
 
 
 def _classified(case: Case, home: Path, program: str, loads: Iterable[_Load]) -> list[Loaded]:
     """What the system's or the driver's libraries load in turn is their own affair."""
     system, found = distribution(case.world.system.name), {}
 
-    def inner(path: str) -> str | None:
-        if path.startswith("$"):  # The loader logs a path as it was asked for.
-            return case.world.tree.find(re.sub(r"^\$\{?ORIGIN\}?", folder_of(by or ""), path))
-        real = (home / path).resolve()
-        return real.relative_to(home).as_posix() if real.is_relative_to(home) else None
-
-    by: str | None = None
     for load in loads:
-        if not (by := inner(load.by)) or by not in case.world.tree.entries:
+        if not (by := _inner(case, home, load.by)) or by not in case.world.tree.entries:
             continue
         known, folder = case.catalog.known(load.name), folder_of(load.path)
         is_usual = folder in ("/lib", "/usr/lib") or system.is_default_folder(folder)
-        if path := inner(load.path):
+        if path := _inner(case, home, load.path, by):
             origin = "bundle"
         elif known and known.library.supplied_by == "driver":
             origin = "driver"
@@ -161,7 +208,12 @@ def _classified(case: Case, home: Path, program: str, loads: Iterable[_Load]) ->
 
 
 def _outcome(
-    case: Case, command: Command, status: int | None, output: str, loaded: Sequence[Loaded]
+    case: Case,
+    command: Command,
+    status: int | None,
+    output: str,
+    loaded: Sequence[Loaded],
+    opened: Sequence[UnknownLoad],
 ) -> Outcome:
     root = Process(command.program, status=status)
     symptoms = list(ending.bad_timing(root, root, command, timed_out=status is None))
@@ -177,12 +229,6 @@ def _outcome(
     ]
     outside = (_outside(case, one) for one in loaded if one.origin == "outside")
     faults += [waived(finding, case.settings.allow) for finding in outside]
-    asked = {edge.need.library for _, edge in case.graph.edges()}
-    unknown = (
-        UnknownLoad(base_name(one.path), None, one.asked_by[0], "outside")
-        for one in loaded
-        if one.origin == "outside" and base_name(one.path) not in asked
-    )
     answers = explain_text(output if failed else "", case.catalog)
     return Outcome(
         platform=case.platform,
@@ -195,7 +241,7 @@ def _outcome(
         loaded=tuple(loaded),
         findings=(*faults, *symptoms),
         explanations=tuple(answer for answer in answers if answer.seen),
-        unknown_loads=tuple(unknown),
+        unknown_loads=tuple(_unknown(case, loaded, opened, failed=failed)),
         inconclusive=None,
     )
 
