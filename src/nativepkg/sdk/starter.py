@@ -21,7 +21,7 @@ from nativepkg.rules.inspect import open_case
 from nativepkg.text import dotted
 
 _NOTHING_REQUIRED = """\
-# DLLs beside the program are shipped as they are. To fetch and pin a library, add "NAME ==VERSION";
+# Libraries beside the program are shipped. To fetch and pin one, add "NAME ==VERSION";
 # to build it from source, "NAME[source]".\
 """
 
@@ -45,7 +45,7 @@ def write_recipe(
         root = case.graph.processes[0].root if case.graph.processes and not case.whole else None
         if root is None or root.binary is None:
             cause = root.damage if root else "is no program"
-            raise NativepkgError(f"`{program}` {cause}", "name a Windows program or library")
+            raise NativepkgError(f"`{program}` {cause}", "name a program or a library")
         catalog, binary = case.catalog, root.binary
         known = (case.known(edge) for _, edge in case.graph.edges())
         missing = (case.known(edge) for _, edge in case.graph.edges() if edge.is_missing)
