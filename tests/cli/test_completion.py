@@ -1,12 +1,13 @@
 """Each script, in its real shell."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from lab.cli import nativepkg
+from lab.daemons import conda_program
+from lab.tools import tool
 
 _ASK = {
     "bash": (
@@ -40,10 +41,12 @@ _EXPECTED = {
     "shell", ["bash", "zsh", "fish", pytest.param("powershell", marks=pytest.mark.slow)]
 )
 @pytest.mark.not_on_windows("asks shells for Linux")
-def test_completion(shell):
+def test_completion(shell, monkeypatch):
+    monkeypatch.setenv("POWERSHELL_TELEMETRY_OPTOUT", "1")
+    monkeypatch.setenv("POWERSHELL_UPDATECHECK", "Off")
     command, question = _ASK[shell]
-    if not shutil.which(command[0]):
-        pytest.skip(f"{shell} is not installed")
+    program = conda_program(shell, command[0]) if shell == "powershell" else tool(command[0])
+    command = [program, *command[1:]]
     Path("script").write_bytes(nativepkg("completion", shell).stdout.encode())
     for line, expected in _EXPECTED.items():
         words = [f"'{word}'" for word in line.split(" ")]

@@ -1,7 +1,6 @@
 """`nativepkg test` on real programs under Wine."""
 
 import shutil
-import sys
 import time
 from pathlib import Path
 
