@@ -8,6 +8,7 @@ from nativepkg.bundle.cuda import CudaSet, Releases
 from nativepkg.bundle.places import Place, package_place
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.supplier import Supplier
+from nativepkg.bundle.toolset import local_runtimes
 from nativepkg.errors import NativepkgError, UnavailableError
 from nativepkg.loader.graph import Graph
 from nativepkg.recipe.catalog import Catalog, Known
@@ -27,12 +28,8 @@ class Fetcher:
     def __init__(
         self, supplier: Supplier, packages: Packages, catalog: Catalog, variant: Variant, sdks: Sdks
     ) -> None:
-        self._supplier, self._packages, self._catalog, self._variant = (
-            supplier,
-            packages,
-            catalog,
-            variant,
-        )
+        self._supplier, self._packages = supplier, packages
+        self._catalog, self._variant = catalog, variant
         self._say = packages.downloads.progress.say
         self._cuda, self._sdks = CudaSet(packages, variant, sdks), sdks
         self._asked: dict[str, Wanted] = {}
@@ -231,17 +228,14 @@ class Fetcher:
         if asked := self._asked.get(library.name):
             return self._open([self._packages.release(asked._replace(variant=variant))])[0]
         older = None
-        # Copies inside other libraries' packages come without the runtime's licence.
-        for place in (one for one in self._supplier.places() if not one.package):
-            release = self._runtime_release(place, machine, names)
-            if release == () or (release and release[:2] >= floor):
+        for place, release in local_runtimes(self._supplier, self._catalog, machine, names):
+            if not release or release[:2] >= floor:
                 return place
-            if release:
-                older = older or place
-                self._say(
-                    f"passed over the runtime {dotted(release[:3])} in {place.origin}: "
-                    f"toolset {dotted(floor)} needs a newer one"
-                )
+            older = older or place
+            self._say(
+                f"passed over the runtime {dotted(release[:3])} in {place.origin}: "
+                f"toolset {dotted(floor)} needs a newer one"
+            )
         for versions in (f">={dotted(floor)}" if floor else "", *([] if older else [""])):
             wanted = Wanted(library, library.sources, versions, variant)
             try:
@@ -254,24 +248,6 @@ class Fetcher:
                 self._say(f"chose {library.name} {chosen.version} for {why}")
             return self._open([chosen])[0]
         return older
-
-    def _runtime_release(
-        self, place: Place, machine: str, names: Iterable[str]
-    ) -> tuple[int, ...] | None:
-        """The oldest version among these files and what they import; None if one is not there."""
-        waiting, releases = [name.lower() for name in names], {}
-        while waiting:
-            name = waiting.pop()
-            binaries = map(self._supplier.binary, place.find(name))
-            binary = next((one for one in binaries if one and one.machine == machine), None)
-            if binary is None:
-                return None
-            releases[name] = binary.version.file
-            for item in binary.imports:
-                known = self._catalog.known(item.library)
-                if known and known.library.choose == "toolset" and not item.delayed:
-                    waiting += [] if item.library.lower() in releases else [item.library.lower()]
-        return min(filter(None, releases.values()), default=())
 
 
 def _library(names: _Missing) -> Library:

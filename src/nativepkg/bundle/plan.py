@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from nativepkg.archive.entry import Entry
 from nativepkg.bundle import licences
 from nativepkg.bundle.clashes import clashes
 from nativepkg.bundle.fetching import Fetcher
 from nativepkg.bundle.layout import layout
-from nativepkg.bundle.places import Found, search_place
+from nativepkg.bundle.places import search_place
 from nativepkg.bundle.roots import Roots
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.bundle.shipment import Item, Shipment
@@ -72,12 +73,8 @@ class Planner:
         packages: Packages,
     ) -> None:
         self._subject, self._app = subject, subject.application
-        self._modules, self._settings, self._variant, self._request = (
-            modules,
-            settings,
-            variant,
-            request,
-        )
+        self._modules, self._settings = modules, settings
+        self._variant, self._request = variant, request
         self._packages, self._progress = packages, packages.downloads.progress
         self._layout = layout(modules.os.name)
         self._shipment = Shipment(self._layout.new_tree())
@@ -157,20 +154,16 @@ class Planner:
         for spec in app.requirements:
             fetcher.now(spec)
 
-        def import_library(name: str) -> Found | None:
+        def import_library(name: str) -> Entry | None:
             candidates = (
-                f
+                f.entry
                 for p in supplier.places()
                 for pattern in self._layout.link_names
                 for f in p.find(pattern.format(name))
             )
             return next(candidates, None)
 
-        links = {
-            name: found and found.entry
-            for name in app.compile.link
-            for found in [import_library(name)]
-        }
+        links = {name: import_library(name) for name in app.compile.link}
         compile_program(app, links, self._variant, self._packages.downloads.cache, self._progress)
 
     def _binaries(self) -> list[str]:

@@ -1,0 +1,31 @@
+"""The copies of a compiler's runtime that lie in folders of this machine."""
+
+from collections.abc import Collection, Iterator
+
+from nativepkg.bundle.places import Place
+from nativepkg.bundle.supplier import Supplier
+from nativepkg.recipe.catalog import Catalog
+
+
+def local_runtimes(
+    supplier: Supplier, catalog: Catalog, machine: str, names: Collection[str]
+) -> Iterator[tuple[Place, tuple[int, ...]]]:
+    """Each folder that has these files and what they import, with their oldest version, if any.
+
+    Copies inside other libraries' packages do not count: they come without the runtime's licence.
+    """
+    for place in (one for one in supplier.places() if not one.package):
+        waiting, releases = [name.lower() for name in names], {}
+        while waiting:
+            name = waiting.pop()
+            binaries = map(supplier.binary, place.find(name))
+            binary = next((one for one in binaries if one and one.machine == machine), None)
+            if binary is None:
+                break
+            releases[name] = binary.version.file
+            for item in (one for one in binary.imports if not one.delayed):
+                known = catalog.known(item.library)
+                if known and known.library.choose == "toolset":
+                    waiting += [] if item.library.lower() in releases else [item.library.lower()]
+        else:
+            yield place, min(filter(None, releases.values()), default=())
