@@ -234,7 +234,11 @@ def test_check_under_a_cap(make):
         ("a = " + "[" * 100_000, "nested too deeply"),
         ("a = " + "1" * 100_000, "digits"),
         ('a = "' + "\\t" * 500_000, "recipe.toml:7"),
-        ("[bundle.data]\n" + "".join(f'd{n} = "x"\n' for n in range(30_000)), "matches no file"),
+        (
+            '[bundle]\nprograms = "a*"\n[bundle.data]\n'
+            + "".join(f'd{n} = "x"\n' for n in range(30_000)),
+            "matches no file",
+        ),
         ('[bundle]\nprograms = "' + "*a" * 40 + '*b"', "matches no file"),
         ('[bundle]\nprograms = "' + "**/" * 40 + 'b"', "more than 4 `**`"),
     ],

@@ -102,7 +102,8 @@ def cuda_releases(versions: str) -> frozenset[CudaRelease]:
 
 def describe_cuda(releases: frozenset[CudaRelease]) -> str:
     (low_major, low), (high_major, high) = min(releases), max(releases)
-    first = str(low_major) if low == 0 and len(releases) > 10 else f"{low_major}.{low}"
+    is_whole = low == 0 and high == _EVERY_CUDA[-1][1]
+    first = str(low_major) if is_whole else f"{low_major}.{low}"
     if max(releases) == _EVERY_CUDA[-1]:
         return f"{first} or later"
     last = f"{high_major}.{high}"

@@ -129,15 +129,17 @@ def binary_entries_of(cache: Cache, archive: Path, name: str, sha256: str) -> di
     """Without a zip's source files: libtorch's take longer to list than its DLLs to check."""
     if not is_zip(archive, name):
         return entries_of(cache, archive, name, sha256)
-    rows = cache.recall("unpacked", sha256, "binaries")
-    if rows is None:
+    # The listing of an archive that had rotted must not outlive that copy.
+    copy = archive.stat().st_mtime_ns
+    listed, rows = cache.recall("unpacked", sha256, "members") or (None, [])
+    if listed != copy:
         members = entries_of(cache, archive, name, sha256).items()
         rows = [
             [path, *(getattr(member.packed.info, field) for field in _REMEMBERED)]
             for path, member in members
             if isinstance(member, Member) and not path.endswith(_SOURCE_SUFFIXES)
         ]
-        cache.record(rows, "unpacked", sha256, "binaries")
+        cache.record([copy, rows], "unpacked", sha256, "members")
     entries: dict[str, Entry] = {}
     for path, *values in rows:
         info = zipfile.ZipInfo()
