@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -23,7 +22,7 @@ class Run(NamedTuple):
 
 
 def measure(*command, runs=5, before=None, output=None, env=None):
-    """The median time and the highest peak of memory. `output` is a pattern for the result."""
+    """The shortest time and the highest peak of memory. `output` is a pattern for the result."""
     times, peak = [], 0
     for _ in range(runs):
         if before:
@@ -38,7 +37,7 @@ def measure(*command, runs=5, before=None, output=None, env=None):
             raise SystemExit(f"{command} failed:\n{(done.stdout + done.stderr).decode()[-3000:]}")
         peak = max(peak, int(Path("peak.txt").read_text().split()[-1]))
     size = sum(path.stat().st_size for path in Path().glob(output)) if output else 0
-    return Run(statistics.median(times), peak * 1024 / 1e6, size)
+    return Run(min(times), peak * 1024 / 1e6, size)
 
 
 def remove(*paths):

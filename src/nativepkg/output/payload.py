@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from zlib_ng import zlib_ng
@@ -9,8 +10,8 @@ from zlib_ng import zlib_ng
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.bundle.shipment import Item
 from nativepkg.recipe.manifest import FILE_NAME, Manifest, Shipped
-from nativepkg.store.cache import Cache, Content
-from nativepkg.store.deflated import changed
+from nativepkg.store.cache import LARGE, Cache, Content
+from nativepkg.store.deflated import changed, in_parallel
 from nativepkg.store.members import content_of
 
 
@@ -42,8 +43,15 @@ def with_manifest(
     items: Sequence[Item], heading: Manifest, cache: Cache
 ) -> tuple[list[Packed], Manifest]:
     """Sum the files, and add the manifest that lists them."""
+    large = [item.entry for item in items if item.entry.size >= LARGE]
+    summed = dict(zip(large, in_parallel(partial(content_of, cache), large), strict=True))
     files = [
-        Packed(item.path, item.entry, content_of(cache, item.entry), item.executable)
+        Packed(
+            item.path,
+            item.entry,
+            summed.get(item.entry) or content_of(cache, item.entry),
+            item.executable,
+        )
         for item in items
     ]
     manifest = heading._replace(

@@ -19,8 +19,9 @@ from nativepkg.store.members import Member
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Both are part of a zip's bytes: changing them makes every bundle differ from its last build.
-_LEVEL, _BLOCK = 6, 1 << 20
+# These are part of a zip's bytes: changing them makes every bundle differ from its last build.
+_LEVEL, _DENSE_LEVEL, _BLOCK = 5, 2, 1 << 20
+_SAMPLE, _DENSE_ABOVE = 1 << 13, 0.85
 _WINDOW = 1 << 15
 
 
@@ -45,10 +46,18 @@ class Deflated(NamedTuple):
 
 def deflate(data: bytes, before: bytes = b"", *, last: bool = True) -> bytes:
     """One block of a stream. It may refer to the data before it, and ends on a byte."""
-    deflater = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -15, zdict=before)
+    deflater = zlib_ng.compressobj(_level(data), zlib_ng.DEFLATED, -15, zdict=before)
     return deflater.compress(data) + deflater.flush(
         zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH
     )
+
+
+def _level(data: bytes) -> int:
+    """Most GPU code is compressed already, and searching it harder gains next to nothing."""
+    if len(data) < _BLOCK:
+        return _LEVEL
+    sample = b"".join(data[at : at + _SAMPLE] for at in range(0, _BLOCK, 3 * _BLOCK // 8))
+    return _DENSE_LEVEL if len(zlib_ng.compress(sample, 1)) > _DENSE_ABOVE * len(sample) else _LEVEL
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
