@@ -1,7 +1,7 @@
 """Files that are no longer what the bundle's manifest says.
 
 Hashing a whole bundle would take many times as long as checking it. So a file is only hashed if it
-was written after the manifest, which unpacking and bundling never do.
+is newer than the manifest. A change that keeps both its size and its time goes unseen.
 """
 
 from collections.abc import Iterator
