@@ -4,11 +4,13 @@ import ast
 import operator
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import PureWindowsPath
 from typing import Any
 
 from nativepkg.loader.python.machine import PATH_ATTRIBUTES, Machine
+from nativepkg.loader.python.rewriting import map_as_generator
 from nativepkg.loader.python.values import (
     UNKNOWN,
     Function,
@@ -54,6 +56,8 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 class Expressions(ABC):
     machine: Machine
     environ: dict[str, Any]
+    sure = True
+    """No condition that cannot be worked out stands before the code that is being read."""
 
     @abstractmethod
     def call(self, node: ast.Call, scope: Scope) -> Any: ...
@@ -76,6 +80,8 @@ class Expressions(ABC):
                 return scope.get(name)
             case ast.Attribute(owner, name):
                 return self.attribute(self.value(owner, scope), name)
+            case ast.Call(ast.Name("map"), [function, items]) if scope.get("map") == Outside("map"):
+                return self.value(map_as_generator(function, items), scope)
             case ast.Call():
                 return self.call(node, scope)
             case ast.List(items) | ast.Set(items):
@@ -102,12 +108,34 @@ class Expressions(ABC):
                 return self._either(isinstance(op, ast.Or), items, scope)
             case ast.IfExp(test, body, otherwise):
                 holds = truth(self.value(test, scope))
-                return UNKNOWN if holds is None else self.value(body if holds else otherwise, scope)
+                if holds is not None:
+                    return self.value(body if holds else otherwise, scope)
+                for way in (body, otherwise):
+                    with self.in_doubt():
+                        self.value(way, scope)
             case ast.Subscript(owner, index):
                 return self._item(self.value(owner, scope), index, scope)
-            case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
-                return self._comprehension(item, loops, Scope(scope.file, {}, scope))
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
+                return self._comprehension(node.elt, node.generators, Scope(scope.file, {}, scope))
+            # Of a dictionary, only what its calls do counts.
+            case ast.DictComp(_, ast.Call() as item, loops):
+                self._comprehension(item, loops, Scope(scope.file, {}, scope))
+            case ast.Dict(_, items):
+                self.values([item for item in items if isinstance(item, ast.Call)], scope)
         return UNKNOWN
+
+    @contextmanager
+    def in_doubt(self, doubt: bool = True) -> Iterator[None]:
+        """Read code that may not be reached. What it raises ends only that code."""
+        if not doubt:
+            yield
+            return
+        was_sure, self.sure = self.sure, False
+        try:
+            with suppress(RaisedError):
+                yield
+        finally:
+            self.sure = was_sure
 
     def values(self, nodes: list[ast.expr], scope: Scope) -> list[Any]:
         found: list[Any] = []
@@ -144,9 +172,13 @@ class Expressions(ABC):
         return attempt(function, left, right) if function else UNKNOWN
 
     def _either(self, decisive: bool, items: list[ast.expr], scope: Scope) -> Any:
-        found, doubt = None, False
+        """`or` if a true item is decisive, and `and` if a false one is."""
+        found: Any = None
+        doubt = False
         for item in items:
-            found = self.value(item, scope)
+            found = UNKNOWN
+            with self.in_doubt(doubt):
+                found = self.value(item, scope)
             if truth(found) is decisive:
                 return found if not doubt or isinstance(found, bool) else UNKNOWN
             doubt = doubt or truth(found) is None
@@ -170,9 +202,12 @@ class Expressions(ABC):
             return [self.value(item, scope)]
         found: list[Any] = []
         items = self.value(loops[0].iter, scope)
-        for one in list(items) if isinstance(items, list | tuple) else [UNKNOWN]:
+        is_known = isinstance(items, list | tuple)
+        for one in list(items) if is_known else [UNKNOWN]:
             self.assign(loops[0].target, one, scope)
-            if all(truth(self.value(test, scope)) is not False for test in loops[0].ifs):
-                inner = self._comprehension(item, loops[1:], scope)
-                found += inner if isinstance(inner, list) else [UNKNOWN]
-        return found if isinstance(items, list | tuple) else UNKNOWN
+            holds = truth(self._either(False, loops[0].ifs, scope)) if loops[0].ifs else True
+            if holds is not False:
+                with self.in_doubt(holds is None or not is_known):
+                    inner = self._comprehension(item, loops[1:], scope)
+                    found += inner if isinstance(inner, list) else [UNKNOWN]
+        return found if is_known else UNKNOWN

@@ -122,7 +122,7 @@ class Import(Calls):
 
     def look_up(self, function: str, arguments: list[Any], scope: Scope, line: int) -> Any:
         name = arguments[0] if arguments else None
-        if not isinstance(name, str):
+        if not isinstance(name, str) or not name:
             return UNKNOWN
         plain = name.lstrip(".")
         if function != "find_spec":

@@ -112,6 +112,8 @@ class Machine:
         return True if isinstance(owner, Scope) and name in owner.names else UNKNOWN
 
     def exists(self, path: Any, *, file: bool = True, folder: bool = True) -> Any:
+        if not isinstance(path, str | PureWindowsPath):
+            return False
         inner, site = in_tree(path), self.site
         if inner is None:
             return UNKNOWN if str(path).lower().startswith("c:\\windows") else False

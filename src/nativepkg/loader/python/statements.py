@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nativepkg.loader.python.expressions import ENVIRON, Expressions, attempt
+from nativepkg.loader.python.rewriting import is_lazy, match_as_ifs
 from nativepkg.loader.python.values import (
     UNKNOWN,
     Function,
@@ -26,8 +27,8 @@ class Statements(Expressions):
     """A block gives None if it runs to its end, or else the statement that leaves it."""
 
     steps: list[Step]
-    sure = True
     guarded = False
+    """What the code that is being read raises is caught."""
     _depth = 0
 
     @abstractmethod
@@ -44,7 +45,7 @@ class Statements(Expressions):
         match node:
             case ast.Import() | ast.ImportFrom():
                 self.run_import(node, scope)
-            case ast.Expr(inner):
+            case ast.Expr(inner) if not is_lazy(inner):
                 self.value(inner, scope)
             case ast.Assign(targets, inner):
                 found = self.value(inner, scope)
@@ -58,8 +59,7 @@ class Statements(Expressions):
             case ast.FunctionDef():
                 scope.names[node.name] = Function(node, scope)
             case ast.ClassDef():
-                loads = "<loads>" in scope.names and calls_loader(node)
-                scope.names[node.name] = Opaque() if loads else UNKNOWN
+                self._class(node, scope)
             case ast.Global(names):
                 scope.names["<global>"] = (*scope.names.get("<global>", ()), *names)
             case ast.If(test, body, otherwise):
@@ -67,13 +67,15 @@ class Statements(Expressions):
                 if holds is None:
                     return self._perhaps([body, otherwise], scope)
                 return self.block(body if holds else otherwise, scope)
+            case ast.Match():
+                return self.block(match_as_ifs(node), scope)
             case ast.For():
                 return self._loop(node, scope)
             case ast.While():
                 self._perhaps([node.body, []], scope)
             case ast.With():
                 return self._with(node, scope)
-            case ast.Try():
+            case ast.Try() | ast.TryStar():
                 return self._try(node, scope)
             case ast.Return(inner):
                 found = self.value(inner, scope)
@@ -101,19 +103,24 @@ class Statements(Expressions):
                 if isinstance(variable, str):
                     self.set_variable(variable, value, scope, target.lineno)
 
+    def _class(self, node: ast.ClassDef, scope: Scope) -> None:
+        """Only the classes of a module that names one of the loader's functions are read."""
+        may_load = "<loads>" in scope.names
+        if may_load:
+            self.block(node.body, Scope(scope.file, {}, scope))
+        scope.names[node.name] = Opaque() if may_load and calls_loader(node) else UNKNOWN
+
     def _perhaps(self, ways: list[list[ast.stmt]], scope: Scope) -> ast.stmt | None:
+        """Follow each way from the same start. A name on which they disagree becomes unknown."""
         before, was_sure = dict(scope.names), self.sure
         outcomes, exits = [], []
         for way in ways:
-            self.sure = False
-            try:
+            with self.in_doubt():
                 if leaving := self.block(way, scope):
                     exits.append(leaving)
                     before |= {k: v for k, v in scope.names.items() if k == "<return>"}
                 else:
                     outcomes.append(dict(scope.names))
-            except RaisedError:
-                pass
             scope.names.clear()
             scope.names.update(before)
         merged: dict[str, Any] = {}
@@ -173,7 +180,7 @@ class Statements(Expressions):
             self.tick()
             self.steps.append(step._replace(kind="closed", sure=self.sure or not step.sure))
 
-    def _try(self, node: ast.Try, scope: Scope) -> ast.stmt | None:
+    def _try(self, node: ast.Try | ast.TryStar, scope: Scope) -> ast.stmt | None:
         first, was_guarded = len(self.steps), self.guarded
         handler = node.handlers[0].body if node.handlers else []
         catches = bool(handler) and not isinstance(handler[-1], ast.Raise)
@@ -215,4 +222,6 @@ class Statements(Expressions):
             left = self.block(function.node.body, scope)
         finally:
             self.sure, self._depth = was_sure, self._depth - 1
-        return scope.names["<return>"] if left else UNKNOWN if "<return>" in scope.names else None
+        if "<return>" not in scope.names:
+            return None
+        return scope.names["<return>"] if left else UNKNOWN  # It only returns on some ways.

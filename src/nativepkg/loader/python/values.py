@@ -28,7 +28,12 @@ class Outside:
 
 @dataclass(eq=False)
 class Scope:
-    """The variables of a module or of a call, or the attributes of a plain object."""
+    """The variables of a module or of a call, or the attributes of a plain object.
+
+    Names in angle brackets are the reader's own notes, which no source can spell: `<return>` and
+    `<global>` of a call, `<text>` of an open file, `<folder>` of a package, and `<loads>` of a
+    module that names one of the loader's functions.
+    """
 
     file: str = ""
     names: dict[str, Any] = field(default_factory=dict)
@@ -70,7 +75,7 @@ class Step(NamedTuple):
     """`folder`, `closed`, `path`, `import`, `load`, `absent`, `some-folder` or `some-load`; or
     `module`, where a file is loaded as an extension module and not as a plain library."""
     value: str
-    """A path seen from site-packages, a library's bare name, or a top-level module."""
+    """A path seen from site-packages, `?` and a library's bare name, or a top-level module."""
     file: str
     line: int
     sure: bool = True
