@@ -1,13 +1,12 @@
 """An ELF file's dynamic segment: its strings, symbol versions and relocations."""
 
 import struct
-import sys
-from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nativepkg import limits
 from nativepkg.binary.facts import DamagedError
-from nativepkg.binary.image import name_text
+from nativepkg.binary.raw import integers, name_text
 from nativepkg.binary.segments import DYNAMIC, Segments
 
 NEEDED, HASH, SYMBOLS, SONAME, RPATH, RUNPATH, FILTER = 1, 4, 6, 14, 15, 29, 0x7FFFFFFF
@@ -18,7 +17,6 @@ _CALLS, _CALLS_SIZE = 23, 2
 _DEFINED_VERSIONS, _NEEDED_VERSIONS = 0x6FFFFFFC, 0x6FFFFFFE
 _RELOCATION_SIZE = 24
 _MOST_ENTRIES = 1 << 15
-_LONGEST_NAME = 1 << 16
 _BASE, _WEAK = 1, 2
 
 
@@ -42,7 +40,7 @@ class Dynamic:
         return self.segments.read(self.tags[address] + skip, self.tags.get(size, 0) - skip)
 
     def string(self, offset: int) -> str:
-        end = self.text.find(b"\0", offset, offset + _LONGEST_NAME)
+        end = self.text.find(b"\0", offset, offset + limits.NAME_BYTES)
         if end < 0:
             raise DamagedError("has a name outside its string table")
         self._budget -= end - offset
@@ -99,7 +97,7 @@ class Dynamic:
         ):
             if len(table) % _RELOCATION_SIZE:
                 raise DamagedError("has a corrupt table of relocations")
-            words = numbers("I", table)
+            words = integers("I", table)
             kinds, symbols = words[2::6], words[3::6]
             named.update(symbols)
             if copy is not None and copy in kinds:
@@ -119,11 +117,3 @@ def _entries(segments: Segments) -> Iterator[tuple[int, int]]:
             return
         yield tag, value
     raise DamagedError("has a dynamic segment with no end")
-
-
-def numbers(code: str, data: bytes) -> "array[int]":
-    found = array(code)
-    found.frombytes(data[: len(data) // found.itemsize * found.itemsize])
-    if sys.byteorder == "big":
-        found.byteswap()
-    return found

@@ -8,21 +8,17 @@ from nativepkg.binary import dynamic as tags
 from nativepkg.binary.dynamic import Dynamic, NeededVersion
 from nativepkg.binary.facts import Binary, DamagedError, ElfFacts, GpuCode, Import, Reference
 from nativepkg.binary.fatbin import MODULE_LOADERS, read_gpu_code
-from nativepkg.binary.image import disjoint, name_text
 from nativepkg.binary.impostors import what_it_is
+from nativepkg.binary.mentions import so_mentions
+from nativepkg.binary.raw import Span, disjoint, name_text
 from nativepkg.binary.segments import INTERPRETER, PROGRAM, SHARED, STACK, Segments, identify
 from nativepkg.binary.symbols import SymbolTable
 
-_COPY = {"x64": 5, "arm64": 1024}
-_LINUX = (0, 3)
+_COPY_RELOCATION = {"x64": 5, "arm64": 1024}
+_LINUX_ABIS = (0, 3)
 _NO_DLOPEN, _NO_DEFAULT_FOLDERS, _POSITION_INDEPENDENT = 0x40, 0x800, 0x8000000
 _EXECUTABLE = 1
 _GPU_SECTION = ".nv_fatbin"
-_WINDOW, _OVERLAP = 1 << 22, 256
-_SUFFIX = re.compile(rb"\.so(?:\.[\d.%sdu]{1,16})?\0")
-_STEM_BACKWARDS = re.compile(rb"[\w.+%*-]+")
-
-_Ranges = list[tuple[int, int]]
 
 
 def read_elf(stream: BinaryIO, *, mentions: bool = False) -> Binary:
@@ -35,9 +31,9 @@ def read_elf(stream: BinaryIO, *, mentions: bool = False) -> Binary:
     kind, machine, readable = identity
     if kind not in (PROGRAM, SHARED):
         raise DamagedError("is an object file or a core dump, not a program or library")
-    if machine is None or machine not in _COPY or not readable:
+    if machine is None or machine not in _COPY_RELOCATION or not readable:
         return Binary(machine=machine or "another processor", is_program=kind == PROGRAM)
-    if head[7] not in _LINUX or head[6] != 1:
+    if head[7] not in _LINUX_ABIS or head[6] != 1:
         raise DamagedError("is an ELF file for another operating system")
 
     segments = Segments(stream)
@@ -48,7 +44,7 @@ def read_elf(stream: BinaryIO, *, mentions: bool = False) -> Binary:
     is_program = only_program or (interpreter is not None and soname is None)
     if not dynamic.tags and (interpreter or not is_program):
         raise DamagedError("has no dynamic segment")
-    relocated, copied = dynamic.relocated(_COPY[machine] if is_program else None)
+    relocated, copied = dynamic.relocated(_COPY_RELOCATION[machine] if is_program else None)
     exports, versions = SymbolTable(dynamic, relocated), dynamic.needed_versions()
     references = tuple(exports.references(dynamic, relocated, copied, versions))
     runpath, stack = dynamic.last_string(tags.RUNPATH), segments.find(STACK)
@@ -63,7 +59,7 @@ def read_elf(stream: BinaryIO, *, mentions: bool = False) -> Binary:
         exports=exports,
         own_name=soname,
         gpu=_gpu_code(stream, sections, everything, references),
-        mentions=_mentions(stream, strings) if mentions else frozenset(),
+        mentions=so_mentions(stream, disjoint(strings)) if mentions else frozenset(),
         elf=ElfFacts(
             interpreter=interpreter,
             run_path=tuple(path.split(":")) if path else (),
@@ -124,8 +120,8 @@ def _by_library(versions: Iterable[NeededVersion]) -> dict[str, tuple[str, ...]]
 
 def _gpu_code(
     stream: BinaryIO,
-    sections: Mapping[str, tuple[int, int]],
-    everything: _Ranges,
+    sections: Mapping[str, Span],
+    everything: list[Span],
     references: Iterable[Reference],
 ) -> GpuCode | None:
     own = _GPU_SECTION in sections
@@ -134,17 +130,3 @@ def _gpu_code(
     data = [span for name, span in sections.items() if not name.startswith((".eh_", ".gcc_"))]
     code = read_gpu_code(stream, disjoint(data or everything))
     return code if code.sass or code.ptx or not own else None
-
-
-def _mentions(stream: BinaryIO, ranges: _Ranges) -> frozenset[str]:
-    names = set()
-    for start, size in disjoint(ranges):
-        for position in range(start, start + size, _WINDOW):
-            lead = min(_OVERLAP, position - start)
-            stream.seek(position - lead)
-            data = stream.read(min(lead + _WINDOW + 32, start + size - position + lead))
-            for found in _SUFFIX.finditer(data, lead):
-                before = data[max(found.start() - _OVERLAP, 0) : found.start()][::-1]
-                if stem := _STEM_BACKWARDS.match(before):
-                    names.add((stem[0][::-1] + found[0][:-1]).decode("ascii"))
-    return frozenset(names)

@@ -1,27 +1,26 @@
 """A PE file's export table, kept as the bytes it is and searched as Windows searches it."""
 
 import struct
-import sys
-from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 
 from nativepkg import limits
 from nativepkg.binary.facts import DamagedError, Export
-from nativepkg.binary.image import Image, name_bytes, name_text
+from nativepkg.binary.image import Directory, Image
+from nativepkg.binary.raw import integers, name_bytes, name_text
 
 _HERE = Export()
 
 
 class ExportTable:
     def __init__(self, image: Image) -> None:
-        self._start, size = image.directory(0)
+        self._start, size = image.directory(Directory.EXPORTS)
         self._end = self._start + size
         header = image.read(self._start, 40) if self._start else bytes(40)
         name, self._base, functions, names, *tables = struct.unpack("<12x7I", header)
-        self._addresses = _numbers(image, "I", tables[0], functions)
-        self._names = _numbers(image, "I", tables[1], names)
-        self._slots = _numbers(image, "H", tables[2], names)
+        self._addresses = integers("I", image.read(tables[0], 4 * functions))
+        self._names = integers("I", image.read(tables[1], 4 * names))
+        self._slots = integers("H", image.read(tables[2], 2 * names))
         if max(functions, names) > limits.EXPORTS:
             raise DamagedError(f"has more than {limits.EXPORTS:,} exports")
         self._size = image.size
@@ -82,11 +81,3 @@ class ExportTable:
 
     def ordinals(self) -> Iterator[int]:
         return (self._base + slot for slot, address in enumerate(self._addresses) if address)
-
-
-def _numbers(image: Image, code: str, address: int, length: int) -> "array[int]":
-    numbers = array(code)
-    numbers.frombytes(image.read(address, length * numbers.itemsize))
-    if sys.byteorder == "big":
-        numbers.byteswap()
-    return numbers

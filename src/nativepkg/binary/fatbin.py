@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 
 from nativepkg.binary.facts import GpuCode
+from nativepkg.binary.raw import Span
 
 MODULE_LOADERS = ("cuModuleLoad", "cuLibraryLoad", "cudaLibraryLoad", "__cudaRegisterFatBinary")
 """How the functions start that take GPU code."""
@@ -21,10 +22,10 @@ _Entry = tuple[int, int, int, int, int]
 """Kind, architecture, flags, and the major and minor version of the code's format."""
 
 
-def read_gpu_code(stream: BinaryIO, ranges: Iterable[tuple[int, int]]) -> GpuCode:
-    """Walk the fat binaries within some (offset, size) ranges, skipping their payloads."""
+def read_gpu_code(stream: BinaryIO, spans: Iterable[Span]) -> GpuCode:
+    """Walk the fat binaries within some spans, skipping their payloads."""
     found: set[_Entry] = set()
-    for start, size in ranges:
+    for start, size in spans:
         _scan(stream, start, start + size, found)
     entries = [entry for entry in found if 10 <= entry[1] < 1000]
 

@@ -2,7 +2,7 @@
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable
+from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
 from nativepkg import limits
@@ -10,6 +10,17 @@ from nativepkg.binary.facts import DamagedError
 
 _PAGE = 1 << 14
 _MOST_PAGES = 2048
+
+
+class Directory(IntEnum):
+    EXPORTS = 0
+    IMPORTS = 1
+    RESOURCES = 2
+    CERTIFICATES = 4
+    DEBUG = 6
+    LOAD_CONFIG = 10
+    DELAY_IMPORTS = 13
+    CLR = 14
 
 
 class Section(NamedTuple):
@@ -127,27 +138,3 @@ class Image:
             self.stream.seek(number * _PAGE)
             page = self._pages[number] = self.stream.read(_PAGE)
         return page[inside : inside + size]
-
-
-def file_ranges(sections: Iterable[Section]) -> list[tuple[int, int]]:
-    return disjoint((section.offset, section.raw_size) for section in sections)
-
-
-def disjoint(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Each (offset, size), less what an earlier one covers already."""
-    ranges, covered = [], 0
-    for offset, size in sorted(spans):
-        start, end = max(offset, covered), offset + size
-        if start < end:
-            ranges.append((start, end - start))
-            covered = end
-    return ranges
-
-
-def name_text(raw: bytes) -> str:
-    """A name from a table as text, in a way that `name_bytes` undoes."""
-    return raw.decode("utf-8", "surrogateescape")
-
-
-def name_bytes(name: str) -> bytes:
-    return name.encode("utf-8", "surrogateescape")

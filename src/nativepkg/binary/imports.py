@@ -6,7 +6,8 @@ from itertools import count
 
 from nativepkg import limits
 from nativepkg.binary.facts import DamagedError, Import
-from nativepkg.binary.image import Image, name_text
+from nativepkg.binary.image import Directory, Image
+from nativepkg.binary.raw import name_text
 
 _USUAL_NAME = 512
 _OVERHEAD = 64
@@ -40,13 +41,13 @@ def read_imports(image: Image) -> tuple[Import, ...]:
 
 def _descriptors(image: Image) -> Iterator[tuple[int, int, int, bool]]:
     """The address of each library's name and thunks, the thunks' bias, and whether it is lazy."""
-    if start := image.directory(1)[0]:
+    if start := image.directory(Directory.IMPORTS)[0]:
         for address in count(start, 20):
             lookup, name, slots = struct.unpack("<I8xII", image.read(address, 20))
             if not name or not slots:
                 break
             yield name, lookup or slots, 0, False
-    if start := image.directory(13)[0]:
+    if start := image.directory(Directory.DELAY_IMPORTS)[0]:
         for address in count(start, 32):
             attributes, name, lookup = struct.unpack("<II8xI", image.read(address, 20))
             if not name:

@@ -6,30 +6,54 @@ from itertools import islice
 from typing import BinaryIO
 
 from nativepkg import limits
+from nativepkg.binary.raw import Span
 
 _WINDOW = 1 << 22
-_OVERLAP = 256
-_NARROW = re.compile(rb"\.[dD][lL][lL]\0")
-_WIDE = re.compile(rb"\.\0[dD]\0[lL]\0[lL]\0\0")
+_LONGEST_STEM, _LONGEST_SUFFIX = 256, 32
+_DLL = re.compile(rb"\.[dD][lL][lL]\0")
+_WIDE_DLL = re.compile(rb"\.\0[dD]\0[lL]\0[lL]\0\0")
+_SO = re.compile(rb"\.so(?:\.[\d.%sdu]{1,16})?\0")
 _STEM_BACKWARDS = re.compile(rb"[\w.+%*-]+")
 
 
-def read_mentions(stream: BinaryIO, ranges: Iterable[tuple[int, int]]) -> frozenset[str]:
-    """The names ending in `.dll` within some (offset, size) ranges, narrow or wide."""
-    return frozenset(filter(None, islice(_mentions(stream, ranges), limits.MENTIONS)))
+def dll_mentions(stream: BinaryIO, spans: Iterable[Span]) -> frozenset[str]:
+    """The names that end in `.dll`, narrow or wide."""
+    return _names(
+        (_stem(found, is_wide=suffix is _WIDE_DLL), ".dll")
+        for data, start in _windows(stream, spans)
+        for suffix in (_DLL, _WIDE_DLL)
+        for found in suffix.finditer(data, start)
+    )
 
 
-def _mentions(stream: BinaryIO, ranges: Iterable[tuple[int, int]]) -> Iterator[str | None]:
-    for start, size in ranges:
-        for position in range(start, start + size, _WINDOW):
-            lead = min(_OVERLAP, position - start)
-            stream.seek(position - lead)
-            data = stream.read(min(lead + _WINDOW + 16, start + size - position + lead))
-            for suffix, width in ((_NARROW, 1), (_WIDE, 2)):
-                for found in suffix.finditer(data, lead):
-                    before = data[max(found.start() - _OVERLAP, 0) : found.start()][::-1]
-                    stem = _STEM_BACKWARDS.match(_narrowed(before) if width == 2 else before)
-                    yield stem[0][::-1].decode("ascii") + ".dll" if stem else None
+def so_mentions(stream: BinaryIO, spans: Iterable[Span]) -> frozenset[str]:
+    """Names such as `libz.so`, `libz.so.1` and `libz.so.%d`."""
+    return _names(
+        (_stem(found, is_wide=False), found[0][:-1].decode("ascii"))
+        for data, start in _windows(stream, spans)
+        for found in _SO.finditer(data, start)
+    )
+
+
+def _names(parts: Iterable[tuple[str, str]]) -> frozenset[str]:
+    return frozenset(stem + suffix for stem, suffix in islice(parts, limits.MENTIONS) if stem)
+
+
+def _windows(stream: BinaryIO, spans: Iterable[Span]) -> Iterator[tuple[bytes, int]]:
+    """Pieces that overlap so that no name is cut, each with where its new bytes start."""
+    for offset, size in spans:
+        for position in range(offset, offset + size, _WINDOW):
+            start = max(position - _LONGEST_STEM, offset)
+            end = min(position + _WINDOW + _LONGEST_SUFFIX, offset + size)
+            stream.seek(start)
+            yield stream.read(end - start), position - start
+
+
+def _stem(suffix: re.Match[bytes], *, is_wide: bool) -> str:
+    """The part of a file name that stands before this suffix."""
+    backwards = suffix.string[max(suffix.start() - _LONGEST_STEM, 0) : suffix.start()][::-1]
+    stem = _STEM_BACKWARDS.match(_narrowed(backwards) if is_wide else backwards)
+    return stem[0][::-1].decode("ascii") if stem else ""
 
 
 def _narrowed(backwards: bytes) -> bytes:

@@ -1,20 +1,21 @@
 """Reading a Windows program or library."""
 
 import struct
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from nativepkg.binary.exports import ExportTable
 from nativepkg.binary.facts import Binary, DamagedError, GpuCode, PeFacts
 from nativepkg.binary.fatbin import MODULE_LOADERS, read_gpu_code
-from nativepkg.binary.image import Image, file_ranges
+from nativepkg.binary.image import Directory, Image, Section
 from nativepkg.binary.imports import read_imports
 from nativepkg.binary.impostors import what_it_is
-from nativepkg.binary.mentions import read_mentions
+from nativepkg.binary.mentions import dll_mentions
+from nativepkg.binary.raw import Span, disjoint
 from nativepkg.binary.resources import read_manifest, read_version
 
 _MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0x1C4: "arm"}
 _EXECUTABLE, _LIBRARY = 0x2, 0x2000
-_CERTIFICATES, _DEBUG, _LOAD_CONFIG, _CLR = 4, 6, 10, 14
 _REPRODUCIBLE = 16
 _GPU_SECTION = ".nv_fatb"
 
@@ -35,6 +36,7 @@ def read_binary(stream: BinaryIO, *, mentions: bool = False) -> Binary:
     imports, exports = read_imports(image), ExportTable(image)
     load_flags, hybrid = _load_config(image)
     loads_kernels = any(s.startswith(MODULE_LOADERS) for i in imports for s in i.symbols)
+    strings = _spans(s for s in image.sections if s.name in (".rdata", ".data"))
     return Binary(
         machine="any" if machine == "x86" and _is_pure_managed(image) else machine,
         is_program=is_program,
@@ -43,7 +45,7 @@ def read_binary(stream: BinaryIO, *, mentions: bool = False) -> Binary:
         own_name=exports.own_name,
         version=read_version(image),
         gpu=_gpu_code(image, loads_kernels),
-        mentions=read_mentions(stream, _string_ranges(image)) if mentions else frozenset(),
+        mentions=dll_mentions(stream, strings) if mentions else frozenset(),
         pe=PeFacts(
             hybrid=hybrid,
             linker=image.linker,
@@ -52,8 +54,8 @@ def read_binary(stream: BinaryIO, *, mentions: bool = False) -> Binary:
             image_size=image.image_size,
             load_flags=load_flags,
             manifest=read_manifest(image, is_program),
-            signed=bool(image.directory(_CERTIFICATES)[1]),
-            managed=bool(image.directory(_CLR)[0]),
+            signed=bool(image.directory(Directory.CERTIFICATES)[1]),
+            managed=bool(image.directory(Directory.CLR)[0]),
         ),
     )
 
@@ -68,7 +70,7 @@ def _what_it_is_instead(head: bytes) -> str:
 
 def _load_config(image: Image) -> tuple[int, bool]:
     """DependentLoadFlags, and whether there is hybrid metadata."""
-    address = image.directory(_LOAD_CONFIG)[0]
+    address = image.directory(Directory.LOAD_CONFIG)[0]
     if not address:
         return 0, False
     size = int.from_bytes(image.read(address, 4), "little")
@@ -79,7 +81,7 @@ def _load_config(image: Image) -> tuple[int, bool]:
 
 def _is_reproducible(image: Image) -> bool:
     """With /Brepro the time stamp is a hash."""
-    address, size = image.directory(_DEBUG)
+    address, size = image.directory(Directory.DEBUG)
     try:
         entries = image.read(address, min(size // 28, 32) * 28) if address else b""
     except DamagedError:  # Stripping tools leave this directory dangling.
@@ -88,7 +90,7 @@ def _is_reproducible(image: Image) -> bool:
 
 
 def _is_pure_managed(image: Image) -> bool:
-    address = image.directory(_CLR)[0]
+    address = image.directory(Directory.CLR)[0]
     return bool(address) and image.read(address + 16, 1)[0] & 3 == 1  # IL only, any word size
 
 
@@ -99,9 +101,9 @@ def _gpu_code(image: Image, loads_kernels: bool) -> GpuCode | None:
     if any(s.virtual_size > s.raw_size + (1 << 16) for s in own):
         return None  # Packed: it is only unpacked in memory.
     data = [s for s in image.sections if not s.is_code and s.name not in (".pdata", ".reloc")]
-    code = read_gpu_code(image.stream, file_ranges(data))
+    code = read_gpu_code(image.stream, _spans(data))
     return code if code.sass or code.ptx or not own else None
 
 
-def _string_ranges(image: Image) -> list[tuple[int, int]]:
-    return file_ranges(s for s in image.sections if s.name in (".rdata", ".data"))
+def _spans(sections: Iterable[Section]) -> list[Span]:
+    return disjoint((section.offset, section.raw_size) for section in sections)

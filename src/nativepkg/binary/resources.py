@@ -4,7 +4,7 @@ import struct
 
 from nativepkg import limits
 from nativepkg.binary.facts import DamagedError, VersionInfo
-from nativepkg.binary.image import Image
+from nativepkg.binary.image import Directory, Image
 
 _VERSION, _MANIFEST = 16, 24
 _SUBTREE = 0x8000_0000
@@ -31,7 +31,7 @@ def read_manifest(image: Image, is_program: bool) -> bytes | None:
 
 
 def _resource(image: Image, kind: int, number: int | None) -> bytes | None:
-    root = image.directory(2)[0]
+    root = image.directory(Directory.RESOURCES)[0]
     if not root:
         return None
     try:

@@ -3,7 +3,9 @@
 import struct
 from typing import BinaryIO, NamedTuple
 
+from nativepkg import limits
 from nativepkg.binary.facts import DamagedError
+from nativepkg.binary.raw import Span
 
 LOAD, DYNAMIC, INTERPRETER, STACK = 1, 2, 3, 0x6474E551
 PROGRAM, SHARED = 2, 3
@@ -11,7 +13,6 @@ _MACHINES = {3: "x86", 21: "ppc64", 22: "s390", 40: "arm", 62: "x64", 183: "arm6
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
 _SECTION = struct.Struct("<IIQ8xQQ24x")
 _PAGE = 1 << 12
-_LARGEST_TABLE = 1 << 29
 _CONTENT, _MAPPED, _CODE = 1, 2, 4
 
 
@@ -67,7 +68,7 @@ class Segments:
         return next((segment for segment in reversed(self._all) if segment.kind == kind), None)
 
     def stored(self, offset: int, size: int) -> bytes:
-        if offset + size > self.size or size > _LARGEST_TABLE:
+        if offset + size > self.size or size > limits.TABLE_BYTES:
             raise DamagedError(f"is cut short inside its headers, at {self.size:,} bytes")
         self.stream.seek(offset)
         return self.stream.read(size)
@@ -75,7 +76,7 @@ class Segments:
     def read_up_to(self, address: int, size: int) -> bytes:
         for segment in reversed(self.loads):
             if 0 <= (inside := address - segment.address) < segment.stored:
-                most = min(size, segment.stored - inside, _LARGEST_TABLE)
+                most = min(size, segment.stored - inside, limits.TABLE_BYTES)
                 return self.stored(segment.offset + inside, most)
         raise DamagedError(f"has a table that points outside the file (address {address:#x})")
 
@@ -85,8 +86,8 @@ class Segments:
             raise DamagedError(f"has a table that runs past its segment (address {address:#x})")
         return data
 
-    def data_sections(self) -> dict[str, tuple[int, int]]:
-        """Offsets and sizes by name. They only narrow a search: the loader never reads them."""
+    def data_sections(self) -> dict[str, Span]:
+        """By name. They only narrow a search: the loader never reads them."""
         start, number, index = struct.unpack_from("<40xQ12xHH", self._head)
         try:
             rows = list(_SECTION.iter_unpack(self.stored(start, number * _SECTION.size)))

@@ -14,10 +14,9 @@ from nativepkg.binary.dynamic import (
     SYMBOLS,
     Dynamic,
     NeededVersion,
-    numbers,
 )
 from nativepkg.binary.facts import DamagedError, Export, Reference
-from nativepkg.binary.image import name_bytes, name_text
+from nativepkg.binary.raw import integers, name_bytes, name_text
 from nativepkg.binary.segments import Segments
 
 _SYMBOL = struct.Struct("<IBBH16x")
@@ -49,7 +48,7 @@ class SymbolTable:
         self._symbols = segments.read(tags.get(SYMBOLS, 0), length * _SYMBOL.size)
         self.has_versions = SYMBOL_VERSIONS in tags
         size = 2 * length if self.has_versions else 0
-        self._numbers = numbers("H", segments.read(tags.get(SYMBOL_VERSIONS, 0), size))
+        self._numbers = integers("H", segments.read(tags.get(SYMBOL_VERSIONS, 0), size))
         self.versions = dynamic.defined_versions()
 
     def find(self, symbol: str, hint: int = 0) -> Export | None:
@@ -116,7 +115,7 @@ class SymbolTable:
         versions: Mapping[int, NeededVersion],
     ) -> Iterator[Reference]:
         """What other files must define: the undefined symbols, and data that a program copies."""
-        sections = numbers("H", self._symbols)[3 :: _SYMBOL.size // 2]
+        sections = integers("H", self._symbols)[3 :: _SYMBOL.size // 2]
         for index in sorted({index for index in relocated if not sections[index]} | copied):
             start, info, _, _ = _SYMBOL.unpack_from(self._symbols, index * _SYMBOL.size)
             if info >> 4 != _LOCAL:
@@ -140,15 +139,15 @@ class _GnuHash:
         buckets, first, words, self._shift = struct.unpack("<4I", segments.read(address, 16))
         if buckets and (not words or words & (words - 1)):
             raise DamagedError("has a corrupt hash table")
-        self._filter = numbers("Q", segments.read(address + 16, 8 * words))
+        self._filter = integers("Q", segments.read(address + 16, 8 * words))
         address += 16 + 8 * words
-        self._buckets = numbers("I", segments.read(address, 4 * buckets))
-        end, self._chains = first, numbers("I", b"")
+        self._buckets = integers("I", segments.read(address, 4 * buckets))
+        end, self._chains = first, integers("I", b"")
         if last := max(self._buckets, default=0):
             if min(filter(None, self._buckets)) < first:
                 raise DamagedError("has a corrupt hash table")
             size = 4 * (last - first + _LONGEST_CHAIN)
-            self._chains = numbers("I", segments.read_up_to(address + 4 * buckets, size))
+            self._chains = integers("I", segments.read_up_to(address + 4 * buckets, size))
             tail = range(last - first, len(self._chains))
             end += 1 + next((n for n in tail if self._chains[n] & 1), -1)
             if end == first:
@@ -174,7 +173,7 @@ class _GnuHash:
 class _Hash:
     def __init__(self, segments: Segments, address: int) -> None:
         buckets, length = struct.unpack("<II", segments.read(address, 8))
-        table = numbers("I", segments.read(address + 8, 4 * (buckets + length)))
+        table = integers("I", segments.read(address + 8, 4 * (buckets + length)))
         if max(table, default=0) >= max(length, 1):
             raise DamagedError("has a corrupt hash table")
         self._buckets, self._chains = table[:buckets], table[buckets:]
