@@ -50,6 +50,18 @@ def test_a_recipe_and_its_lock_read_alike_however_they_were_saved(save):
         ('[[source]]\npypi = "a"\nurl = "b"', ":7: a source needs exactly one", "pypi"),
         ('[[source]]\nurl = "http://x/{vresion}"', ":8: unknown placeholder", "`version`?"),
         ('[[source]]\npath = "a"\nsha256 = "12"', ":9: `12` is not a SHA-256", "64"),
+        ('[[source]]\npath = "a"\nsha256 = { 1 = [] }', ":9: `source.sha256.1` must be", '"..."'),
+        (
+            '[[source]]\npath = "a"\nname = "a"\nfields = "x"\n[[source]]\nlike = "a"',
+            ":10: `source.fields` must be a table",
+            "[source.fields]",
+        ),
+        pytest.param(
+            '[requirements.source.a]\ntree = "~no-such-user/a"',
+            ":8: `~no-such-user/a` starts in",
+            "whole path",
+            marks=pytest.mark.not_on_windows("any user's home is guessed there"),
+        ),
         ("[test]", ": the recipe names no program", "programs"),
     ],
 )

@@ -16,6 +16,7 @@ from nativepkg.loader.operating import OperatingSystem
 from nativepkg.loader.settings_file import moved_folders
 from nativepkg.loader.system import System, system
 from nativepkg.loader.world import Root, World
+from nativepkg.recipe.knowledge import Loads
 from nativepkg.text import base_name, folder_of, join, matches
 
 # The bits of DependentLoadFlags that replace the search path.
@@ -152,7 +153,7 @@ class Walk:
         supplier = known.library.supplied_by if known else None
         folders, system32 = self._search_path(edge, scope)
         if need.folders is not None:
-            edge.target = self._search(edge, self._moved(need) or need.folders)
+            edge.target = self._search(edge, self._after_settings(need.rule, need.folders))
         elif self.system.is_api_set(name):
             edge.provider = "system"
         elif name in scope.redirected:
@@ -222,9 +223,10 @@ class Walk:
             folders += self.root.later
         return folders, bool(flags & (_SYSTEM32 | _DEFAULTS))
 
-    def _moved(self, need: Need) -> tuple[str, ...] | None:
-        rule = need.rule
-        return moved_folders(self.world.tree, rule, self._program_folder) if rule else None
+    def _after_settings(self, rule: Loads | None, usual: tuple[str, ...]) -> tuple[str, ...]:
+        """The folders of a load by full path. A settings file may leave none in the bundle."""
+        moved = moved_folders(self.world.tree, rule, self._program_folder) if rule else None
+        return usual if moved is None else moved
 
     def _search(self, edge: Edge, folders: Iterable[str], *, supply: bool = True) -> Module | None:
         world, folders = self.world, list(folders)

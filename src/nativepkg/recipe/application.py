@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe import settings as settings_module
-from nativepkg.recipe.build_choices import Choices, parse_choices
+from nativepkg.recipe.build_choices import Choices, parse_build_choices
 from nativepkg.recipe.knowledge import inner_folder
 from nativepkg.recipe.package import About, parse_about, parse_identity
 from nativepkg.recipe.settings import Settings, settings_from_table
@@ -117,7 +117,7 @@ def _read(root: Table, layers: list[Table]) -> Application:
         file=root.file,
         about=parse_about(root),
         requirements=last("requirements", "run").parsed("run", parse_requirement),
-        builds=parse_choices(last("requirements", "source").table("source")),
+        builds=parse_build_choices(last("requirements", "source").table("source")),
         programs=_patterns(last("bundle", "programs"), "programs", default=""),
         data=_patterns(last("bundle", "data"), "data", default=None),
         plugins=_patterns(last("bundle", "plugins"), "plugins", default=None),

@@ -33,7 +33,7 @@ class Choices:
     """Build only these, and install nothing."""
 
 
-def parse_choices(tables: Table) -> dict[str, Choices]:
+def parse_build_choices(tables: Table) -> dict[str, Choices]:
     """`[requirements.source.NAME]`, by the library's name."""
     return {canonical(name): _choices(tables.table(name)) for name in tables.data}
 
@@ -42,11 +42,11 @@ def _choices(table: Table) -> Choices:
     table.only(
         *("options", "patches", "tree", "linkage", "crt", "toolchain", "generator", "jobs", "allow")
     )
-    folder, jobs = table.file.parent, table.number("jobs")
+    jobs = table.number("jobs")
     return Choices(
         options=parse_values(table.table("options")),
         patches=existing_files(table, "patches"),
-        tree=folder / Path(table.paths("tree")[0]).expanduser() if table.string("tree") else None,
+        tree=_tree(table) if table.string("tree") else None,
         linkage=table.choice("linkage", LINKAGES),
         crt=table.choice("crt", LINKAGES),
         toolchain=table.choice("toolchain", TOOLCHAINS),
@@ -54,6 +54,15 @@ def _choices(table: Table) -> Choices:
         jobs=max(int(jobs), 1) if jobs else None,
         allow=table.strings("allow"),
     )
+
+
+def _tree(table: Table) -> Path:
+    (path,) = table.paths("tree")
+    try:
+        return table.file.parent / Path(path).expanduser()
+    except RuntimeError:
+        message = f"`{path}` starts in a home folder that is not known"
+        raise table.error("tree", message, "give the whole path") from None
 
 
 def existing_files(table: Table, key: str) -> tuple[Path, ...]:

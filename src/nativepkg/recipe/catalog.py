@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nativepkg.archive.tree import find_on_disk
 from nativepkg.errors import NativepkgError, suggest
 from nativepkg.recipe.knowledge import Loads, Provides
-from nativepkg.recipe.library import Library, parse_library
+from nativepkg.recipe.library import OWN_SECTIONS, Library, parse_library
 from nativepkg.recipe.package import FILE_NAME, FORMAT
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.table import Table, read_table
@@ -106,7 +106,7 @@ def _in_any_case(folder: Path) -> Path:
 
 def is_application(root: Table) -> bool:
     return "bundle" in root or not (
-        any(key in root for key in ("source", "provides", "loads"))
+        any(key in root for key in OWN_SECTIONS)
         or any(key in root.table("build") for key in ("source", "cmake", "step"))
         or root.file.with_name("build.toml").is_file()
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from nativepkg.binary.facts import Binary
 from nativepkg.errors import NativepkgError
@@ -160,19 +160,7 @@ class Symbols:
 
 
 def parse_provides(table: Table) -> Provides:
-    table.only(
-        *("files", "versions", "cuda", "family", "fetchable", "c_runtime", "debug", "unseen"),
-        *(
-            "restricted",
-            "advice",
-            "note",
-            "kernels",
-            "assembly",
-            "underlinked",
-            "left_open",
-            "stamps",
-        ),
-    )
+    table.only(*_keys(Provides))
     debug, restricted = table.flag("debug"), table.string("restricted")
     return Provides(
         files=_some(table, "files"),
@@ -195,10 +183,7 @@ def parse_provides(table: Table) -> Provides:
 
 
 def parse_loads(table: Table, settings: Sequence[SettingsFile] = ()) -> Loads:
-    table.only(
-        *("by", "names", "named", "one_of", "need", "beside", "folders", "moved_by"),
-        *("if_named", "if_exports", "if_version", "purpose"),
-    )
+    table.only(*_keys(Loads))
     if not any(key in table for key in ("names", "named", "one_of")):
         raise table.error(None, "`loads` says nothing that is loaded", 'add names = ["..."]')
     if any(re.search(r"[/\\*?]", name) for name in table.strings("names")):
@@ -225,7 +210,7 @@ def parse_loads(table: Table, settings: Sequence[SettingsFile] = ()) -> Loads:
 
 
 def parse_registers(table: Table) -> Registers:
-    table.only("file", "into", "unless", "signs", "symbols", "effect")
+    table.only(*_keys(Registers))
     return Registers(
         table.required("file"),
         table.required("into"),
@@ -237,7 +222,7 @@ def parse_registers(table: Table) -> Registers:
 
 
 def parse_crash(table: Table) -> Crash:
-    table.only("file", "older_than", "imports", "without", "effect")
+    table.only(*_keys(Crash))
     return Crash(
         table.required("file"),
         table.required("older_than"),
@@ -248,12 +233,12 @@ def parse_crash(table: Table) -> Crash:
 
 
 def parse_singleton(table: Table) -> Singleton:
-    table.only("kind", "exports", "aborts")
+    table.only(*_keys(Singleton))
     return Singleton(table.required("kind"), table.required("exports"), table.string("aborts"))
 
 
 def parse_symbols(table: Table) -> Symbols:
-    table.only("file", "namespaces", "prefixes")
+    table.only(*_keys(Symbols))
     if "namespaces" not in table and "prefixes" not in table:
         raise table.error(None, "`symbols` describes no symbol", 'add namespaces = ["..."]')
     return Symbols(table.required("file"), table.strings("namespaces"), table.strings("prefixes"))
@@ -265,6 +250,10 @@ def inner_folder(text: str) -> str:
     if text.startswith(("/", "\\")) or ":" in text or ".." in parts:
         raise NativepkgError(f"`{text}` lies outside the bundle", "name a folder such as `models`")
     return "/".join(parts)
+
+
+def _keys(kind: type) -> list[str]:
+    return [one.name for one in fields(kind)]
 
 
 def _some(table: Table, key: str) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from nativepkg.recipe import knowledge
 from nativepkg.recipe.conda import CondaFacts, parse_conda
@@ -12,21 +13,13 @@ from nativepkg.recipe.source import Source, parse_sources
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import canonical
 
-SECTIONS = (
-    *("format", "package", "about", "library", "source", "sdk"),
-    *(
-        "provides",
-        "loads",
-        "plugins",
-        "registers",
-        "crash",
-        "singleton",
-        "symbols",
-        "conda",
-        "python",
-        "build",
-    ),
+T = TypeVar("T")
+
+OWN_SECTIONS = (
+    *("library", "source", "sdk", "provides", "loads", "plugins"),
+    *("registers", "crash", "singleton", "symbols", "conda", "python"),
 )
+"""Those that no application's recipe has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +57,7 @@ class Library:
     """Patterns for files whose licence forbids editing them, beyond those of CUDA's recipes."""
 
     def informed_by(self, other: "Library") -> "Library":
-        """A recipe that only says where a known library comes from keeps what is known of it."""
+        """A recipe that does not list a known library's files adds to what is known of it."""
         if self.provides:
             return self
         texts = tuple(str(other.folder / name) for name in other.about.license_text)
@@ -73,15 +66,23 @@ class Library:
             folder=self.folder,
             about=self.about if any(self.about) else other.about._replace(license_text=texts),
             sources=self.sources or other.sources,
-            loads=self.loads + other.loads,
+            loads=_joined(self.loads, other.loads),
+            registers=_joined(self.registers, other.registers),
+            crashes=_joined(self.crashes, other.crashes),
+            singletons=_joined(self.singletons, other.singletons),
+            symbols=_joined(self.symbols, other.symbols),
             build_file=self.build_file if self.build_file.is_file() else other.build_file,
             sdk=self.sdk if self.sdk.data else other.sdk,
             conda=other.conda if self.conda == CondaFacts() else self.conda,
         )
 
 
+def _joined(first: tuple[T, ...], second: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(first + second))
+
+
 def parse_library(root: Table) -> Library:
-    root.only(*SECTIONS)
+    root.only("format", "package", "about", "build", *OWN_SECTIONS)
     name, version = parse_identity(root)
     table = root.table("library").only(
         "choose", "main", "supplied_by", "brings", "sdk_variables", "sdk_folders"

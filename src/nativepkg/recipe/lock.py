@@ -71,18 +71,19 @@ def _variant(table: Table) -> tuple[Variant, tuple[Pin, ...]]:
 
 def parse_pin(table: Table) -> Pin:
     table.only(*Pin._fields)
-    files = []
-    for file in table.tables("files"):
-        file.only(*PinnedFile._fields).required("sha256")
-        files.append(PinnedFile(file.required("name"), file.parsed("sha256", parse_sha256)[0]))
     return Pin(
         table.required("name").lower(),
         table.required("version"),
         table.required("source"),
-        tuple(files),
+        tuple(map(_pinned_file, table.tables("files"))),
         table.parsed_one("cuda", parse_cuda),
         table.parsed_one("commit", parse_commit),
     )
+
+
+def _pinned_file(table: Table) -> PinnedFile:
+    table.only(*PinnedFile._fields)
+    return PinnedFile(table.required("name"), table.parsed_required("sha256", parse_sha256))
 
 
 def write_lock(file: Path, variants: dict[Variant, tuple[Pin, ...]]) -> None:

@@ -38,8 +38,7 @@ def parse_about(root: Table) -> About:
 
 def parse_identity(root: Table) -> tuple[str, str | None]:
     table = root.table("package").only("name", "version")
-    table.required("name")
-    return table.parsed("name", name_part)[0], table.parsed_one("version", name_part)
+    return table.parsed_required("name", name_part), table.parsed_one("version", name_part)
 
 
 def name_part(text: str) -> str:

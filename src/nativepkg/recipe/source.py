@@ -95,11 +95,11 @@ def parse_sources(root: Table, package_version: str | None) -> tuple[Source, ...
     tables = root.tables("source")
     for position, table in enumerate(tables):
         if name := table.string("like"):
-            base = next((t.data for t in tables[:position] if t.string("name") == name), None)
+            base = next((t for t in tables[:position] if t.string("name") == name), None)
             if base is None:
                 raise table.error("like", f"no earlier source is named `{name}`", "add its `name`")
-            fields = table.table("fields").data
-            table.data = base | table.data | {"fields": base.get("fields", {}) | fields}
+            fields = base.table("fields").data | table.table("fields").data
+            table.data = base.data | table.data | {"fields": fields}
     return tuple(parse_source(table, package_version) for table in tables)
 
 
@@ -181,7 +181,7 @@ def _build_pattern(text: str) -> str:
 def _hashes(table: Table) -> dict[str, str]:
     if isinstance(table.data.get("sha256"), dict):
         by_version = table.table("sha256")
-        return {key: by_version.parsed(key, parse_sha256)[0] for key in by_version.data}
+        return {key: by_version.parsed_required(key, parse_sha256) for key in by_version.data}
     one = table.parsed_one("sha256", parse_sha256)
     return {"": one} if one else {}
 

@@ -112,6 +112,10 @@ class Table:
     def parsed_one(self, key: str, parse: Callable[[str], T]) -> T | None:
         return None if self.string(key) is None else self.parsed(key, parse)[0]
 
+    def parsed_required(self, key: str, parse: Callable[[str], T]) -> T:
+        self.required(key)
+        return self.parsed(key, parse)[0]
+
     def table(self, key: str) -> "Table":
         value = self.data.get(key, {})
         if not isinstance(value, dict):

@@ -101,6 +101,8 @@ def cuda_releases(versions: str) -> frozenset[CudaRelease]:
 
 
 def describe_cuda(releases: frozenset[CudaRelease]) -> str:
+    if not releases:
+        return "of no known release"
     (low_major, low), (high_major, high) = min(releases), max(releases)
     is_whole = low == 0 and high == _EVERY_CUDA[-1][1]
     first = str(low_major) if is_whole else f"{low_major}.{low}"
