@@ -135,7 +135,9 @@ def test_no_other_form_of_the_index_masks_it():
     assert zstandard.decompress((SUBDIR / "repodata.json.zst").read_bytes()) == plain
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"packages": []}', '{"packages": {"a": 1}}'])
+@pytest.mark.parametrize(
+    "text", ["", "[]", '{"packages": []}', '{"packages": {"a": 1}}', '{"removed": [{}]}']
+)
 def test_a_damaged_index_is_left_alone(text):
     publish(package("theirs"))
     (SUBDIR / "repodata.json").write_text(text)

@@ -201,6 +201,14 @@ def test_a_name_that_the_index_does_not_show_yet_is_still_refused(service):
     assert service.files == {PLACE: b"theirs"}
 
 
+@only("prefix")
+@pytest.mark.parametrize("table", [["a"], {"app-1.0-0.conda": "a"}])
+def test_an_index_of_another_shape_is_explained(service, table):
+    service.fail(200, {"packages.conda": table}, on="GET ")
+    assert "does not answer like a Prefix server" in send(service, package()).stderr
+    assert not service.writes
+
+
 @only("artifactory")
 def test_artifactory_is_not_written_to_unseen(service):
     service.fail(403, on="GET ")

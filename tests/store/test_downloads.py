@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from lab.cli import nativepkg
-from lab.server import pack_wheel, pack_zip, serve, simple_index
+from lab.server import conda_channel, pack_conda, pack_wheel, pack_zip, serve, simple_index
 from lab.vendors import PYTORCH, libtorch_zip, mirrors, own_library
 from nativepkg.store import http
 
@@ -233,3 +233,44 @@ def test_a_mistake_in_the_settings_is_placed_without_its_password(tmp_path, line
     assert result.status == 2
     assert expected in result.stderr
     assert_no_password(result)
+
+
+def test_a_folder_serves_as_the_mirror_of_an_index(site, tmp_path):
+    wheel = pack_wheel(tmp_path, "demo", "1", FILES)
+    simple_index(tmp_path / "copy/simple", [wheel])
+    conda_channel(tmp_path / "copy/conda-forge", [pack_conda(tmp_path, "demo", "1", FILES)])
+    env = {"NATIVEPKG_MIRRORS": f"{site.url}={tmp_path / 'copy'}", "CONDA_CHANNEL_ALIAS": site.url}
+    for kind in ("pypi", "conda"):
+        own_library(f'{kind} = "demo"')
+        assert payload_of(nativepkg("fetch", "demo", env=env)) == PAYLOAD
+    assert site.requests == []
+
+
+WHEEL = "demo-1-py3-none-win_amd64.whl"
+
+
+def test_wheels_of_one_name_at_two_addresses_are_told_apart(site):
+    for config in ("release", "debug"):
+        pack_zip(site.folder / config / WHEEL, {"lib/a.lib": "", "lib/data.bin": config})
+    own_library(f'url = "{site.url}/{{config}}/{WHEEL}"\nversion = "1"')
+    for flags in ([], ["--offline"]):
+        for config in ("release", "debug"):
+            result = nativepkg("fetch", "demo", "--config", config, *flags)
+            assert payload_of(result) == config.encode()
+
+
+def test_a_wheel_that_was_trusted_by_its_name_still_serves_offline(site):
+    simple = site.folder / "simple/demo"
+    pack_zip(simple / WHEEL, FILES)
+    (simple / "index.html").write_text(f'<a href="{WHEEL}">{WHEEL}</a>')
+    own_library('pypi = "demo"')
+    assert "trusting this download" in nativepkg("fetch", "demo").stderr
+    own_library(f'url = "{site.url}/simple/demo/{WHEEL}"\nversion = "1"')
+    assert payload_of(nativepkg("fetch", "demo", "--offline")) == PAYLOAD
+
+
+def test_a_home_that_does_not_exist_is_a_path_like_any_other():
+    own_library('path = "~no-such-user/demo"')
+    assert "the source of demo, does not exist" in nativepkg("fetch", "demo").stderr
+    result = nativepkg("fetch", "demo", env={"NATIVEPKG_CONFIG": "~no-such-user/config.toml"})
+    assert "config.toml` does not exist" in result.stderr

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 
 from lab import pe
 from lab.cli import nativepkg
-from lab.server import conda_channel, pack_conda, tar_bytes
+from lab.server import conda_channel, pack_conda, pack_wheel, simple_index, tar_bytes
 from lab.tools import call, tool
 from lab.vendors import dll_bytes, own_library
 
@@ -124,3 +125,56 @@ def test_a_conda_package_brings_its_dependencies(site, monkeypatch, tmp_path):
     assert files_of(nativepkg(*words, "--offline")) == expected
     nativepkg("cache", "prune", "--older-than", "0")
     assert files_of(nativepkg(*words)) == expected
+
+
+@pytest.fixture
+def forge(site, monkeypatch):
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", site.url)
+    own_library('conda = "demo"\ndependencies = true')
+    return site.folder / "conda-forge"
+
+
+@pytest.mark.parametrize("subdir", ["win-64", "noarch"])
+@pytest.mark.parametrize("name", ["repodata.json", "repodata.json.zst"])
+def test_an_unreadable_conda_index_is_named(forge, subdir, name):
+    conda_channel(forge, [pack_conda(".", "demo", "1", {"lib/demo.lib": ""})])
+    (forge / subdir / name).write_text("<html>Sign in</html>")
+    result = nativepkg("fetch", "demo")
+    assert result.status == 2
+    assert f"/{subdir}` is not a conda channel" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{",
+        "[]",
+        '{"paths": [1]}',
+        '{"paths": [{"_path": "lib/demo.lib", "prefix_placeholder": 1}]}',
+    ],
+)
+def test_a_conda_package_with_a_damaged_listing_is_named(forge, text):
+    files = {"lib/demo.lib": "", "info/paths.json": text}
+    conda_channel(forge, [pack_conda(".", "demo", "1", files)])
+    result = nativepkg("fetch", "demo")
+    assert result.status == 2
+    assert "`demo-1-0.conda` has a damaged `info/paths.json`" in result.stderr
+
+
+def test_a_dependency_is_found_again_behind_a_channel_with_another_build(site, forge):
+    demo = pack_conda(".", "demo", "1", {"lib/demo.lib": ""}, depends=["blas"])
+    conda_channel(forge, [demo, pack_conda(".", "blas", "1", {"lib/blas.lib": "1"})])
+    conda_channel(site.folder / "own", [pack_conda(".", "blas", "2", {"lib/blas.lib": "2"})])
+    env = {"CONDA_CHANNELS": f"{site.url}/own"}
+    first = files_of(nativepkg("fetch", "demo", env=env))
+    nativepkg("cache", "prune", "--older-than", "0")
+    assert files_of(nativepkg("fetch", "demo", env=env)) == first
+
+
+def test_a_wheel_that_is_listed_no_more_is_named(site):
+    own_library('pypi = "demo"\ndependencies = true')
+    simple_index(site.folder / "simple", [pack_wheel(".", "demo", "1", {"lib/demo.lib": ""})])
+    assert nativepkg("fetch", "demo").status == 0
+    nativepkg("cache", "prune", "--older-than", "0")
+    shutil.rmtree(site.folder / "simple")
+    assert "do not list `demo-1-py3-none-win_amd64.whl`" in nativepkg("fetch", "demo").stderr

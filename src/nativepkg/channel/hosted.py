@@ -18,7 +18,7 @@ from nativepkg.channel.refusals import refusal
 from nativepkg.channel.target import Action, Channel, NoLoginError
 from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
-from nativepkg.store.conda import _network, conda_settings
+from nativepkg.store.conda import conda_network, conda_settings
 
 TIMEOUT = (60, 900)
 """To connect or send, and to wait: a server may unpack gigabytes before it answers."""
@@ -123,15 +123,15 @@ class Hosted(Channel):
         except (ValueError, LookupError, TypeError):
             value = None
         if not isinstance(value, dict):
-            raise self._stranger()
+            raise self.stranger()
         return value
 
     def refused(self, response: requests.Response) -> NativepkgError:
         if response.status_code < 300:
-            return self._stranger()
+            return self.stranger()
         return refusal(self.name, response.status_code, self._said(response), self._login.help)
 
-    def _stranger(self) -> NativepkgError:
+    def stranger(self) -> NativepkgError:
         return NativepkgError(
             f"`{self.name}` does not answer like a {type(self).__name__} server",
             "check the address and `--service`, and whether a proxy asks you to sign in",
@@ -148,7 +148,7 @@ class Hosted(Channel):
             request.headers["User-Agent"] = f"nativepkg/{__version__}"
             return request
 
-        network = _network(conda_settings())
+        network = conda_network(conda_settings())
         usual: dict[str, Any] = {
             "allow_redirects": False,
             "auth": authorize,

@@ -1,12 +1,10 @@
 """A channel's index: rattler makes each record, and `Repodata` holds one subdir's records."""
 
-import asyncio
 import io
 import json
 import tarfile
 import zipfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ import zstandard
 
 from nativepkg.errors import NativepkgError
 from nativepkg.files import scratch_folder
+from nativepkg.store.conda import awaited
 
 Record = dict[str, Any]
 _TABLES = {".conda": "packages.conda", ".tar.bz2": "packages"}
@@ -43,9 +42,7 @@ def record_of(info: Mapping[str, bytes]) -> Record:
         with zipfile.ZipFile(folder / name, "w") as package:
             package.writestr(f"info-{stem}.tar.zst", zstandard.compress(_tar(info)))
         try:
-            indexing = index_fs(scratch, write_zst=False, write_shards=False)
-            with ThreadPoolExecutor(1) as pool:  # The caller may run an event loop of its own.
-                pool.submit(asyncio.run, indexing).result()
+            awaited(index_fs(scratch, write_zst=False, write_shards=False))
         except Exception as error:  # Rattler's errors have no common base.
             raise ValueError(" ".join(str(error).split())) from None
         records = Repodata((folder / "repodata.json").read_bytes(), folder.name, name).records()
@@ -81,8 +78,10 @@ class Repodata:
                 if isinstance(table, dict)
                 for stem in table
             }
-            valid = isinstance(self.removed, list) and all(
-                isinstance(record, dict) for record in self.records().values()
+            valid = (
+                isinstance(self.removed, list)
+                and all(isinstance(name, str) for name in self.removed)
+                and all(isinstance(record, dict) for record in self.records().values())
             )
         except (ValueError, AttributeError, RecursionError):
             valid = False

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace as changed
+from typing import Any
 from urllib.parse import quote
 
 import requests
@@ -27,8 +28,7 @@ class Quetz(Hosted):
         if info is None:
             # Quetz takes the whole upload before it looks for the channel.
             self.lookup(self._api, absent=())
-            return None
-        return str(info.get("sha256") or info.get("md5"))
+        return _checksum_in(info)
 
     def upload(self, body: Body, *, replace: bool) -> requests.Response:
         query = {"sha256": body.package.sha256, "force": str(replace).lower()}
@@ -43,10 +43,12 @@ class Prefix(Hosted):
         url = f"{self.server}/{self.channel}/{package.subdir}/repodata.json"
         # A token may be allowed to upload only. The server refuses a name that is taken anyway.
         index = self.lookup(url, absent=(401, 403, 404), follow=True) or {}
-        for table in filter(None, map(index.get, ("packages.conda", "packages"))):
-            if record := table.get(package.file):
-                return str(record.get("sha256") or record.get("md5"))
-        return None
+        try:
+            tables = filter(None, map(index.get, ("packages.conda", "packages")))
+            record = next(filter(None, (table.get(package.file) for table in tables)), None)
+            return _checksum_in(record)
+        except AttributeError:
+            raise self.stranger() from None
 
     def upload(self, body: Body, *, replace: bool) -> requests.Response:
         package, boundary = body.package, os.urandom(16).hex()
@@ -82,8 +84,7 @@ class Artifactory(Hosted):
 
     def checksum(self, package: Package) -> str | None:
         url = f"{self.server}/api/storage/{self.channel}/{quote(package.place)}"
-        sums = self.lookup(url, "checksums")
-        return None if sums is None else str(sums.get("sha256") or sums.get("md5"))
+        return _checksum_in(self.lookup(url, "checksums"))
 
     def upload(self, body: Body, *, replace: bool) -> requests.Response:
         """It overwrites unasked, so only the lookup before guards a published name."""
@@ -91,3 +92,7 @@ class Artifactory(Hosted):
         headers = {"X-Checksum-Sha256": package.sha256, "X-Checksum-Md5": package.md5}
         url = f"{self.server}/{self.channel}/{quote(package.place)}"
         return self.request("PUT", url, headers=headers, data=body)
+
+
+def _checksum_in(record: dict[str, Any] | None) -> str | None:
+    return None if record is None else str(record.get("sha256") or record.get("md5"))

@@ -11,7 +11,7 @@ from nativepkg.platforms import EVERY
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import CONFIGS, Variant, in_range
 from nativepkg.store.downloads import Downloads
-from nativepkg.store.index import Listed
+from nativepkg.store.index import Addressed, Listed
 from nativepkg.store.wanted import Release, Wanted, parsed
 from nativepkg.text import dotted
 
@@ -29,7 +29,7 @@ def at_address(wanted: Wanted, source: Source, version: str) -> Release | None:
     url = source.expanded(version, variant)
     name = unquote(urlsplit(url).path.rpartition("/")[2]).replace("\\", "_").replace("/", "_")
     sha256 = source.sha256.get(version) or source.sha256.get("")
-    file = Listed(name or wanted.library.name, version, sha256, url)
+    file = Addressed(name or wanted.library.name, version, sha256, url)
     return Release(wanted.library, source, version, variant, (file,))
 
 

@@ -47,7 +47,7 @@ def key_of(*parts: object) -> str:
 
 def cache_folder() -> Path:
     if moved := os.environ.get("NATIVEPKG_CACHE"):
-        return Path(moved).expanduser().absolute()
+        return Path(os.path.expanduser(moved)).absolute()
     import platformdirs
 
     return platformdirs.user_cache_path("nativepkg", appauthor=False)

@@ -2,10 +2,10 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Coroutine, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nativepkg.errors import NativepkgError
 from nativepkg.files import scratch_folder
@@ -14,6 +14,11 @@ from nativepkg.store.cache import Cache
 from nativepkg.store.http import Http, Network, NotFoundError, local_path, shown
 from nativepkg.store.index import Index, Listed, valid_hash
 from nativepkg.text import decode
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord, SparseRepoData
+
+T = TypeVar("T")
 
 
 def conda_settings() -> dict[str, Any]:
@@ -56,7 +61,7 @@ def _parsed(file: Path) -> dict[str, Any]:
 
     try:
         values = yaml.safe_load(decode(file.read_bytes(), "replace"))
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):
         raise NativepkgError(
             f"conda's settings in `{file}` are not valid YAML", "correct the file"
         ) from None
@@ -89,15 +94,38 @@ def channel_addresses(channel: str, settings: dict[str, Any]) -> list[str]:
     return listed + (mirrors or ([] if replaced else [""]))
 
 
-def _network(settings: dict[str, Any]) -> Network:
+def conda_network(settings: dict[str, Any]) -> Network:
+    """`ssl_verify` is the path of a CA bundle, or says whether to verify at all."""
     verify = str(settings.get("ssl_verify"))
+    is_off = verify.lower() in ("false", "no", "0", "<false>")
     return Network(
-        verify=verify
-        if os.path.exists(verify)
-        else verify.lower() not in ("false", "no", "0", "<false>"),
+        verify=verify if os.path.exists(verify) else not is_off,
         client_certificate=settings.get("client_ssl_cert"),
         proxies=tuple((str(k), str(v)) for k, v in _map(settings.get("proxy_servers")).items()),
     )
+
+
+class SubdirIndex(NamedTuple):
+    """The `repodata.json` of one folder of a channel, as it was fetched."""
+
+    folder: str
+    data: bytes
+    is_compressed: bool
+
+    def open(self, stack: ExitStack, channel: str = "any") -> "SparseRepoData":
+        """It runs to hundreds of megabytes, and rattler reads it from a mapped file."""
+        import zstandard
+        from rattler import Channel, SparseRepoData
+
+        path = stack.enter_context(scratch_folder()) / "repodata.json"
+        with _reading(self.folder):
+            with path.open("wb") as stream:
+                if self.is_compressed:
+                    zstandard.ZstdDecompressor().copy_stream(io.BytesIO(self.data), stream)
+                else:
+                    stream.write(self.data)
+            subdir = self.folder.rpartition("/")[2]
+            return stack.enter_context(SparseRepoData(Channel(channel), subdir, path))
 
 
 class Conda(Index):
@@ -107,8 +135,8 @@ class Conda(Index):
         settings = conda_settings()
         self._channel, self._addresses = channel, channel_addresses(channel, settings)
         super().__init__(cache, (channel, self._addresses), offline=offline)
-        self.http = Http(_network(settings), progress)
-        self._repodata: dict[str, tuple[str, bytes] | None] = {}
+        self.http = Http(conda_network(settings), progress)
+        self._repodata: dict[str, SubdirIndex | None] = {}
 
     def addresses(self, package: str, platform: str) -> list[str]:
         return [f"{self._base(address)}/{platform}/" for address in self._addresses]
@@ -125,7 +153,7 @@ class Conda(Index):
         failures = []
         for address in self.addresses(package, platform):
             try:
-                if files := self._records(address.rstrip("/"), package, platform):
+                if files := self._records(address.rstrip("/"), package):
                     return files
             except NativepkgError as error:
                 failures.append(error)
@@ -133,29 +161,31 @@ class Conda(Index):
             raise failures[0]
         return []
 
-    def _records(self, folder: str, package: str, platform: str) -> list[Listed]:
-        import zstandard
-        from rattler import Channel, SparseRepoData
+    def namesakes(self, file: str, platform: str) -> Iterator[Listed]:
+        """A dependency comes from its dependent's channel, which need not be its own first."""
+        package, subdirs = file.rsplit("-", 2)[0], (platform, "noarch")
+        for subdir in subdirs:
+            yield from self.live(package, subdir)
+        if self._offline:
+            return
+        for address in (one for subdir in subdirs for one in self.addresses(package, subdir)[1:]):
+            files = []
+            with self._asking, suppress(NativepkgError):
+                files = self._records(address.rstrip("/"), package)
+            yield from files
 
-        fetched = self.repodata(folder)
-        if fetched is None:
+    def _records(self, folder: str, package: str) -> list[Listed]:
+        index = self.repodata(folder)
+        if index is None:
             return []
-        try:
-            with (
-                as_file(*fetched) as file,
-                SparseRepoData(Channel("any"), platform, file) as repodata,
-            ):
-                records = repodata.load_records(package)
-        except (OSError, zstandard.ZstdError) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            raise unreadable(folder) from None
+        with ExitStack() as stack, _reading(folder):
+            records = index.open(stack).load_records(package)
         records.sort(key=lambda record: (record.build_number, record.file_name), reverse=True)
         return [
             Listed(
                 record.file_name,
                 str(record.version),
-                valid_hash(record.sha256.hex() if record.sha256 else None),
+                hash_of(record),
                 f"{folder}/{record.file_name}",
                 depends=tuple(record.depends),
             )
@@ -167,41 +197,44 @@ class Conda(Index):
         urls = (file.url for file in self.live(package, platform))
         return next((url.rsplit("/", 2)[0] for url in urls if url), None)
 
-    def repodata(self, folder: str) -> tuple[str, bytes] | None:
+    def repodata(self, folder: str) -> SubdirIndex | None:
+        """`fetch_index`, kept in memory for the next package."""
         if folder not in self._repodata:
             self._repodata[folder] = self.fetch_index(folder)
         return self._repodata[folder]
 
-    def fetch_index(self, folder: str) -> tuple[str, bytes] | None:
-        for name in ("repodata.json.zst", "repodata.json"):
-            if path := local_path(f"{folder}/{name}"):
-                if path.is_file():
-                    return name, path.read_bytes()
-                continue
-            try:
-                return name, self.http.get(f"{folder}/{name}").content
-            except NotFoundError:
-                continue
+    def fetch_index(self, folder: str) -> SubdirIndex | None:
+        for suffix in (".zst", ""):
+            with suppress(NotFoundError):
+                data = self.http.read(f"{folder}/repodata.json{suffix}")
+                return SubdirIndex(folder, data, is_compressed=bool(suffix))
         return None
 
 
-def unreadable(folder: str) -> NativepkgError:
-    return NativepkgError(
-        f"`{shown(folder)}` is not a conda channel: its index cannot be read",
-        "check the channels in your `.condarc`",
-    )
-
-
 @contextmanager
-def as_file(name: str, data: bytes) -> Iterator[Path]:
-    """A channel's index runs to hundreds of megabytes, and rattler reads it from a mapped file."""
+def _reading(folder: str) -> Iterator[None]:
+    """Rattler reports bad JSON as an `OSError` with no number."""
     import zstandard
 
-    with scratch_folder() as scratch:
-        path = Path(scratch, "repodata.json")
-        with path.open("wb") as stream:
-            if name.endswith(".zst"):
-                zstandard.ZstdDecompressor().copy_stream(io.BytesIO(data), stream)
-            else:
-                stream.write(data)
-        yield path
+    try:
+        yield
+    except (OSError, zstandard.ZstdError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise NativepkgError(
+            f"`{shown(folder)}` is not a conda channel: its index cannot be read",
+            "check the channels in your `.condarc`",
+        ) from None
+
+
+def hash_of(record: "RepoDataRecord") -> str | None:
+    return valid_hash(record.sha256.hex() if record.sha256 else None)
+
+
+def awaited(work: Coroutine[Any, Any, T]) -> T:
+    """Run one of rattler's coroutines in a thread: the caller may run an event loop of its own."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, work).result()

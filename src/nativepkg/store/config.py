@@ -28,7 +28,7 @@ class Config(NamedTuple):
 
 def config_file() -> Path:
     if named := os.environ.get("NATIVEPKG_CONFIG"):
-        return Path(named).expanduser()
+        return Path(os.path.expanduser(named))
     import platformdirs
 
     return platformdirs.user_config_path("nativepkg", appauthor=False, roaming=True) / "config.toml"

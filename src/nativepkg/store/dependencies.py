@@ -1,16 +1,14 @@
 """A conda package together with all that it depends on, for a source that asks for that."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
 from nativepkg.platforms import EVERY
 from nativepkg.recipe.source import Source
 from nativepkg.store.cache import key_of
-from nativepkg.store.conda import Conda, as_file
+from nativepkg.store.conda import Conda, awaited, hash_of
 from nativepkg.store.downloads import Downloads
-from nativepkg.store.index import Listed, valid_hash
+from nativepkg.store.index import Listed
 
 # The target is data, so the answer is the same on every host.
 _WINDOWS = {"__win": "10"}
@@ -28,22 +26,19 @@ def with_dependencies(
         return tuple(Listed(name, version, sha256) for name, sha256 in known)
     index = downloads.index(source)
     assert isinstance(index, Conda)
-    records = [] if downloads.offline else _solve(index, source.target, spec, platform)
+    base = index.base_of(source.target, platform)
+    records = _solve(index, base, spec, platform) if base else []
     records.sort(key=lambda record: (record.name.normalized != source.target, record.file_name))
     files = tuple(
-        Listed(
-            record.file_name,
-            version,
-            valid_hash(record.sha256.hex() if record.sha256 else None),
-            f"{index.base_of(source.target, platform)}/{record.subdir}/{record.file_name}",
-        )
-        for record in records
+        Listed(one.file_name, version, hash_of(one), f"{base}/{one.subdir}/{one.file_name}")
+        for one in records
     )
     downloads.cache.record([(file.name, file.sha256) for file in files], "dependencies", key)
     return files
 
 
-def _solve(index: Conda, package: str, spec: str, platform: str) -> list[Any]:
+def _solve(index: Conda, base: str, spec: str, platform: str) -> list[Any]:
+    """Within the channel at `base`."""
     import rattler
     from rattler.exceptions import SolverError
 
@@ -53,16 +48,11 @@ def _solve(index: Conda, package: str, spec: str, platform: str) -> list[Any]:
         )
         for name, version in (_WINDOWS if EVERY[platform].is_windows else _LINUX).items()
     ]
-    base = index.base_of(package, platform)
-    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
-        indexes = []
-        for subdir in (platform, "noarch") if base else ():
-            if fetched := index.repodata(f"{base}/{subdir}"):
-                file = stack.enter_context(as_file(*fetched))
-                sparse = rattler.SparseRepoData(rattler.Channel("any"), subdir, file)
-                indexes.append(stack.enter_context(sparse))
+    with ExitStack() as stack:
+        fetched = (index.repodata(f"{base}/{subdir}") for subdir in (platform, "noarch"))
+        indexes = [one.open(stack) for one in fetched if one]
         solving = rattler.solve_with_sparse_repodata([spec], indexes, virtual_packages=machine)
-        try:  # In a thread, since the caller may run an event loop of its own.
-            return pool.submit(asyncio.run, solving).result()
+        try:
+            return awaited(solving)
         except SolverError:
             return []

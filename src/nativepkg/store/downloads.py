@@ -1,8 +1,9 @@
 """Getting a listed file into the cache, verified and filed under its hash."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from nativepkg.errors import NativepkgError, UnavailableError
 from nativepkg.files import chunks, move, remove
@@ -12,9 +13,13 @@ from nativepkg.store.cache import Cache, Content, key_of, measure
 from nativepkg.store.conda import Conda
 from nativepkg.store.config import user_config
 from nativepkg.store.http import Http, Network, local_path, shown
-from nativepkg.store.index import Index, Listed
+from nativepkg.store.index import Addressed, Index, Listed
 from nativepkg.store.leases import mark_used, take_lease
 from nativepkg.store.pypi import PyPI
+
+T = TypeVar("T")
+R = TypeVar("R")
+_AT_ONCE = 4
 
 
 class Downloads:
@@ -45,38 +50,60 @@ class Downloads:
 
     def at_hand(self, file: Listed) -> bool:
         sha256 = self._expected(file)
-        return bool(file.url and local_path(file.url)) or bool(
-            sha256 and self._stored(sha256).is_file()
+        return bool(_on_disk(file) or (sha256 and self._stored(sha256).is_file()))
+
+    def locate(self, source: Source, file: Listed, platform: str) -> str:
+        """The address of a package that the lock or the cache knows only by its name."""
+        for one in self.index(source).namesakes(file.name, platform):
+            if one.name == file.name and one.url:
+                return one.url
+        if self.offline:
+            raise not_cached(file.name)
+        raise NativepkgError(
+            f"your package indexes do not list `{file.name}`",
+            "check pip's and conda's settings; if upstream withdrew it, delete its entry "
+            "from the lock file",
         )
+
+    def side_by_side(self, fetch: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """`map` in a few threads, whose downloads Ctrl-C stops."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            try:
+                return list(pool.map(fetch, items))
+            except KeyboardInterrupt:
+                self.progress.cancelled = True
+                raise
 
     def _expected(self, file: Listed) -> str | None:
         """Upstream's or the lock's hash, else that of the first download."""
-        if file.sha256 or self.refresh or (file.url and local_path(file.url)):
+        if file.sha256 or self.refresh or _on_disk(file):
             return file.sha256
         trusted: str | None = self.cache.recall("trusted", _identity(file))
+        if trusted is None and self.offline:  # Older caches know every package by its name.
+            trusted = self.cache.recall("trusted", _identity(Listed(*file)))
         return trusted
 
     def _stored(self, sha256: str) -> Path:
         return self.cache.path("archives", sha256)
 
-    def _cached(self, sha256: str | None) -> Path | None:
+    def _is_cached(self, sha256: str | None) -> bool:
         path = self._stored(sha256) if sha256 else None
-        return (
-            path if path and path.is_file() and self.cache.content(path).sha256 == sha256 else None
-        )
+        return bool(path and path.is_file() and self.cache.content(path).sha256 == sha256)
 
     def fetch(self, source: Source, file: Listed, locate: Callable[[], str]) -> tuple[Path, str]:
         """The verified file and its hash. `locate` gives its address if that is not listed."""
-        local = local_path(file.url) if file.url else None
+        local = _on_disk(file)
         expected = self._expected(file)
         if local and source.kind == "path":
             return local, _verified(file, self.cache.content(local), expected, local).sha256
         if local and local.is_file() and not expected:
             expected = self.cache.content(local).sha256
-        if not self._cached(expected):
+        if not self._is_cached(expected):
             with self.cache.lock("archive", expected or _identity(file)):
                 expected = expected or self._expected(file)
-                if not self._cached(expected):
+                if not self._is_cached(expected):
                     expected = self._download(source, file, file.url or locate(), expected)
         assert expected
         mark_used(self.cache, expected)
@@ -119,10 +146,14 @@ def not_cached(name: str) -> UnavailableError:
     return UnavailableError(f"`{name}` is not in the cache", "run once without `--offline`")
 
 
+def _on_disk(file: Listed) -> Path | None:
+    return local_path(file.url) if file.url else None
+
+
 def _identity(file: Listed) -> str:
-    """A package's file name is unique. Any other download is known by its address."""
-    is_package = file.name.endswith((".whl", ".conda")) or not file.url
-    return key_of(file.name if is_package else file.url)
+    """On an index, a package's file name is unique. Any other download is known by its address."""
+    is_package = file.name.endswith((".whl", ".conda")) and not isinstance(file, Addressed)
+    return key_of(file.name if is_package or not file.url else file.url)
 
 
 def _verified(

@@ -1,5 +1,6 @@
 """Requests that retry, downloads that resume, and addresses that are safe to show."""
 
+import os
 import re
 import shutil
 import time
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from nativepkg import __version__
 from nativepkg.errors import NativepkgError
@@ -44,6 +45,11 @@ def shown(url: str) -> str:
     return re.sub(r"/t/[^/]+/", "/t/.../", url)
 
 
+def shown_as_asked(url: str) -> str:
+    """The address behind the user's mirrors, safe to show."""
+    return shown(user_config().mirrored(url))
+
+
 def local_path(url: str) -> Path | None:
     """The path behind a `file:` address or a plain path."""
     if url.lower().startswith("file:"):
@@ -52,7 +58,7 @@ def local_path(url: str) -> Path | None:
         parts = urlsplit(url)
         host = "" if parts.netloc in ("", "localhost") else f"//{parts.netloc}"
         return Path(url2pathname(host + parts.path))
-    return None if "://" in url else Path(url).expanduser()
+    return None if "://" in url else Path(os.path.expanduser(url))
 
 
 @dataclass(frozen=True)
@@ -89,7 +95,7 @@ class Http:
         return self._retrying(url, lambda: self._request(url, headers or {}, stream=False))
 
     def read(self, url: str) -> bytes:
-        """A small file, also from a mirror that is a folder."""
+        """A whole file, also from a mirror that is a folder."""
         local = local_path(user_config().mirrored(url))
         return _existing(local).read_bytes() if local else self.get(url).content
 
@@ -169,14 +175,8 @@ class Http:
         raise NativepkgError(answer, "check the address, or try again later")
 
     def _login(self, url: str) -> tuple[str, str] | None:
-        wanted = urlsplit(url)
         for known in map(urlsplit, (url, *self._network.logins)):
-            same = (known.scheme, known.hostname, known.port) == (
-                wanted.scheme,
-                wanted.hostname,
-                wanted.port,
-            )
-            if same and known.username:
+            if known.username and _origin(known) == _origin(urlsplit(url)):
                 return unquote(known.username), unquote(known.password or "")
         return None
 
@@ -219,6 +219,10 @@ class Http:
                 )
             backoff = _FIRST_PAUSE * 2 ** (failures - 1)
             time.sleep(backoff if failure.pause is None else failure.pause)
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.hostname, url.port
 
 
 def _existing(file: Path) -> Path:

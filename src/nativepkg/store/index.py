@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nativepkg.store.cache import Cache, key_of
@@ -20,6 +21,17 @@ class Listed(NamedTuple):
     """Never cached: it may hold a credential, or expire."""
     yanked: bool = False
     depends: tuple[str, ...] = ()
+
+
+class Addressed(Listed):
+    """A file that no index lists. Another one, at another address, may have the same name."""
+
+    __slots__ = ()
+
+
+def is_fresh(asked_at: float) -> bool:
+    """Whether what the servers answered at that time still serves."""
+    return 0 <= time.time() - asked_at < _FRESH_FOR
 
 
 def valid_hash(text: str | None) -> str | None:
@@ -43,6 +55,10 @@ class Index(ABC):
     @abstractmethod
     def addresses(self, package: str, platform: str) -> list[str]:
         """Where it would ask."""
+
+    @abstractmethod
+    def namesakes(self, file: str, platform: str) -> Iterable[Listed]:
+        """The files of the package that a file's name stands for, with their addresses."""
 
     def on_disk(self, package: str, platform: str) -> list[Listed]:
         """The files in local folders, which are cheap to list and need no network."""
@@ -68,7 +84,7 @@ class Index(ABC):
             keys += sorted(path.name for path in self._cache.path("indexes", folder).glob("*"))
         files = []
         for record in filter(None, (self._cache.recall("indexes", folder, key) for key in keys)):
-            if any_age or 0 <= time.time() - record[0] < _FRESH_FOR:
+            if any_age or is_fresh(record[0]):
                 files += [Listed(*row)._replace(depends=tuple(row[-1])) for row in record[1]]
         return self.on_disk(package, platform) + files if files or self._offline else []
 

@@ -166,39 +166,45 @@ def _hold_listing(cache: Cache, sha256: str, archive: Path, paths: Iterable[str]
 
 
 def _unpacked(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str, Entry]:
+    """A tar cannot be read in parts, so all of it is unpacked at once."""
     folder = cache.path("unpacked", sha256, "all")
-
-    sums: dict[str, int] = {}
-
-    def state() -> dict[str, list[int]]:
-        paths = folder_entries(folder) if folder.is_dir() else {}
-        return {path: [(s := (folder / path).stat()).st_size, s.st_mtime_ns] for path in paths}
-
-    def is_whole() -> bool:
-        known = cache.recall("unpacked", sha256, "state")
-        if not (isinstance(known, list) and len(known) == 3 and folder.is_dir()):
-            return False
-        if known[0] != state():
-            return False
-        sums.update(known[1])
-        return True
-
-    if not is_whole():
-        from nativepkg.archive.tars import Unpacked
-
+    sums = _sums_if_untouched(cache, sha256, folder)
+    if sums is None:
         with cache.lock(folder):
-            if not is_whole():
-                shutil.rmtree(folder, ignore_errors=True)
-                folder.mkdir(parents=True)
-                with _trusting(cache, archive, NativepkgError), naming(folder):
-                    unpacked = Unpacked(archive, name, folder)
-                    unpacked.copy_links()
-                sums.update({path: _crc32(one) for path, one in folder_entries(folder).items()})
-                cache.record([state(), sums, unpacked.targets()], "unpacked", sha256, "state")
+            sums = _sums_if_untouched(cache, sha256, folder)
+            if sums is None:
+                sums = _unpack(cache, archive, name, sha256, folder)
     return {
         path: Extracted(cache, sha256, folder / path, entry.size, sums[path])
         for path, entry in folder_entries(folder).items()
     }
+
+
+def _unpack(cache: Cache, archive: Path, name: str, sha256: str, folder: Path) -> dict[str, int]:
+    """Gives each file's CRC, and records as the `state` the stamps, the CRCs and the links."""
+    from nativepkg.archive.tars import Unpacked
+
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    with _trusting(cache, archive, NativepkgError), naming(folder):
+        unpacked = Unpacked(archive, name, folder)
+        unpacked.copy_links()
+    sums = {path: _crc32(entry) for path, entry in folder_entries(folder).items()}
+    cache.record([_stamps(folder), sums, unpacked.targets()], "unpacked", sha256, "state")
+    return sums
+
+
+def _sums_if_untouched(cache: Cache, sha256: str, folder: Path) -> dict[str, int] | None:
+    known = cache.recall("unpacked", sha256, "state")
+    if not (isinstance(known, list) and len(known) == 3 and folder.is_dir()):
+        return None
+    stamps, sums, _ = known
+    return sums if stamps == _stamps(folder) else None
+
+
+def _stamps(folder: Path) -> dict[str, list[int]]:
+    statuses = {path: (folder / path).stat() for path in folder_entries(folder)}
+    return {path: [status.st_size, status.st_mtime_ns] for path, status in statuses.items()}
 
 
 def _crc32(entry: Entry) -> int:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,15 +12,15 @@ from nativepkg.archive.tree import Tree, folder_entries
 from nativepkg.errors import NativepkgError
 from nativepkg.platforms import EVERY
 from nativepkg.recipe.lock import Pin, PinnedFile
+from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import in_range
 from nativepkg.store import git, redist
-from nativepkg.store.downloads import Downloads, not_cached
+from nativepkg.store.downloads import Downloads
 from nativepkg.store.index import Listed
 from nativepkg.store.members import binary_entries_of, entries_of, links_of
 from nativepkg.store.releases import Release, Wanted, addressed, choose
 from nativepkg.text import folder_of, matches
 
-_AT_ONCE = 4
 _LIBRARIES = {"windows": re.compile(r"(?i)\.dll$"), "linux": re.compile(r"\.so(\.\d+)*$")}
 _ADDRESSED = ("url", "path", "installed", "git")
 
@@ -69,26 +68,10 @@ class Packages:
         for pin in (pin for pin in self.pins if pin.name == wanted.library.name):
             if wanted.versions and not in_range(pin.version, wanted.versions):
                 continue
-            label = pin.source.lower()
-            for source in (one for one in wanted.fitting_sources() if one.label.lower() == label):
-                variant = wanted.variant._replace(cuda=pin.cuda or wanted.variant.cuda)
-                files = tuple(Listed(file.name, pin.version, file.sha256) for file in pin.files)
-                if source.kind in ("pypi", "conda", "redist") and files:
-                    return Release(wanted.library, source, pin.version, variant, files)
-                exact = wanted._replace(versions=f"==={pin.version}")
-                release = addressed(exact, source) if source.kind in _ADDRESSED else None
-                if source.revision.commit not in (None, pin.commit):
-                    continue
-                if release and len(release.files) == len(files):
-                    pairs = list(zip(release.files, files, strict=True))
-                    if all(
-                        now.name == old.name and now.sha256 in (None, old.sha256)
-                        for now, old in pairs
-                    ):
-                        return release._replace(
-                            files=tuple(old._replace(url=now.url) for now, old in pairs),
-                            commit=pin.commit,
-                        )
+            for source in wanted.fitting_sources():
+                is_pinned = source.label.lower() == pin.source.lower()
+                if is_pinned and (release := _as_pinned(wanted, source, pin)):
+                    return release
         return None
 
     def release(self, wanted: Wanted) -> Release:
@@ -116,49 +99,15 @@ class Packages:
     def fetch_all(self, releases: Sequence[Release]) -> list[tuple[Path, str]]:
         """Each of their files with its hash, downloaded side by side."""
         jobs = [(release, file) for release in releases for file in release.files]
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            try:
-                return list(pool.map(lambda job: self.fetch(*job), jobs))
-            except KeyboardInterrupt:
-                self.downloads.progress.cancelled = True
-                raise
+        return self.downloads.side_by_side(lambda job: self.fetch(*job), jobs)
 
     def fetch(self, release: Release, file: Listed) -> tuple[Path, str]:
         return self.downloads.fetch(release.source, file, lambda: self._locate(release, file))
 
     def _locate(self, release: Release, file: Listed) -> str:
-        source = release.source
-        package = file.name.rsplit("-", 2)[0] if source.kind == "conda" else source.target
-        if source.kind == "pypi" and source.dependencies:
-            package = file.name.split("-")[0]
-        platform = "any" if file.name.endswith("-any.whl") else release.variant.platform
-        if source.kind == "redist":
-            wanted = Wanted(release.library, (source,), f"=={release.version}", release.variant)
-            found = redist.releases(self.downloads, wanted, source)
-            candidates = (one.files[0] for one in found)
-        else:
-            index = self.downloads.index(source)
-            subdirs = (
-                (platform, "noarch")
-                if source.dependencies and source.kind == "conda"
-                else (platform,)
-            )
-            candidates = (one for subdir in subdirs for one in index.live(package, subdir))
-        for candidate in candidates:
-            if candidate.name == file.name and candidate.url:
-                return candidate.url
-        if self.downloads.offline:
-            raise not_cached(file.name)
-        if source.kind == "redist":
-            raise NativepkgError(
-                f"NVIDIA's manifests do not list `{file.name}`",
-                "check your mirror, or delete its entry from the lock file",
-            )
-        raise NativepkgError(
-            f"your package indexes do not list `{file.name}`",
-            "check pip's and conda's settings; if upstream withdrew it, delete its entry "
-            "from the lock file",
-        )
+        if release.source.kind == "redist":
+            return redist.locate(self.downloads, release, file)
+        return self.downloads.locate(release.source, file, release.variant.platform)
 
     def _package(self, release: Release, fetched: list[tuple[Path, str]]) -> Package:
         entries: dict[str, Entry] = {} if release.files else folder_entries(release.location)
@@ -182,3 +131,21 @@ class Packages:
         return Package(
             release, pin._replace(commit=release.commit), Tree(entries), file_of, listings
         )
+
+
+def _as_pinned(wanted: Wanted, source: Source, pin: Pin) -> Release | None:
+    """None if the source no longer gives what was pinned."""
+    files = tuple(Listed(file.name, pin.version, file.sha256) for file in pin.files)
+    if source.kind not in _ADDRESSED:
+        variant = wanted.variant._replace(cuda=pin.cuda or wanted.variant.cuda)
+        return Release(wanted.library, source, pin.version, variant, files) if files else None
+    release = addressed(wanted._replace(versions=f"==={pin.version}"), source)
+    if release is None or source.revision.commit not in (None, pin.commit):
+        return None
+    if [file.name for file in release.files] != [file.name for file in files]:
+        return None
+    pairs = list(zip(release.files, files, strict=True))
+    if any(now.sha256 not in (None, old.sha256) for now, old in pairs):
+        return None
+    located = tuple(old._replace(url=now.url) for now, old in pairs)
+    return release._replace(files=located, commit=pin.commit)

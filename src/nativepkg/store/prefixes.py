@@ -10,10 +10,11 @@ from itertools import islice
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
-from nativepkg.archive.names import refuse_clashes
+from nativepkg.archive.names import follow, refuse_clashes
 from nativepkg.archive.opening import is_tar, is_zip
 from nativepkg.archive.tree import folder_entries, safe_path
 from nativepkg.archive.zips import zip_entries
+from nativepkg.errors import NativepkgError
 from nativepkg.files import move
 from nativepkg.store.cache import Cache, key_of, measure
 from nativepkg.store.folders import remove_tree
@@ -85,7 +86,7 @@ def _lay_out(cache: Cache, release: Release, archives: Sequence[Path], prefix: P
         for file, archive in reversed(list(zip(release.files, archives, strict=True))):
             links |= _unpack(archive, file.name, draft, release)
             if release.source.kind == "conda":
-                _relocate(draft, prefix)
+                _relocate(draft, prefix, file.name)
         _link(links, draft, archives[0])
         top = draft / _top(folder_entries(draft), release)
         files = (path for path in folder_entries(top) if not (top / path).is_symlink())
@@ -122,21 +123,33 @@ def _unpack(archive: Path, name: str, folder: Path, release: Release) -> dict[st
     return {}
 
 
-def _relocate(folder: Path, prefix: Path) -> None:
+def _relocate(folder: Path, prefix: Path, package: str) -> None:
     """Put the real prefix into the text files that name the one a conda package was built in."""
-    listing = folder / "info" / "paths.json"
-    for item in json.loads(listing.read_bytes()).get("paths", []) if listing.is_file() else ():
-        file = folder / safe_path(item.get("_path", ""), listing)
-        if item.get("prefix_placeholder") and item.get("file_mode") != "binary" and file.is_file():
-            old, new = item["prefix_placeholder"].encode(), prefix.as_posix().encode()
+    new = prefix.as_posix().encode()
+    for path, old in _placeholders(folder / "info" / "paths.json", package).items():
+        if (file := folder / path).is_file():
             file.write_bytes(file.read_bytes().replace(old + b"/Library", new).replace(old, new))
     shutil.rmtree(folder / "info", ignore_errors=True)
 
 
+def _placeholders(listing: Path, package: str) -> dict[str, bytes]:
+    """By the path of each text file that holds one."""
+    if not listing.is_file():
+        return {}
+    try:
+        return {
+            safe_path(row["_path"], Path(package)): row["prefix_placeholder"].encode()
+            for row in json.loads(listing.read_bytes()).get("paths", [])
+            if row.get("prefix_placeholder") and row.get("file_mode") != "binary"
+        }
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise NativepkgError(
+            f"`{package}` has a damaged `info/paths.json`", "ask for another release or build of it"
+        ) from None
+
+
 def _link(links: dict[str, str], folder: Path, archive: Path) -> None:
     """Each points straight at a regular file inside, and is a copy where links cannot be made."""
-    from nativepkg.archive.names import follow
-
     for path in links:
         target = follow(path, links, archive)
         if (folder / target).is_file() and not os.path.lexists(folder / path):

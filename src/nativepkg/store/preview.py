@@ -8,9 +8,8 @@ from nativepkg.errors import UnavailableError
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import in_range
 from nativepkg.store import git, redist
-from nativepkg.store.config import user_config
 from nativepkg.store.downloads import Downloads
-from nativepkg.store.http import shown
+from nativepkg.store.http import shown_as_asked
 from nativepkg.store.releases import Wanted, addressed, nothing_fits
 
 
@@ -33,13 +32,8 @@ def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
         found += _addresses(downloads, wanted, source)
         if found and found[-1].kind in ("file", "folder"):
             break
-        if (
-            source.kind == "url"
-            and source.releases
-            and wanted.spec.exact
-            and _is_past(wanted, source)
-        ):
-            found = []  # Its list is of all that upstream ever released.
+        if _was_never_released(wanted, source):
+            found = []
             break
     ranges = dict.fromkeys(f"`{source.versions}`" for source in fitting if source.versions)
     if not found and ranges and all(source.kind == "installed" for source in serving):
@@ -49,8 +43,7 @@ def addresses_of(downloads: Downloads, wanted: Wanted) -> list[Address]:
         )
     if not found:
         raise nothing_fits(downloads, wanted)
-    mirrored = user_config().mirrored
-    return [a if a.kind == "folder" else a._replace(url=shown(mirrored(a.url))) for a in found]
+    return [a if a.kind == "folder" else a._replace(url=shown_as_asked(a.url)) for a in found]
 
 
 def _can_hold(versions: str) -> bool:
@@ -63,8 +56,12 @@ def _can_hold(versions: str) -> bool:
     return any(in_range(version, ",".join(clauses)) for version in tried)
 
 
-def _is_past(wanted: Wanted, source: Source) -> bool:
-    exact, span = wanted.spec.exact or "", f">={source.releases[0]},<={source.releases[-1]}"
+def _was_never_released(wanted: Wanted, source: Source) -> bool:
+    """From its first to its last, an address's `releases` are all that upstream ever made."""
+    exact = wanted.spec.exact
+    if not (exact and source.kind == "url" and source.releases):
+        return False
+    span = f">={source.releases[0]},<={source.releases[-1]}"
     return in_range(exact, span) and not any(in_range(v, wanted.versions) for v in source.releases)
 
 

@@ -12,6 +12,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
 from nativepkg.recipe.variant import canonical
 from nativepkg.store.cache import Cache
+from nativepkg.store.config import user_config
 from nativepkg.store.http import Http, Network, NotFoundError, local_path, shown
 from nativepkg.store.index import Index, Listed, valid_hash
 from nativepkg.text import decode, matches
@@ -19,6 +20,11 @@ from nativepkg.text import decode, matches
 _ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
     "text/html;q=0.1"
+)
+_PART = r"[^-/\\]*"
+_WHEEL = re.compile(
+    rf"(?P<name>{_PART})-(?P<version>{_PART})(?P<build>-{_PART})?"
+    rf"-(?P<python>{_PART})-(?P<abi>{_PART})-(?P<platforms>{_PART})\.whl"
 )
 _USUAL_PYTHON = 11
 """Which of a release's wheels is taken must not depend on the Python that runs nativepkg."""
@@ -118,6 +124,9 @@ class PyPI(Index):
             link for link in self._settings.find_links if not os.path.isdir(local_path(link) or "")
         ]
 
+    def namesakes(self, file: str, platform: str) -> list[Listed]:
+        return self.live(canonical(file.split("-")[0]), "any" if is_pure(file) else platform)
+
     def _ask(self, package: str, platform: str) -> list[Listed]:
         files: list[Listed] = []
         failures = []
@@ -143,7 +152,7 @@ class PyPI(Index):
         )
 
         try:
-            if path := local_path(url):
+            if path := local_path(user_config().mirrored(url)):
                 page = path / "index.html" if path.is_dir() else path
                 if not page.is_file():
                     return []
@@ -167,27 +176,25 @@ class PyPI(Index):
         ]
 
 
+def is_pure(wheel: str) -> bool:
+    return wheel.endswith("-any.whl")
+
+
 def _wheels(files: list[Listed], package: str, platform: str) -> list[Listed]:
-    """The package's wheels for a platform, where `any` asks for pure ones."""
+    """The package's wheels for a platform, the best first. `any` asks for pure ones."""
     tag = platform if platform == "any" else platforms.any_named(platform).wheel_tag
-    ranked = []
+    wheels = []
     for file in files:
-        parts = file.name.removesuffix(".whl").split("-")
-        if (
-            not file.name.endswith(".whl")
-            or len(parts) not in (5, 6)
-            or re.search(r"[/\\]", file.name)
-        ):
+        found = _WHEEL.fullmatch(file.name)
+        if not found or canonical(found["name"]) != canonical(package):
             continue
-        if canonical(parts[0]) == canonical(package) and any(
-            matches(t, [tag]) for t in parts[-1].split(".")
-        ):
-            python = re.fullmatch(r"cp3(\d+)", parts[-3])
-            distance = abs(int(python[1]) - _USUAL_PYTHON) if python else 0
-            ranked.append(
-                (
-                    (distance, parts[-2].endswith("t"), -len(parts), file.name),
-                    file._replace(version=parts[1]),
-                )
-            )
-    return [file for _, file in sorted(ranked, key=lambda item: item[0])]
+        if any(matches(one, [tag]) for one in found["platforms"].split(".")):
+            wheels.append((_rank(found), file._replace(version=found["version"])))
+    return [file for _, file in sorted(wheels, key=lambda item: item[0])]
+
+
+def _rank(wheel: re.Match[str]) -> tuple[int, bool, bool, str]:
+    """The nearest to the usual Python, then not free-threaded, then with a build number."""
+    python = re.fullmatch(r"cp3(\d+)", wheel["python"])
+    distance = abs(int(python[1]) - _USUAL_PYTHON) if python else 0
+    return distance, wheel["abi"].endswith("t"), wheel["build"] is None, wheel[0]

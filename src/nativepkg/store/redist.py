@@ -12,9 +12,8 @@ from nativepkg.recipe.source import Source
 from nativepkg.recipe.table import Table, read_table
 from nativepkg.recipe.variant import in_range
 from nativepkg.store.cache import key_of
-from nativepkg.store.config import user_config
-from nativepkg.store.downloads import Downloads
-from nativepkg.store.http import NotFoundError, shown
+from nativepkg.store.downloads import Downloads, not_cached
+from nativepkg.store.http import NotFoundError, shown_as_asked
 from nativepkg.store.index import Listed, valid_hash
 from nativepkg.store.wanted import Release, Wanted, parsed
 from nativepkg.text import base_name, dotted, numbers
@@ -73,8 +72,8 @@ def releases(downloads: Downloads, wanted: Wanted, source: Source) -> Iterator[R
         sha256 = valid_hash(str(archive.get("sha256")))
         if not (sha256 and parsed(version) and re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)+", path)):
             raise NativepkgError(
-                f"`{_shown(manifest_address(source, label))}` gives no valid path, version and "
-                f"hash for {component}",
+                f"`{shown_as_asked(manifest_address(source, label))}` gives no valid path, "
+                f"version and hash for {component}",
                 "check the mirror that serves it",
             )
         is_of_toolkit = product == _TOOLKIT and not source.releases
@@ -91,13 +90,24 @@ def newest_redistributable(downloads: Downloads, wanted: Wanted, source: Source)
     return None
 
 
+def locate(downloads: Downloads, release: Release, file: Listed) -> str:
+    """The address of an archive that the lock knows only by its name."""
+    source = release.source
+    wanted = Wanted(release.library, (source,), f"=={release.version}", release.variant)
+    for listed in (one.files[0] for one in releases(downloads, wanted, source)):
+        if listed.name == file.name and listed.url:
+            return listed.url
+    if downloads.offline:
+        raise not_cached(file.name)
+    raise NativepkgError(
+        f"NVIDIA's manifests do not list `{file.name}`",
+        "check your mirror, or delete its entry from the lock file",
+    )
+
+
 def _inner(table: dict[str, Any], key: str) -> dict[str, Any]:
     value = table.get(key)
     return value if isinstance(value, dict) else {}
-
-
-def _shown(url: str) -> str:
-    return shown(user_config().mirrored(url))
 
 
 def _manifest(downloads: Downloads, url: str) -> dict[str, Any]:
@@ -113,7 +123,7 @@ def _manifest(downloads: Downloads, url: str) -> dict[str, Any]:
         manifest = None
     if not isinstance(manifest, dict):
         raise NativepkgError(
-            f"`{_shown(url)}` is not a manifest of NVIDIA's",
+            f"`{shown_as_asked(url)}` is not a manifest of NVIDIA's",
             "a proxy or a login page may be in the way: open the address in a browser",
         )
     downloads.cache.record(manifest, "manifests", key_of(url))

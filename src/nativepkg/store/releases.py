@@ -6,9 +6,8 @@ from nativepkg.errors import NativepkgError, UnavailableError
 from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import Spec, describe_cuda, in_range, specifiers
 from nativepkg.store import addresses, installed, redist
-from nativepkg.store.config import user_config
 from nativepkg.store.downloads import Downloads
-from nativepkg.store.http import shown
+from nativepkg.store.http import shown_as_asked
 from nativepkg.store.index import Index, Listed
 from nativepkg.store.wanted import Release, Wanted, parsed
 from nativepkg.text import matches
@@ -165,19 +164,8 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
             f"the recipe of {name} has no source for {variant}",
             f"pass `--search` with a folder that holds it. Its sources serve: {offered}",
         )
-    for source in (one for one in fitting if one.kind == "url" and one.releases):
-        found = addresses.candidates(wanted, source)
-        if fitting[0] is not source and not addresses.candidates(
-            wanted._replace(versions=""), source
-        ):
-            break  # Only an earlier source serves this variant at all.
-        if not (found and downloads.offline):
-            tried = f" at `{_shown(found[0])}`" if found else ""
-            return UnavailableError(
-                f"no release of {wanted.spec} exists for {variant}{tried}",
-                addresses.combinations(wanted, source) or f"see `nativepkg recipes {name}`",
-            )
-        break
+    if absent := _absent_from_address(downloads, wanted, fitting):
+        return absent
     if all(source.kind == "installed" for source in fitting):
         there = [release.version for s in fitting for release in installed.installations(wanted, s)]
         return UnavailableError(
@@ -188,6 +176,33 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
         return UnavailableError(
             f"{wanted.spec} for {variant} is not in the cache", "run once without `--offline`"
         )
+    return UnavailableError(
+        f"no release of {wanted.spec} exists for {variant}", _alternatives(downloads, wanted)
+    )
+
+
+def _absent_from_address(
+    downloads: Downloads, wanted: Wanted, fitting: list[Source]
+) -> UnavailableError | None:
+    """What the first source with `releases` knows, unless the cause lies elsewhere."""
+    source = next((one for one in fitting if one.kind == "url" and one.releases), None)
+    if source is None:
+        return None
+    if source is not fitting[0] and not addresses.candidates(wanted._replace(versions=""), source):
+        return None  # Only an earlier source serves this variant at all.
+    found = addresses.candidates(wanted, source)
+    if found and downloads.offline:
+        return None
+    tried = f" at `{shown_as_asked(found[0].files[0].url or '')}`" if found else ""
+    return UnavailableError(
+        f"no release of {wanted.spec} exists for {wanted.variant}{tried}",
+        addresses.combinations(wanted, source) or f"see `nativepkg recipes {wanted.library.name}`",
+    )
+
+
+def _alternatives(downloads: Downloads, wanted: Wanted) -> str:
+    """The releases that do exist, as a help line."""
+    name, variant, fitting = wanted.library.name, wanted.variant, wanted.fitting_sources()
     versions = [v for source in fitting for v in _versions(downloads, wanted, source)]
     help = f"pass `--search` with a folder that holds it, or name one release: `{name}==VERSION`"
     if versions:
@@ -203,11 +218,7 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
     for other in others if wanted.spec.exact else ():
         if wanted.spec.exact in _versions(downloads, wanted, other):
             help += f". {wanted.spec.exact} exists for {describe(other)}: see `--cuda`"
-    return UnavailableError(f"no release of {wanted.spec} exists for {variant}", help)
-
-
-def _shown(release: Release) -> str:
-    return shown(user_config().mirrored(release.files[0].url or ""))
+    return help
 
 
 def _versions(downloads: Downloads, wanted: Wanted, source: Source) -> list[str]:

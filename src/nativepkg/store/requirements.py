@@ -14,6 +14,7 @@ from nativepkg.recipe.source import Source
 from nativepkg.recipe.variant import canonical
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.index import Listed
+from nativepkg.store.pypi import is_pure
 from nativepkg.store.releases import listed
 from nativepkg.text import decode, matches
 
@@ -41,19 +42,15 @@ def with_requirements(
             )
         chosen[name] = files[0]
         waiting += _required(downloads, source, files[0], platform, wanted.extras)
-    return tuple(one for one in chosen.values() if one is file or "-any.whl" not in one.name)
+    return tuple(one for one in chosen.values() if one is file or not is_pure(one.name))
 
 
 def _required(
     downloads: Downloads, source: Source, file: Listed, platform: str, extras: set[str]
 ) -> Iterator[Requirement]:
-    def locate() -> str:
-        tag = "any" if file.name.endswith("-any.whl") else platform
-        live = downloads.index(source).live(file.name.split("-")[0], tag)
-        return next((one.url for one in live if one.name == file.name), None) or ""
-
     markers = EVERY[platform].markers | _PYTHON
-    for path, entry in zip_entries(downloads.fetch(source, file, locate)[0]).items():
+    wheel, _ = downloads.fetch(source, file, lambda: downloads.locate(source, file, platform))
+    for path, entry in zip_entries(wheel).items():
         if not matches(path, ["*.dist-info/METADATA"]):
             continue
         text = decode(read_whole(entry, path, TOML_BYTES), "replace")

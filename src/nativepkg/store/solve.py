@@ -1,10 +1,8 @@
 """The packages that conda would install with one of its own, on a clean Windows machine."""
 
-import asyncio
 import os
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +16,7 @@ from nativepkg.store import conda
 from nativepkg.store.cache import key_of
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.http import local_path, shown
-from nativepkg.store.index import Listed, valid_hash
+from nativepkg.store.index import Listed, is_fresh
 from nativepkg.store.members import entries_of
 from nativepkg.text import dotted, numbers
 
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
 _USUAL = Source("conda", "", When(), "", None, {}, (), "conda-forge", (), None, Path())
 _LOCAL = "file:///given/"
 _WINDOWS = "10.0.19045"
-_FRESH_FOR = 24 * 60 * 60
-_AT_ONCE = 4
 
 
 class UnsolvableError(NativepkgError):
@@ -72,12 +68,7 @@ class Solver:
         local = [one for one in self._local if one.record.name != package.name]
         records = [package, *(one.record for one in local)]
         choices, names = self._remembered(records, subdir)
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
-            try:
-                fetched = list(pool.map(self._fetch, choices))
-            except KeyboardInterrupt:
-                self._downloads.progress.cancelled = True
-                raise
+        fetched = self._downloads.side_by_side(self._fetch, choices)
         return [*(one for one in local if one.record.name in names), *fetched]
 
     def _remembered(self, records: list[Record], subdir: str) -> tuple[list[_Choice], list[str]]:
@@ -86,8 +77,7 @@ class Solver:
         priority = self._settings.get("channel_priority")
         key = key_of(records, subdir, self._cuda, self._addresses, stamps, priority)
         known = cache.recall("solutions", key)
-        is_fresh = known and 0 <= time.time() - known[0] < _FRESH_FOR
-        if known and (offline or (is_fresh and not self._downloads.refresh)):
+        if known and (offline or (is_fresh(known[0]) and not self._downloads.refresh)):
             return [_Choice(*row) for row in known[1]], known[2]
         with ExitStack() as stack:
             failures: list[NativepkgError] = []
@@ -113,9 +103,6 @@ class Solver:
     def _indexes(
         self, subdir: str, stack: ExitStack, failures: list[NativepkgError]
     ) -> Iterator["SparseRepoData"]:
-        import zstandard
-        from rattler import Channel, SparseRepoData
-
         index = self._downloads.index(_USUAL)
         assert isinstance(index, conda.Conda)
         for number, address in enumerate(self._addresses):
@@ -126,18 +113,12 @@ class Solver:
                 continue
             for folder in (subdir, "noarch"):
                 try:
-                    if fetched := index.fetch_index(f"{base}/{folder}"):
-                        file = stack.enter_context(conda.as_file(*fetched))
-                        yield stack.enter_context(
-                            SparseRepoData(Channel(f"channel-{number}"), folder, file)
-                        )
+                    fetched = index.fetch_index(f"{base}/{folder}")
                 except NativepkgError as error:
                     failures.append(error)
                     break
-                except (OSError, zstandard.ZstdError) as error:
-                    if isinstance(error, OSError) and error.errno:
-                        raise
-                    raise conda.unreadable(f"{base}/{folder}") from None
+                if fetched:
+                    yield fetched.open(stack, f"channel-{number}")
 
     def _solve(
         self, records: list[Record], indexes: list["SparseRepoData"]
@@ -148,11 +129,10 @@ class Solver:
         package, pinned = records[0], list(map(_pinned, records))
         release = numbers(self._cuda or "")[:2]
         # Strict first, then any channel: that is conda's default, which it calls flexible.
-        is_strict = self._settings.get("channel_priority") == "strict"
-        for priority in (
-            ChannelPriority.Strict,
-            *([] if is_strict else [ChannelPriority.Disabled]),
-        ):
+        priorities = [ChannelPriority.Strict]
+        if self._settings.get("channel_priority") != "strict":
+            priorities.append(ChannelPriority.Disabled)
+        for priority in priorities:
             solving = solve_with_sparse_repodata(
                 [MatchSpec(spec) for spec in (package.name, *package.depends)],
                 indexes,
@@ -162,8 +142,7 @@ class Solver:
                 constraints=[f"cuda-version {dotted(release)}.*"] if release else None,
             )
             try:
-                with ThreadPoolExecutor(1) as pool:  # The caller may run an event loop of its own.
-                    return pool.submit(asyncio.run, solving).result()
+                return conda.awaited(solving)
             except SolverError as error:
                 why = str(error).strip().splitlines()[:20]
         raise UnsolvableError(
@@ -214,11 +193,9 @@ def _base(address: str) -> str:
 def _stamps(address: str, subdir: str) -> list[int]:
     """A solution from a folder is only good until the folder's index changes."""
     folder = local_path(address) if "://" in address else None
-    files = (
-        (f for sub in (subdir, "noarch") for f in (folder / sub).glob("repodata*"))
-        if folder
-        else ()
-    )
+    if folder is None:
+        return []
+    files = (file for sub in (subdir, "noarch") for file in (folder / sub).glob("repodata*"))
     return sorted(file.stat().st_mtime_ns for file in files)
 
 
@@ -266,8 +243,7 @@ def _machine(package: Record) -> list[Any]:
 
 def _choice(record: "RepoDataRecord") -> _Choice:
     channel, subdir, _ = record.url.rpartition("/channel-")[2].split("/", 2)
-    sha256 = valid_hash(record.sha256.hex() if record.sha256 else None)
-    return _Choice(int(channel), subdir, record.file_name, sha256)
+    return _Choice(int(channel), subdir, record.file_name, conda.hash_of(record))
 
 
 def _not_solved(package: Record, cause: NativepkgError) -> UnavailableError:

@@ -63,7 +63,7 @@ class Release(NamedTuple):
     def location(self) -> Path:
         """Of a `path` or `installed` source."""
         path = self.installed_in or self.source.expanded(self.version, self.variant)
-        return self.source.folder / Path(path).expanduser()
+        return self.source.folder / os.path.expanduser(path)
 
 
 def parsed(version: str) -> Version | None:
