@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 from lab import pe
-from lab.cli import nativepkg
+from lab.cli import nativepkg, nativepkg_process
 from lab.layouts import LIB, lay_out, uses, verdicts
 from lab.wheels import check, doubts, members, repair, wheel
+from nativepkg.output.zipwriter import ZipWriter
 from nativepkg.wheel.hooks import Hook, patched
 
 EXT, INIT, INFO = "demo/_ext.pyd", "demo/__init__.py", "demo-1.0.dist-info"
@@ -182,6 +183,19 @@ def test_nothing_is_written_if_the_result_fails():
     assert (result.status, result.json["outputs"]) == (1, {})
     assert verdicts(result) == ["error missing-symbol a.dll"]
     assert not Path("out").exists()
+
+
+def test_another_run_into_the_same_folder_leaves_the_draft_alone(monkeypatch):
+    lay_out({"a.dll": LIB}, "sdk")
+    other, finish = wheel({EXT: LIB}, name="other"), ZipWriter.finish
+
+    def overtaken(writer):
+        assert nativepkg_process("wheel", "repair", other, "-w", "out").status == 0
+        return finish(writer)
+
+    monkeypatch.setattr(ZipWriter, "finish", overtaken)
+    assert vendored(repaired(wheel({INIT: "", EXT: uses("a.dll")}), "--search", "sdk"))
+    assert len(list(Path("out").iterdir())) == 2
 
 
 def test_a_file_that_delvewheel_cannot_rewrite_keeps_its_imports():

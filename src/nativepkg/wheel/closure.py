@@ -123,10 +123,7 @@ class Closure:
         site, need, name = self._site, edge.need, edge.need.library.lower()
         if edge.target and edge.target.path not in self.shipment.items:
             return  # The package may see to its own files, but not to those that are new to it.
-        file, known = hook_file(site, process.root.path), site.catalog.known(name)
-        passive = known and not known.library.python.module and site.project_of(known.library)
-        is_chosen = bool(passive or (known and known.library.name in self._asked))
-        is_chosen = is_chosen and not any(self._is_its_own(o, name) for o in self._setting.loaders)
+        file, is_chosen = hook_file(site, process.root.path), self._is_chosen(name)
         if edge.provider == "host" and not is_chosen:
             return
         if file and edge.provider is None and not is_chosen and self._import(file, edge):
@@ -142,6 +139,15 @@ class Closure:
         if path:
             edge.target, edge.provider, edge.doubt = self._setting.world.module(path), None, None
             self._assisted.add(edge)
+
+    def _is_chosen(self, name: str) -> bool:
+        """Whether it was asked for, or a required package holds it, and no import loads it."""
+        known = self._site.catalog.known(name)
+        if known is None or any(self._is_its_own(one, name) for one in self._setting.loaders):
+            return False
+        library = known.library
+        is_only_held = not library.python.module and self._site.project_of(library)
+        return bool(is_only_held) or library.name in self._asked
 
     def _may_use(self, path: str, process: Process) -> bool:
         """Another package's private copy of the C runtime may go in its next release."""

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,14 +131,14 @@ def _rewrite(
             stream.writelines(module.entry.chunks())
         pairs = (word for pair in names.items() for word in ("-change", *pair))
         jobs[module.path] = [*pairs, str(file)]
-    refused = _delvewheel(jobs.items(), scratch) if jobs else {}
+    refused = _delvewheel(jobs, scratch) if jobs else {}
     return {path: DiskEntry(file) for path, file in files.items()}, refused
 
 
-def _delvewheel(jobs: Iterable[tuple[str, list[str]]], scratch: Path) -> dict[str, str]:
+def _delvewheel(jobs: dict[str, list[str]], scratch: Path) -> dict[str, str]:
     done = subprocess.run(
         [sys.executable, "-P", "-c", _DRIVER],
-        input=json.dumps(dict(jobs)),
+        input=json.dumps(jobs),
         env=os.environ | {"PATH": str(scratch)},
         capture_output=True,
         encoding="utf-8",

@@ -24,7 +24,7 @@ from nativepkg.recipe.variant import Spec
 from nativepkg.rules.judge import judge
 from nativepkg.rules.python.opening import Environment
 from nativepkg.rules.report import Report
-from nativepkg.store.cache import StaleError
+from nativepkg.store.mending import mending
 from nativepkg.text import base_name, folder_of, join, matches
 from nativepkg.wheel import credits
 from nativepkg.wheel.closure import Closure
@@ -64,13 +64,12 @@ def repair(job: Job, progress: Progress) -> Repaired:
         from nativepkg.wheel.linux import repair_with_auditwheel
 
         return repair_with_auditwheel(job, progress)
-    try:
-        with ExitStack() as stack:
-            return _Repair(job, stack, progress).run()
-    except StaleError as error:
-        progress.say(f"{error.message}: starting again")
-        with ExitStack() as stack:
-            return _Repair(job, stack, progress).run()
+    return mending(lambda: _attempt(job, progress), progress)
+
+
+def _attempt(job: Job, progress: Progress) -> Repaired:
+    with ExitStack() as stack:
+        return _Repair(job, stack, progress).run()
 
 
 class _Repair:

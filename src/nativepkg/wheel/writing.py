@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.archive.zips import ZipEntry
-from nativepkg.files import move, remove
+from nativepkg.files import move, naming, remove
 from nativepkg.output.zipwriter import ZipWriter
 from nativepkg.store.cache import LARGE, Cache, Content
 from nativepkg.store.deflated import deflate, deflated, in_parallel
@@ -27,12 +27,14 @@ def write_wheel(target: Path, entries: Mapping[str, Entry], info: str, cache: Ca
     contents = dict(zip(paths, sums, strict=True))
     record = MemoryEntry(_record(contents, f"{info}/RECORD"))
     target.parent.mkdir(parents=True, exist_ok=True)
-    writer = ZipWriter(target.with_name(f".{os.urandom(6).hex()}.part"))
+    # It holds no lock, so under the name of a `replacing` draft another run would sweep it away.
+    writer = ZipWriter(target.with_name(f".wheel-{os.urandom(6).hex()}.part"))
     try:
-        for path, content in contents.items():
-            _add(writer, path, entries[path], content, cache)
-        _add(writer, f"{info}/RECORD", record, content_of(cache, record), cache)
-        writer.finish()
+        with naming(target):
+            for path, content in contents.items():
+                _add(writer, path, entries[path], content, cache)
+            _add(writer, f"{info}/RECORD", record, content_of(cache, record), cache)
+            writer.finish()
         move(writer.path, target)
     finally:
         with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
