@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from lab import elf
 from lab.cli import nativepkg
 from lab.layouts import LIB, check, uses, verdicts
 from lab.project import recipe
@@ -58,3 +59,27 @@ def test_plugins_that_a_settings_file_moves_out_of_the_bundle_are_missing():
 
     Path("bundle/acme.ini").write_text("[Paths]\nPlugins = C:/acme/plugins\n")
     assert verdicts(check(files)) == ["error missing-library codec.dll"]
+
+
+@pytest.mark.parametrize(
+    ("name", "abi", "is_there"),
+    [
+        ("python37.dll", "cp37m", True),
+        ("python3.dll", "cp312", True),
+        ("python313.dll", "cp313t", False),
+        ("python311.dll", "abi3", False),
+        ("python311.dll", None, True),
+    ],
+)
+def test_the_files_of_python_that_a_tag_promises(name, abi, is_there):
+    (python,) = load_catalog().pythons()
+
+    assert python.python.has_for_tag(name, abi) == is_there
+
+
+def test_what_python_has_loaded_on_linux_comes_from_its_recipe():
+    files = {"m.cpython-311-x86_64-linux-gnu.so": {"undefined": ["cos"]}}
+    assert elf.check(files).json["ok"]
+
+    own("cpython", '[[source]]\npath = "."').with_name("linux.toml").write_text("format = 1")
+    assert not elf.check(files).json["ok"]

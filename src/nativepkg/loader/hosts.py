@@ -7,7 +7,7 @@ from pathlib import Path
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.opening import not_found, open_path
 from nativepkg.archive.tree import Tree
-from nativepkg.loader.operating import operating_system
+from nativepkg.loader.operating import OperatingSystem, operating_system
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.variant import Variant, parse_spec
@@ -27,13 +27,8 @@ def hosted_libraries(
     hosted: dict[str, tuple[str, Entry]] = {}
     os = operating_system(catalog.os)
     for item in against:
-        label, entries = item, {}
         if Path(item).exists():
-            opened = stack.enter_context(open_path(Path(item), lambda _: os.is_exact))
-            entries = _files(opened.tree, opened.tree.paths())
-            if opened.only and not opened.only.lower().endswith(".exe"):
-                one = entries[opened.only]
-                entries = {path: entry for path, entry in entries.items() if entry is one}
+            label, entries = item, _on_disk(Path(item), os, stack)
         elif (
             "/" in item
             or "\\" in item
@@ -47,6 +42,15 @@ def hosted_libraries(
             if os.is_binary(path, entries[path]):
                 hosted.setdefault(os.key(base_name(path)), (label, entries[path]))
     return hosted
+
+
+def _on_disk(path: Path, os: OperatingSystem, stack: ExitStack) -> dict[str, Entry]:
+    """An `.exe` stands for the libraries beside it, and a library for itself under any name."""
+    opened = stack.enter_context(open_path(path, lambda _: os.is_exact))
+    entries = _files(opened.tree, opened.tree.paths())
+    if not opened.only or opened.only.lower().endswith(".exe"):
+        return entries
+    return {name: entry for name, entry in entries.items() if entry is entries[opened.only]}
 
 
 def _files(tree: Tree, paths: Iterable[str]) -> dict[str, Entry]:

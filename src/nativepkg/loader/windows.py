@@ -19,15 +19,21 @@ from nativepkg.loader.world import Root, World
 from nativepkg.recipe.knowledge import Loads
 from nativepkg.text import base_name, folder_of, join, matches
 
-# The bits of DependentLoadFlags that replace the search path.
-_OWN_FOLDER, _PROGRAM_FOLDER, _ADDED_FOLDERS, _SYSTEM32, _DEFAULTS = (
-    0x100,
-    0x200,
-    0x400,
-    0x800,
-    0x1000,
-)
-SEARCH_FLAGS = _OWN_FOLDER | _PROGRAM_FOLDER | _ADDED_FOLDERS | _SYSTEM32 | _DEFAULTS
+# The flags of LoadLibraryEx, and of a module's DependentLoadFlags.
+ALTERED = 0x8
+OWN_FOLDER = 0x100
+_PROGRAM_FOLDER = 0x200
+ADDED_FOLDERS = 0x400
+_SYSTEM32 = 0x800
+DEFAULTS = 0x1000
+SEARCH_FLAGS = OWN_FOLDER | _PROGRAM_FOLDER | ADDED_FOLDERS | _SYSTEM32 | DEFAULTS
+"""Those that replace the search path."""
+
+
+def search_flags(edge: Edge) -> int:
+    """The importer's DependentLoadFlags, which only govern its plain imports."""
+    binary = edge.importer.binary
+    return binary.pe.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Walk:
         self._now: deque[tuple[Module, Binary, Scope]] = deque()
         self._later: deque[tuple[Module, Need, Scope]] = deque()
         self._last: deque[tuple[Module, Need, Scope]] = deque()
+        """Delay and run-time loads wait in `_later`, or here if they are optional."""
         self._forwards: dict[tuple[Module, str], Edge] = {}
         self._recorded: dict[str, list[Need]] = {}
         for importer, need in root.loads:
@@ -63,7 +70,7 @@ class Walk:
         self._finish_load()
         while queue := self._later or self._last:
             importer, need, outer = queue.popleft()
-            for one in self._alternatives(importer, need):
+            for one in self.world.alternatives(importer, need, self.process.machine):
                 scope = Scope(
                     outer.loaded.new_child(),
                     (importer.folder,) if need.rule and need.rule.beside else self.root.later,
@@ -129,15 +136,6 @@ class Walk:
             replace(scope, redirected={**scope.redirected, **redirected}) if redirected else scope
         )
 
-    def _alternatives(self, importer: Module, need: Need) -> list[Need]:
-        """A need that is a pattern stands for every file that matches it."""
-        if not need.rule or need.library != need.rule.one_of:
-            return [need]
-        if self.world.supply:
-            self.world.supply(importer, need, importer.folder, self.process.machine)
-        names = map(base_name, self.world.tree.files_in(importer.folder))
-        return [need._replace(library=n) for n in names if matches(n, [need.library])] or [need]
-
     def _edge(self, importer: Module, need: Need, scope: Scope) -> Edge:
         edge = Edge(importer, need, scope.at_start, scope.optional)
         edge.symbols = dict.fromkeys(need.symbols)
@@ -167,7 +165,7 @@ class Walk:
             edge.provider = "driver"
             edge.shadow = world.tree.find(join(self.process.root.folder, name))
         elif name in world.hosted and self.root.role != "program":
-            edge.target = self._hosted(name)
+            edge.target = self.world.hosted_module(name)
         elif known and known.provides.assembly:
             pass  # A loose copy of such a library refuses to start.
         else:
@@ -176,20 +174,25 @@ class Walk:
             if edge.target or (world.path and edge.provider == "python"):
                 edge.provider = None
         if edge.is_missing and name in world.hosted:
-            edge.target = self._hosted(name)
+            edge.target = self.world.hosted_module(name)
         if edge.is_missing and need.folders is None:
-            beside = [edge.importer.folder, self.process.root.folder]
-            edge.target = self._search(edge, beside[:1] if folders else beside, supply=not folders)
-            edge.unsearched = edge.target is not None
+            self._out_of_reach(edge, searches_bundle=bool(folders))
+
+    def _out_of_reach(self, edge: Edge, *, searches_bundle: bool) -> None:
+        """Follow a copy that the loader does not find, for the faults that lie behind it."""
+        if searches_bundle:
+            edge.target = self._search(edge, [edge.importer.folder], supply=False)
+        else:
+            edge.target = self._search(edge, [edge.importer.folder, self.process.root.folder])
+        edge.unsearched = edge.target is not None
 
     def _on_path(self, edge: Edge) -> Module | None:
         """PATH comes after System32, and DependentLoadFlags leave it out."""
-        world, binary = self.world, edge.importer.binary
+        world, flags = self.world, search_flags(edge)
         if not world.path or edge.provider in ("system", "vcredist"):
             return None
-        flags = binary.pe.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
         if self.root.role == "extension":
-            added = not flags or flags & (_ADDED_FOLDERS | _DEFAULTS)
+            added = not flags or flags & (ADDED_FOLDERS | DEFAULTS)
             return self._search(edge, world.python_path) if added else None
         return None if flags else self._search(edge, world.path)
 
@@ -202,26 +205,23 @@ class Walk:
         own_python = self.root.role == "extension" and bool(self.root.later)
         if known and known.library.supplied_by == "python" and self.root.role != "program":
             return None if own_python else "python"
-        if self.root.role == "extension" and any(
-            library.supplied_by == "python" and matches(name, library.brings)
-            for library in catalog.libraries.values()
-        ):
+        pythons = catalog.pythons() if self.root.role == "extension" else []
+        if any(matches(name, python.brings) for python in pythons):
             return "python"
-        redistributed = known and known.library.choose == "toolset" and not known.provides.debug
+        redistributed = known and known.is_in_vcredist
         return "vcredist" if world.vcredist and system32 and redistributed else None
 
     def _search_path(self, edge: Edge, scope: Scope) -> tuple[tuple[str, ...], bool]:
         """The bundle's folders that are searched, and whether System32 is."""
-        binary = edge.importer.binary
-        flags = binary.pe.load_flags & SEARCH_FLAGS if binary and edge.need.kind == "import" else 0
+        flags = search_flags(edge)
         if edge.need.kind in ("delay", "runtime"):
             return self.root.later, True
         if not flags:
             return scope.folders, True
-        folders: tuple[str, ...] = (edge.importer.folder,) if flags & _OWN_FOLDER else ()
-        if flags & (_PROGRAM_FOLDER | _DEFAULTS):
+        folders: tuple[str, ...] = (edge.importer.folder,) if flags & OWN_FOLDER else ()
+        if flags & (_PROGRAM_FOLDER | DEFAULTS):
             folders += self.root.later
-        return folders, bool(flags & (_SYSTEM32 | _DEFAULTS))
+        return folders, bool(flags & (_SYSTEM32 | DEFAULTS))
 
     def _after_settings(self, rule: Loads | None, usual: tuple[str, ...]) -> tuple[str, ...]:
         """The folders of a load by full path. A settings file may leave none in the bundle."""
@@ -240,10 +240,6 @@ class Walk:
             path = world.tree.find(paths[0])
         return world.module(path) if path else None
 
-    def _hosted(self, name: str) -> Module:
-        label, entry = self.world.hosted[name]
-        return self.world.modules.at(name, entry, label)
-
     def _credit_host(self) -> None:
         """What the host's own libraries import, the host has loaded already."""
         waiting = [module for module in self.process.via if module.host]
@@ -254,8 +250,8 @@ class Walk:
                 name = file_name(item.library).lower()
                 if not item.delayed and name not in names:
                     names.add(name)
-                    waiting += [self._hosted(name)] if name in self.world.hosted else []
-        for edge in self.process.edges if names else ():
+                    waiting += [self.world.hosted_module(name)] if name in self.world.hosted else []
+        for edge in self.process.edges:
             if edge.target is None and edge.is_missing and edge.need.library.lower() in names:
                 edge.provider = "host"
 

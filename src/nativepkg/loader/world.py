@@ -8,6 +8,7 @@ from nativepkg.archive.tree import Tree
 from nativepkg.loader.graph import Module, Need
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.operating import OperatingSystem, Target
+from nativepkg.text import base_name, matches
 
 Supply = Callable[[Module, Need, str, str], None]
 """Asked to add a library to the tree: the importer, its need, the folder and the machine."""
@@ -41,6 +42,23 @@ class World:
 
     def module(self, path: str) -> Module:
         return self.modules.at(path, self.tree.entries[path], self.owners.get(path))
+
+    def hosted_module(self, name: str) -> Module:
+        label, entry = self.hosted[name]
+        return self.modules.at(name, entry, label)
+
+    def ask(self, importer: Module, need: Need, folder: str, machine: str) -> None:
+        """Have a library added to a folder of the tree, if a bundle is being made."""
+        if self.supply:
+            self.supply(importer, need, folder, machine)
+
+    def alternatives(self, importer: Module, need: Need, machine: str) -> list[Need]:
+        """A need that is a pattern stands for every file that matches it."""
+        if not need.rule or need.library != need.rule.one_of:
+            return [need]
+        self.ask(importer, need, importer.folder, machine)
+        names = map(base_name, self.tree.files_in(importer.folder))
+        return [need._replace(library=n) for n in names if matches(n, [need.library])] or [need]
 
 
 class Root(NamedTuple):

@@ -22,6 +22,11 @@ class Known(NamedTuple):
     library: Library
     provides: Provides
 
+    @property
+    def is_in_vcredist(self) -> bool:
+        """The Visual C++ Redistributable installs it."""
+        return self.library.choose == "toolset" and not self.provides.debug
+
 
 class Catalog:
     def __init__(self, libraries: Iterable[Library], os: str = "windows") -> None:
@@ -57,6 +62,10 @@ class Catalog:
     def loads(self, file_name: str) -> list[Loads]:
         return self._loads.matching(_unhashed(file_name))
 
+    def pythons(self) -> list[Library]:
+        """The recipes for what Python has loaded by the time that it imports an extension."""
+        return [one for one in self.libraries.values() if one.supplied_by == "python"]
+
     def loaded_by_name(self, file_name: str) -> bool:
         rules = (rule for library in self.libraries.values() for rule in library.loads)
         return any(matches(file_name, rule.names + rule.named) for rule in rules)
@@ -91,8 +100,9 @@ def load_catalog(*folders: Path) -> Catalog:
     spelled = map(_in_any_case, (*folders, Path("recipes")))
     own = dict.fromkeys(folder.resolve() for folder in spelled)
     built_in = {library.name: library for library in _built_in()}
+    own.pop(_built_in_folder(), None)
     for folder in own:
-        for library in _libraries(folder) if folder != _built_in_folder() else ():
+        for library in _libraries(folder):
             base = built_in.get(library.name)
             libraries.setdefault(library.name, library.informed_by(base) if base else library)
     return Catalog([*libraries.values(), *(b for n, b in built_in.items() if n not in libraries)])

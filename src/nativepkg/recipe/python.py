@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from nativepkg.recipe.table import Table
+from nativepkg.text import matches
 
 
 class PythonFacts(NamedTuple):
@@ -18,6 +19,15 @@ class PythonFacts(NamedTuple):
     """For Python itself: files of `library.brings` with the first release that has each."""
     optional: tuple[str, ...] = ()
     """Extensions of packages that build on this one, which those packages work without."""
+    for_tag: tuple[str, ...] = ()
+    """For Python itself: those of its files that a wheel with an ABI tag can count on."""
+
+    def has_for_tag(self, name: str, abi: str | None) -> bool:
+        """Whether the Python that an ABI tag names has one of the files that it provides."""
+        if abi is None or not self.for_tag:
+            return True
+        release = abi.removeprefix("cp").removesuffix("m")
+        return matches(name, [one.replace("{release}", release) for one in self.for_tag])
 
 
 def parse_python(table: Table) -> PythonFacts:
@@ -30,4 +40,5 @@ def parse_python(table: Table) -> PythonFacts:
         table.choice("cpp_abi", ("minor", "release")),
         tuple((name.lower(), since.required(name)) for name in since.data),
         table.strings("optional"),
+        table.strings("for_tag"),
     )

@@ -15,11 +15,12 @@ def library_on(os: str, library: Library, fallback: Path) -> Library:
     file = next(filter(Path.is_file, files), None)
     root = read_table(file, FORMAT) if file else Table({}, library.folder, "")
     root.only("format", "library", "provides", "loads", "registers", "symbols")
+    table = root.table("library").only("main", "unchanged", "brings")
     return replace(
         library,
-        main=root.table("library").only("main", "unchanged").strings("main"),
-        unchanged=root.table("library").strings("unchanged"),
-        brings=(),
+        main=table.strings("main"),
+        unchanged=table.strings("unchanged"),
+        brings=table.strings("brings"),
         crashes=(),
         provides=tuple(map(knowledge.parse_provides, root.tables("provides"))),
         loads=tuple(map(knowledge.parse_loads, root.tables("loads"))),

@@ -4,10 +4,9 @@ from functools import cache
 from pathlib import Path
 
 from nativepkg.recipe.table import Table, read_table
-from nativepkg.text import numbers
+from nativepkg.text import base_name, numbers
 
 _FOLDER = Path(__file__).parent
-_LISTED_LOADER = "ld-linux-x86-64.so.2"
 
 
 @cache
@@ -36,7 +35,7 @@ class Distribution:
     def has(self, name: str, machine: str) -> bool:
         if since := _data().table("since").table(machine).string(name):
             return self.has_version(since, machine) is True
-        return name in self.libraries or name == self.interpreter(machine).rpartition("/")[2]
+        return name in self.libraries or name == base_name(self.interpreter(machine))
 
     def is_fixed(self, name: str) -> bool:
         """The parts of glibc only work with the loader of their own build."""
@@ -52,7 +51,7 @@ class Distribution:
         return folder.rstrip("/") in _words(_data(), "folders")
 
     def in_every_process(self, machine: str) -> tuple[str, ...]:
-        return "libc.so.6", self.interpreter(machine).rpartition("/")[2]
+        return _data().required("in_every_process"), base_name(self.interpreter(machine))
 
     def brings(self, name: str, machine: str) -> tuple[str, ...]:
         """What one of its libraries needs in turn."""
@@ -86,7 +85,7 @@ class Distribution:
 
     def version_of(self, name: str, symbol: str) -> str | None:
         """The version that brought a symbol to a library: empty for none, None if it never came."""
-        listed = _LISTED_LOADER if name.startswith("ld-linux") else name
+        listed = _data().required("listed_loader") if name in _loaders() else name
         return (_exports(listed) or {}).get(symbol)
 
 
@@ -110,6 +109,11 @@ def split_version(version: str) -> tuple[str, tuple[int, ...]]:
 def runtime_of(version: str) -> str | None:
     """The C or C++ runtime library that a version belongs to."""
     return _data().table("runtimes").string(split_version(version)[0])
+
+
+@cache
+def _loaders() -> frozenset[str]:
+    return frozenset(map(base_name, _data().table("interpreter").data.values()))
 
 
 @cache

@@ -10,9 +10,7 @@ from nativepkg.loader.linux.binding import Binder
 from nativepkg.loader.linux.distribution import distribution
 from nativepkg.loader.linux.images import Image, closure, expand, search_path
 from nativepkg.loader.world import Root, World
-from nativepkg.text import base_name, folder_of, join, matches
-
-_IN_PYTHON = ("libm.so.6", "libdl.so.2", "libpthread.so.0", "libutil.so.1")
+from nativepkg.text import base_name, folder_of, join
 
 
 class _Scope(NamedTuple):
@@ -46,12 +44,11 @@ class Walk:
         self._now: deque[Image] = deque()
         self._later: deque[tuple[Image, Need, _Scope]] = deque()
         self._last: deque[tuple[Image, Need, _Scope]] = deque()
+        """Run-time loads wait in `_later`, or here if the program can do without them."""
 
     def run(self) -> Process:
         scope = _Scope(ChainMap(), at_start=True, optional=False)
-        names = self.system.in_every_process(self.process.machine)
-        names += _IN_PYTHON if self.root.role == "extension" else ()
-        host = [] if self._program else [Image(name, provider="system") for name in names]
+        host = [Image(name, provider="system") for name in self._of_the_host()]
         self.process.via[self.process.root] = None
         self._start_interpreter(scope)
         self._register(self._first, None, scope)
@@ -62,13 +59,22 @@ class Walk:
         binder.bind(fresh, everywhere, scope.loaded)
         while queue := self._later or self._last:
             caller, need, outer = queue.popleft()
-            for one in self._alternatives(caller, need):
+            assert caller.module
+            for one in self.world.alternatives(caller.module, need, self.process.machine):
                 inner = _Scope(outer.loaded.new_child(), False, outer.optional or need.is_optional)
                 opened = self._load(caller, one, inner)
                 fresh = self._finish_load(inner)
                 binder.bind(fresh, closure([*everywhere, opened]), inner.loaded)
         binder.finish([*everywhere, *self._images.values()])
         return self.process
+
+    def _of_the_host(self) -> list[str]:
+        """The system's libraries that are loaded before a root which is no program."""
+        if self._program:
+            return []
+        pythons = self.world.modules.catalog.pythons() if self.root.role == "extension" else []
+        brought = (name for python in pythons for name in python.brings)
+        return [*self.system.in_every_process(self.process.machine), *brought]
 
     def _start_interpreter(self, scope: _Scope) -> None:
         usual = self.system.interpreter(self.process.machine)
@@ -110,14 +116,6 @@ class Walk:
             called_off = need.rule is not None and need.rule.need == "never"
             if not called_off and need.library not in (*imported, module.binary.own_name):
                 yield need
-
-    def _alternatives(self, caller: Image, need: Need) -> list[Need]:
-        """A need that is a pattern stands for every file that matches it."""
-        if not need.rule or need.library != need.rule.one_of or not caller.module:
-            return [need]
-        self._ask(caller.module, need, caller.module.folder)
-        names = map(base_name, self.tree.files_in(caller.module.folder))
-        return [need._replace(library=n) for n in names if matches(n, [need.library])] or [need]
 
     def _load(self, importer: Image, need: Need, scope: _Scope) -> Image:
         """The image that answers a need. What outsiders need is only an edge if it is ours."""
@@ -176,7 +174,7 @@ class Walk:
             edge.shadow = next(filter(None, (self.tree.find(join(f, name)) for f in folders)), None)
             return None
         if name in world.hosted and not self._program:
-            edge.target = self._hosted(name)
+            edge.target = self.world.hosted_module(name)
             return None
         folder = self._search(edge, folders)
         if folder is None and name not in world.hosted and importer.origin is not None:
@@ -188,7 +186,7 @@ class Walk:
             edge.target = self._around[name]
             return edge.target.folder
         if name in world.hosted:
-            edge.target = self._hosted(name)
+            edge.target = self.world.hosted_module(name)
         elif of_system or (supplier == "python" and self.root.role == "extension"):
             edge.target, edge.provider = None, "system" if of_system else "python"
         elif importer.module and (importer.module.host or world.is_required(importer.module, name)):
@@ -232,7 +230,7 @@ class Walk:
 
     def _out_of_reach(self, edge: Edge) -> str | None:
         """Follow a copy that the loader does not find, for the faults that lie behind it."""
-        self.tree.files_in(edge.importer.folder)
+        self.tree.files_in(edge.importer.folder)  # A neighbourhood lists a folder on demand.
         paths = self.tree.named(base_name(edge.need.library))
         folder = self._search(edge, [folder_of(path) for path in paths])
         if folder is None:
@@ -241,9 +239,4 @@ class Walk:
         return folder
 
     def _ask(self, importer: Module, need: Need, folder: str) -> None:
-        if self.world.supply:
-            self.world.supply(importer, need, folder, self.process.machine)
-
-    def _hosted(self, name: str) -> Module:
-        label, entry = self.world.hosted[name]
-        return self.world.modules.at(name, entry, label)
+        self.world.ask(importer, need, folder, self.process.machine)

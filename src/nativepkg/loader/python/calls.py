@@ -26,9 +26,8 @@ from nativepkg.loader.python.values import (
     called_name,
     truth,
 )
+from nativepkg.loader.windows import ALTERED, DEFAULTS, OWN_FOLDER
 
-ALTERED, OWN_FOLDER, ADDED_FOLDERS, DEFAULTS = 0x8, 0x100, 0x400, 0x1000
-"""LoadLibraryEx's flags."""
 _LOOKUPS = ("importlib.import_module", "importlib.util.find_spec", "__import__")
 
 

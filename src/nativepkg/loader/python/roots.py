@@ -1,5 +1,6 @@
 """The load graph of a site: each extension as a user might import it, first thing."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -90,42 +91,50 @@ class _Roots:
         return [step for step in dict.fromkeys(steps) if step.file in self._site.members]
 
     def graph(self) -> Graph:
-        site, world = self._site, self._world
-        paths = [
-            path for path in site.members if OS.has_binary_name(path) and self._is_for_here(path)
-        ]
+        paths = [p for p in self._site.members if OS.has_binary_name(p) and self._is_for_here(p)]
         programs = [path for path in paths if path.lower().endswith(".exe")]
         extensions = [path for path in paths if path.lower().endswith(".pyd")]
         libraries = [path for path in paths if not path.lower().endswith((".exe", ".pyd"))]
         processes = [self._extension(path, self._timeline(path)) for path in extensions]
+        processes += self._loaded_on_import(libraries)
+        processes += map(self._program, programs)
+        return Graph([*processes, *self._left_over(libraries, processes)])
+
+    def _loaded_on_import(self, libraries: list[str]) -> Iterator[Process]:
+        """A library that an import cannot do without is a root, as an extension is."""
         for path in libraries:
-            self._timeline(path)
-        reached, wanted = set(extensions), set(libraries)
-        for one in list(self._timelines.values()):
-            for path, (step, _) in one.loads.items():
-                if path in wanted and path not in reached and step.sure and not step.guarded:
-                    reached.add(path)
-                    processes.append(self._extension(path, one))
-        has_roots = bool(processes)
-        for path in programs:
-            home = (folder_of(path),)
-            apart = replace(world, supply=self._setting.for_programs)
-            processes.append(Walk(apart, Root(path, "program", home, home)).run())
+            self._timeline(path)  # Its package may hold no extension, and so be unread.
+        waiting = set(libraries)
+        for events in list(self._timelines.values()):
+            for path, (step, _) in events.loads.items():
+                if path in waiting and step.sure and not step.guarded:
+                    waiting.remove(path)
+                    yield self._extension(path, events)
+
+    def _program(self, path: str) -> Process:
+        home = (folder_of(path),)
+        apart = replace(self._world, supply=self._setting.for_programs)
+        return Walk(apart, Root(path, "program", home, home)).run()
+
+    def _left_over(self, libraries: list[str], processes: list[Process]) -> Iterator[Process]:
+        """The libraries that no root reaches. Where there is only Python source, it loads them."""
+        site, world = self._site, self._world
+        has_extensions = any(process.role == "extension" for process in processes)
         reached = {module.path for process in processes for module in process.via}
         homes = list(dict.fromkeys(map(folder_of, sorted(reached))))
-        is_loaded = any(p.endswith(".py") and site.tree.entries[p].size for p in site.members)
+        has_source = any(p.endswith(".py") and site.tree.entries[p].size for p in site.members)
         for path in importers_first(world, [path for path in libraries if path not in reached]):
             if path in reached or belongs_to_the_machine(world, path):
                 continue
-            if is_loaded and not has_roots:
-                processes.append(self._extension(path, self._timeline(path)))
+            if has_source and not has_extensions:
+                process = self._extension(path, self._timeline(path))
             else:
-                role = "stray" if has_roots or programs else "library"
+                role = "stray" if processes else "library"
                 state = widened(self._timeline(path).end, [folder_of(path), *homes])
                 root = Root(path, role, tuple(state.folders), ())
-                processes.append(PythonWalk(self._setting, root, state, state).run())
-            reached.update(module.path for module in processes[-1].via)
-        return Graph(processes)
+                process = PythonWalk(self._setting, root, state, state).run()
+            reached.update(module.path for module in process.via)
+            yield process
 
     def _is_for_here(self, path: str) -> bool:
         """A wheel for any platform holds each machine's files, and picks among them."""

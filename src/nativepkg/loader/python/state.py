@@ -4,10 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nativepkg.loader.modules import file_name
-from nativepkg.loader.python.calls import ADDED_FOLDERS, ALTERED, DEFAULTS, OWN_FOLDER
 from nativepkg.loader.python.site import Site
 from nativepkg.loader.python.values import Step
-from nativepkg.loader.windows import SEARCH_FLAGS
+from nativepkg.loader.windows import ADDED_FOLDERS, ALTERED, DEFAULTS, OWN_FOLDER, SEARCH_FLAGS
 from nativepkg.loader.world import World
 from nativepkg.text import base_name, folder_of, join
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nativepkg.loader.graph import Edge, Module, Process
-from nativepkg.loader.python.calls import ADDED_FOLDERS, DEFAULTS
 from nativepkg.loader.python.imports import EFFORTS
 from nativepkg.loader.python.site import Site, import_names
 from nativepkg.loader.python.state import State
 from nativepkg.loader.python.values import Step
-from nativepkg.loader.windows import SEARCH_FLAGS, Scope, Walk
+from nativepkg.loader.windows import ADDED_FOLDERS, DEFAULTS, Scope, Walk, search_flags
 from nativepkg.loader.world import Root, Supply, World
 from nativepkg.recipe.library import Library
 from nativepkg.text import base_name, folder_of, join, matches, numbers
@@ -77,7 +76,7 @@ class Setting:
 
     def is_runtime(self, name: str) -> bool:
         known = self.site.catalog.known(name)
-        return known is not None and known.library.choose == "toolset" and not known.provides.debug
+        return known is not None and known.is_in_vcredist
 
 
 class PythonWalk(Walk):
@@ -98,7 +97,7 @@ class PythonWalk(Walk):
         if edge.need.kind in ("delay", "runtime"):
             return (*self.root.later, *self._end.path), True
         folders, system32 = super()._search_path(edge, scope)
-        flags = edge.importer.binary.pe.load_flags & SEARCH_FLAGS if edge.importer.binary else 0
+        flags = search_flags(edge)
         if flags & (ADDED_FOLDERS | DEFAULTS):
             folders += tuple(self._start.folders)
         elif not flags and not scope.at_start:
@@ -106,20 +105,21 @@ class PythonWalk(Walk):
         return folders, system32
 
     def _outside(self, name: str, system32: bool) -> str | None:
+        """Here the release of Python is known, and so is which of its files are there."""
+        if self._comes_with_python(name):
+            return "python"
         found = super()._outside(name, system32)
-        return "python" if self._comes_with_python(name) else None if found == "python" else found
+        return None if found == "python" else found
 
     def _comes_with_python(self, name: str) -> bool:
         catalog, python = self._site.catalog, self._site.python
         known = catalog.known(name)
         if known and known.library.supplied_by == "python":
-            release = f"python{(python.abi or '').removeprefix('cp').removesuffix('m')}.dll"
-            return python.abi is None or name in ("python3.dll", release)
-        pythons = (one for one in catalog.libraries.values() if one.supplied_by == "python")
+            return known.library.python.has_for_tag(name, python.abi)
         return any(
             matches(name, one.brings)
             and python.version >= numbers(dict(one.python.since).get(name, "0"))
-            for one in pythons
+            for one in catalog.pythons()
         )
 
     def _resolve(self, edge: Edge, scope: Scope) -> None:
@@ -154,13 +154,15 @@ class PythonWalk(Walk):
             if step and (path := self._setting.file_of(loader, name)):
                 edge.target, edge.doubt = self.world.module(path), _conditional(step)
                 return True
-        path, step = state.loaded.get(name, (None, None))
-        if step and path and not step.sure and folder_of(path) in self._search_path(edge, scope)[0]:
+        if name not in state.loaded:
             return False
-        if step and path:
+        path, step = state.loaded[name]
+        if path is None:
+            if self._outside(name, system32=True) is None:
+                edge.provider, edge.doubt = "host", f"{self._site.owners[step.file]} needs it too"
+        # A search that finds it anyway is better than a load that may not have happened.
+        elif step.sure or folder_of(path) not in self._search_path(edge, scope)[0]:
             edge.target, edge.doubt = self.world.module(path), _conditional(step)
-        elif step and self._outside(name, system32=True) is None:
-            edge.provider, edge.doubt = "host", f"{self._site.owners[step.file]} needs it too"
         return not edge.is_missing
 
     def _note_condition(self, edge: Edge, state: State) -> None:
