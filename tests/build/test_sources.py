@@ -180,6 +180,9 @@ def test_an_application_chooses_options_and_patches_and_the_lock_pins_them():
     application(more='[requirements.source.demo]\npatches = ["a.patch"]\noptions = { FAST = true }')
     bundled(".")
     assert (installed("--patch", "a.patch", "-DFAST=ON"), runs()) == ("two -DFAST=ON", 1)
+    linked = nativepkg("flags", "demo[source]==1.0", "--json").json
+    assert (Path(linked["prefix"], "out.txt").read_text(), runs()) == ("two -DFAST=ON", 1)
+    assert Path("recipe.toml").resolve().as_posix() in linked["cmake_depends"].split(";")
     assert [file["name"] for file in pinned()["files"]] == ["a.patch"]
     Path("a.patch").write_text(patch.format("three"))
     result = nativepkg("bundle", ".", "--locked")

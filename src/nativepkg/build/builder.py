@@ -35,7 +35,8 @@ class Built(NamedTuple):
 
 def build(plan: Plan, packages: Packages, catalog: Catalog, *, fresh: bool = False) -> Built:
     setup, cache, progress = plan.setup, packages.downloads.cache, packages.downloads.progress
-    _refuse(plan, pitfalls.allowed(pitfalls.of_the_choices(setup), setup.choices.allow))
+    certain = pitfalls.allowed(pitfalls.of_the_choices(setup), setup.choices.allow)
+    pitfalls.raise_refusals(setup.title, certain)
     if not setup.toolchain.is_here:
         machine = "Windows" if setup.toolchain.kind == "msvc" else setup.facts.variant.platform
         raise NativepkgError(
@@ -67,7 +68,7 @@ def build(plan: Plan, packages: Packages, catalog: Catalog, *, fresh: bool = Fal
         if is_done():
             return done
         warnings = plan.pitfalls(rehearsal=False)
-        _refuse(plan, warnings)
+        pitfalls.raise_refusals(setup.title, warnings)
         if fresh:
             remove_tree(plan.work)
         work, began = Work(plan, cache, progress), time.monotonic()
@@ -91,11 +92,6 @@ def _turn(plan: Plan, prefix: Path, cache: Cache, progress: Progress) -> Iterato
             yield
     finally:
         notice.cancel()
-
-
-def _refuse(plan: Plan, found: list[Pitfall]) -> None:
-    if any(pitfall.refuse for pitfall in found):
-        raise pitfalls.refusal(plan.setup.title, found)
 
 
 def _scripts(plan: Plan, cache: Cache) -> list[str]:

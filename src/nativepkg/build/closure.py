@@ -23,8 +23,9 @@ def gather(
     while waiting:
         file = waiting.pop()
         binary = _binary(file)
-        for item in binary.imports if binary else ():
-            assert binary
+        if binary is None:
+            continue
+        for item in binary.imports:
             name = item.library
             if "/" in name or "\\" in name or windows.has(name.lower(), binary.machine):
                 continue

@@ -19,7 +19,7 @@ from nativepkg.recipe.application import Application
 from nativepkg.recipe.variant import Variant
 from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.members import content_of
-from nativepkg.text import decode
+from nativepkg.text import decode, quoted
 
 
 class Compiler(NamedTuple):
@@ -53,9 +53,9 @@ def compile_program(
                 f"{app.file}: the source `{source}` does not exist", "correct `sources`"
             )
     libraries = {name: entry for name, entry in links.items() if entry}
-    for name in links.keys() - libraries.keys():
+    if absent := [habits.link_name(name, b"") for name in links if name not in libraries]:
         raise NativepkgError(
-            f"{app.file}: no requirement holds `{habits.link_name(name, b'')}`",
+            f"{app.file}: no requirement holds {quoted(absent)}",
             "correct `link`, or add its library to `run`",
         )
     headers = sorted({header for source in sources for header in source.parent.glob("*.h")})

@@ -20,7 +20,8 @@ def failure(what: str, log: Path, start: int) -> NativepkgError:
         text = decode_log(stream.read())
     lines = [what, *_excerpt(text)]
     cures = []
-    for answer in explain_text(text)[:2] if text.strip() else ():
+    answers = explain_text(text) if text.strip() else []
+    for answer in answers[:2]:
         if answer.seen:
             lines.append(f"cause: {answer.title}. {' '.join(answer.cause.split())}")
             cures.append(" ".join(answer.cure.split()))
@@ -36,4 +37,4 @@ def _excerpt(text: str) -> list[str]:
     lines = [line.rstrip().expandtabs(4) for line in text.splitlines() if line.strip()]
     first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), None)
     chosen = lines[-_LINES:] if first is None else lines[first : first + _LINES]
-    return [f"| {line[:_WIDTH]}{'...' * (len(line) > _WIDTH)}" for line in chosen]
+    return [f"| {line[:_WIDTH]}{'...' if len(line) > _WIDTH else ''}" for line in chosen]

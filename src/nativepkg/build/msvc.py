@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from nativepkg.text import decode
 _YEARS = {"15": "2017", "16": "2019", "17": "2022", "18": "2026"}
 _USUAL = "2022"
 _SCRIPTS = {"x64": "vcvars64.bat", "x86": "vcvarsamd64_x86.bat", "arm64": "vcvarsamd64_arm64.bat"}
+_OF_A_PROMPT = re.compile(r"(__)?VSCMD_.*|INCLUDE|LIB|LIBPATH")
 _COMPONENT = "Microsoft.VisualStudio.Component.VC.Tools.x86.x64"
 
 
@@ -66,11 +68,10 @@ def environment(studio: VisualStudio, machine: str) -> dict[str, str]:
     if prompt in (("x64", machine), ("arm64", machine)):
         return {}
     # What a 32-bit prompt has set would survive behind the new values, or stop the script.
-    stale = ("VSCMD_", "__VSCMD_", "INCLUDE", "LIB", "LIBPATH") if prompt[0] else ()
     start = {
         name: value
         for name, value in os.environ.items()
-        if name not in stale and not name.startswith(stale[:2])
+        if not (prompt[0] and _OF_A_PROMPT.fullmatch(name))
     }
     done = subprocess.run(
         [os.environ.get("COMSPEC", "cmd"), "/d", "/u", "/c", rf".\{_SCRIPTS[machine]} >nul && set"],

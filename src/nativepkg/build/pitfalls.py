@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -37,22 +37,27 @@ def of_the_choices(setup: Setup) -> Iterator[Pitfall]:
     own = [one for _, one in setup.recipe.pitfalls]
     general = parse_pitfalls(_data())
     known = [*(one.id for one in own), *(one.id for _, one in general), *_IN_CODE]
-    for name in (name for name in setup.choices.allow if name not in known):
-        raise NativepkgError(f"no pitfall is named `{name}`", suggest(name, dict.fromkeys(known)))
+    for name in setup.choices.allow:
+        if name not in known:
+            raise NativepkgError(
+                f"no pitfall is named `{name}`", suggest(name, dict.fromkeys(known))
+            )
     said = set(setup.layer.harmless)
     for condition, pitfall in (*setup.recipe.pitfalls, *general):
         if pitfall.id not in said and condition.holds(setup.facts):
             said.add(pitfall.id)
             yield pitfall
-    yield from _unsupported_gpus(setup)
-    options = setup.facts.options
-    toolset = options.get("CMAKE_GENERATOR_TOOLSET", "host=x64").lower()
-    programs = (value for name, value in options.items() if re.search("_(COMPILER|LINKER)$", name))
-    if setup.toolchain.kind == "msvc" and (
-        not re.search("host=(x64|arm64)", toolset) or any(map(_is_32_bit, programs))
-    ):
+    if setup.toolkit.release:
+        yield from _unsupported_gpus(setup)
+    if setup.toolchain.kind == "msvc" and _allow_32_bit_tools(setup.facts.options):
         message = "the options allow the 32-bit linker, which runs out of memory (LNK1102)"
         yield Pitfall("32-bit-linker", True, message, _LINKER_HELP)
+
+
+def _allow_32_bit_tools(options: Mapping[str, str]) -> bool:
+    toolset = options.get("CMAKE_GENERATOR_TOOLSET", "host=x64").lower()
+    programs = (value for name, value in options.items() if re.search("_(COMPILER|LINKER)$", name))
+    return not re.search("host=(x64|arm64)", toolset) or any(map(_is_32_bit, programs))
 
 
 def _is_32_bit(program: str) -> bool:
@@ -61,7 +66,7 @@ def _is_32_bit(program: str) -> bool:
 
 def _unsupported_gpus(setup: Setup) -> Iterator[Pitfall]:
     release, table = setup.toolkit.release, _data().table("toolkits")
-    for gpu in setup.facts.gpus if release else ():
+    for gpu in setup.facts.gpus:
         able = cuda_releases(table.string(gpu) or "")
         if not able & cuda_releases(f"=={release}.*"):
             message = f"CUDA {release} cannot compile for sm_{gpu}"
@@ -105,7 +110,7 @@ def _tools(setup: Setup, commands: Commands) -> Iterator[str]:
     if setup.recipe.cmake and setup.facts.generator == "make" and setup.toolchain.shell == "sh":
         yield "make"
     if setup.layer.patches or setup.choices.patches:
-        yield "patch" if setup.toolchain.which("patch") and not shutil.which("git") else "git"
+        yield setup.toolchain.patch_command()[0]
 
 
 def _disk(needed: int, work: Path) -> Iterator[Pitfall]:
@@ -142,11 +147,13 @@ def allowed(pitfalls: Iterable[Pitfall], ids: Iterable[str]) -> list[Pitfall]:
     return [one._replace(refuse=False) if one.id in ids else one for one in pitfalls]
 
 
-def refusal(title: str, pitfalls: Iterable[Pitfall]) -> NativepkgError:
+def raise_refusals(title: str, pitfalls: Iterable[Pitfall]) -> None:
     refused = [pitfall for pitfall in pitfalls if pitfall.refuse]
+    if not refused:
+        return
     lines = [f"the build of {title} would fail"]
     for pitfall in refused:
         lines += [f"[{pitfall.id}] {pitfall.message}", f"  {pitfall.help}"]
     ids = " ".join(f"--allow {name}" for name in dict.fromkeys(one.id for one in refused))
     help = f"to try anyway: `{ids}`, or `allow` under [requirements.source.NAME] in a recipe"
-    return NativepkgError("\n".join(lines), help)
+    raise NativepkgError("\n".join(lines), help)

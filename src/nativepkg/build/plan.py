@@ -97,8 +97,9 @@ def plan_build(request: Request, cache: Cache, pin: Pin | None = None) -> Plan:
     recipe, choices = read_build(request.library), request.choices
     if choices.targets and recipe.cmake is None:
         raise NativepkgError(f"`{recipe.file}` does not use CMake", "leave `--target` out")
-    for patch in (patch for patch in choices.patches if not patch.is_file()):
-        raise NativepkgError(f"the patch `{patch}` does not exist", "check the path")
+    for patch in choices.patches:
+        if not patch.is_file():
+            raise NativepkgError(f"the patch `{patch}` does not exist", "check the path")
     release = sources.choose_source(recipe, request.spec, request.variant, choices.tree, pin)
     setup = settle(recipe, release.version, request.variant, request.gpus, choices)
     inputs = _inputs(replace(setup, choices=replace(choices, targets=())))
@@ -124,7 +125,5 @@ def _inputs(setup: Setup) -> str:
 
 
 def _patch_step(setup: Setup, patch: Path, source: str) -> Step:
-    command = ["git", "apply", "--ignore-whitespace", "--whitespace=nowarn"]
-    if setup.toolchain.which("patch") and not setup.toolchain.which("git"):
-        command = ["patch", "-p1", "--batch", "--forward", "--input"]
-    return Step(f"apply {patch.name}", "run", (*command, patch.as_posix()), source)
+    command = (*setup.toolchain.patch_command(), patch.as_posix())
+    return Step(f"apply {patch.name}", "run", command, source)

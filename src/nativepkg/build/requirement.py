@@ -2,7 +2,7 @@
 
 from nativepkg.archive.tree import Tree, folder_entries
 from nativepkg.build.builder import build
-from nativepkg.build.plan import Request, plan_build
+from nativepkg.build.plan import Plan, Request, plan_build
 from nativepkg.errors import NativepkgError, suggest
 from nativepkg.recipe.application import Application
 from nativepkg.recipe.build_choices import Choices
@@ -17,23 +17,28 @@ class BuiltPackage(Package):
         return list(dict.fromkeys([*super().library_folders(), "lib"]))
 
 
-def built_package(
+def plan_requirement(
     spec: Spec,
     app: Application,
     variant: Variant,
     gpus: tuple[str, ...],
     packages: Packages,
     catalog: Catalog,
-) -> Package:
-    for name in (name for name in app.builds if name not in catalog.libraries):
-        raise NativepkgError(
-            f"{app.file}: [requirements.source.{name}] names no library",
-            suggest(name, catalog.libraries),
-        )
+) -> Plan:
+    """With the application's choices for that library, and the lock's pin."""
+    for name in app.builds:
+        if name not in catalog.libraries:
+            raise NativepkgError(
+                f"{app.file}: [requirements.source.{name}] names no library",
+                suggest(name, catalog.libraries),
+            )
     library, _ = catalog.named(spec.name)
     request = Request(library, spec, variant, gpus, app.builds.get(library.name, Choices()))
-    pin = next((pin for pin in packages.pins if pin.name == request.library.name), None)
-    plan = plan_build(request, packages.downloads.cache, pin)
+    pin = next((pin for pin in packages.pins if pin.name == library.name), None)
+    return plan_build(request, packages.downloads.cache, pin)
+
+
+def built_package(plan: Plan, packages: Packages, catalog: Catalog) -> Package:
     built = build(plan, packages, catalog)
     entries = folder_entries(built.folder)
     origins = dict.fromkeys(entries, "built from source")

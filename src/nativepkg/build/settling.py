@@ -129,4 +129,5 @@ def _compiler_cache(facts: Facts, toolchain: Toolchain) -> str | None:
     is_msvc = toolchain.kind == "msvc"
     if facts.generator == "visual-studio" or (is_msvc and facts.variant.config == "debug"):
         return None
-    return next(filter(toolchain.which, ("sccache", "ccache")[:: 1 if is_msvc else -1]), None)
+    best_first = ("sccache", "ccache") if is_msvc else ("ccache", "sccache")
+    return next(filter(toolchain.which, best_first), None)

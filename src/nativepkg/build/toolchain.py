@@ -44,6 +44,12 @@ class Toolchain:
     def which(self, program: str) -> str | None:
         return shutil.which(program, path=self.path) if self.is_here else None
 
+    def patch_command(self) -> tuple[str, ...]:
+        """It takes the patch's path as one more word."""
+        if self.which("patch") and not self.which("git"):
+            return ("patch", "-p1", "--batch", "--forward", "--input")
+        return ("git", "apply", "--ignore-whitespace", "--whitespace=nowarn")
+
     def runtime_folders(self) -> list[str]:
         """Where MinGW keeps the DLLs that its output imports."""
         if self.kind != "mingw":
@@ -61,8 +67,10 @@ def kind_for(recipe: BuildRecipe, platform: str, wanted: str | None, *, cuda: bo
         possible = ["gcc"]
     elif cuda:
         possible = ["msvc"]  # The only host compiler that nvcc takes on Windows.
+    elif machine.host_platform().startswith("win"):
+        possible = ["msvc", "mingw"]
     else:
-        possible = ["msvc", "mingw"][:: 1 if machine.host_platform().startswith("win") else -1]
+        possible = ["mingw", "msvc"]
     possible = [kind for kind in possible if kind in recipe.toolchains]
     if not possible or wanted not in (None, *possible):
         raise NativepkgError(

@@ -45,7 +45,11 @@ class Work:
         }
 
     def run(self, code: Code, content: str) -> bool:
-        """Take the steps that are not yet done. `content` is a key for the patched source."""
+        """Take the steps that are not yet done, and say whether there were any.
+
+        The journal has a mark for the patched source, `content`, and one for each finished step.
+        A change in the number of jobs alone repeats nothing.
+        """
         steps = self._plan.commands.steps
         with_one_job = commands_of(replace(self._plan.setup, jobs=1), self._plan.work.as_posix())
         marks = [content, *map(key_of, with_one_job.steps)]
@@ -75,8 +79,7 @@ class Work:
         setup, tree = self._plan.setup, code.folder()
         if not local_tree(self._plan.release):
             found = pitfalls.allowed(pitfalls.of_the_source(setup, tree), setup.choices.allow)
-            if any(pitfall.refuse for pitfall in found):
-                raise pitfalls.refusal(setup.title, found)
+            pitfalls.raise_refusals(setup.title, found)
         self._progress.say(f"copying the source from {describe(self._plan.release)}")
         remove_tree(self.prefix)
         mirror(list_tree(tree, self._cache), self.source)

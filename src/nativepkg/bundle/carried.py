@@ -26,19 +26,18 @@ def refuse_another(spec: Spec, found: Found, supplier: Supplier) -> None:
     """A requirement stands only if the copy in the package meets it."""
     binary = supplier.binary(found)
     release = binary.version.release if binary else ()
-    # A file gives fewer numbers than its package does, or more.
-    lengths = range(min(len(release), 3), len(release) + 1)
-    exact = numbers(spec.exact or "")
-    if not spec.versions or (
-        release
-        and (
-            any(in_range(dotted(release[:length]), spec.versions) for length in lengths)
-            or (len(release) >= 3 and exact[: len(release)] == release)
-        )
-    ):
+    if not spec.versions or (release and _meets(release, spec)):
         return
     own = f"{spec.name} {dotted(release)}".strip()
     raise NativepkgError(
         f"{found.place.origin} comes with its own {own}, and {spec} would mix in another release",
         f"drop the requirement on {spec.name}: the copy that it was built with is used",
     )
+
+
+def _meets(release: tuple[int, ...], spec: Spec) -> bool:
+    """A file gives fewer numbers than its package does, or more."""
+    if len(release) >= 3 and numbers(spec.exact or "")[: len(release)] == release:
+        return True
+    lengths = range(min(len(release), 3), len(release) + 1)
+    return any(in_range(dotted(release[:length]), spec.versions) for length in lengths)

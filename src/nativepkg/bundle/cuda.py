@@ -99,30 +99,26 @@ class CudaSet:
 
     def _choose_toolkit(self, wanted: Wanted) -> Toolkit:
         """The newest set that agrees with what is fixed, else the newest."""
-        label = self._label or ""
-        fallback = None
+        label, chosen = self._label or "", None
         for toolkit in toolkits(self._packages, wanted, self.releases):
             if label.count(".") == 2 and toolkit.version != label:
                 continue
-            fallback = fallback or toolkit
             if all(_agrees(toolkit, one) for one in self._fixed):
-                fallback = toolkit
+                chosen = toolkit
                 break
-        if fallback is None:
-            offline = self._packages.downloads.offline
+            chosen = chosen or toolkit
+        downloads = self._packages.downloads
+        if chosen is None:
+            where, fix = "listed", "check the release"
+            if downloads.offline:
+                where, fix = "in the cache", "run once without `--offline`"
             raise UnavailableError(
-                f"no set of CUDA {label} packages "
-                + ("is in the cache" if offline else "is listed"),
-                ("run once without `--offline`" if offline else "check the release")
-                + (
-                    f", name the version with `--with {wanted.library.name}==VERSION`, or "
-                    "pass `--search DIR`"
-                ),
+                f"no set of CUDA {label} packages is {where}",
+                f"{fix}, name the version with `--with {wanted.library.name}==VERSION`, or "
+                "pass `--search DIR`",
             )
-        self._packages.downloads.progress.say(
-            f"taking CUDA libraries from the set of CUDA {fallback.version}"
-        )
-        return fallback
+        downloads.progress.say(f"taking CUDA libraries from the set of CUDA {chosen.version}")
+        return chosen
 
 
 def _agrees(toolkit: Toolkit, wanted: Wanted) -> bool:

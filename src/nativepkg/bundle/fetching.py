@@ -1,6 +1,6 @@
 """Fetching what was asked for, and what is still missing where the choice is safe."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from nativepkg import platforms
 from nativepkg.bundle.carried import carried_in, refuse_another
@@ -98,53 +98,57 @@ class Fetcher:
             name = package.pin.name
             self.opened.append(package)
             self._supplier.awaited.discard(name)
-            places.append(package_place(package))
-            (self._supplier.named if name in self._asked else self._supplier.chosen).append(
-                places[-1]
-            )
+            place = package_place(package)
+            rank = self._supplier.named if name in self._asked else self._supplier.chosen
+            rank.append(place)
+            places.append(place)
         return places
 
     def widen(self, graph: Graph) -> bool:
         """Bring more places in reach for what the graph misses. False once there are no more."""
-        missing: dict[str, _Missing] = {}
         self._note_absent(graph)
-        for process in graph.processes:
-            for edge in process.edges:
-                known = self._catalog.known(edge.need.library)
-                if known and self._supplier.lacks(edge) and self._supplier.wants(edge.need):
-                    key = (
-                        process.machine if known.library.choose == "toolset" else known.library.name
-                    )
-                    usable = (
-                        known.provides.fetchable or known.library.name in self._supplier.awaited
-                    )
-                    if usable and known.library.choose != "ask" and key not in self._tried:
-                        missing.setdefault(key, {})[edge.need.library] = known
-        runtimes = {
-            key: names for key, names in missing.items() if _library(names).choose == "toolset"
-        }
+        libraries, runtimes = self._untried(graph)
+        if libraries:
+            self._tried.update(libraries)
+            releases = [self._release(graph, names) for names in libraries.values()]
+            self._open([release for release in releases if release])
+            return True
         # The runtime comes last, when every toolset in the closure is known.
-        others = {key: names for key, names in missing.items() if key not in runtimes}
-        self._tried.update(others or runtimes)
-        if others:
-            self._open(
-                list(filter(None, (self._release(graph, names) for names in others.values())))
-            )
-        for machine, names in ({} if others else runtimes).items():
+        self._tried.update(runtimes)
+        for machine, names in runtimes.items():
             if place := self._runtime(graph, machine, names):
                 self._supplier.runtimes[machine] = place
-        return bool(missing)
+        return bool(runtimes)
+
+    def _lacking(self, graph: Graph) -> Iterator[tuple[str, str, Known]]:
+        """The machine and name of each file that is wanted, not in reach, and in some recipe."""
+        for process, edge in graph.edges():
+            known = self._catalog.known(edge.need.library)
+            if known and self._supplier.lacks(edge) and self._supplier.wants(edge.need):
+                yield process.machine, edge.need.library, known
+
+    def _untried(self, graph: Graph) -> tuple[dict[str, _Missing], dict[str, _Missing]]:
+        """What may be fetched unasked: libraries by their name, and runtimes by machine."""
+        libraries: dict[str, _Missing] = {}
+        runtimes: dict[str, _Missing] = {}
+        for machine, name, known in self._lacking(graph):
+            library = known.library
+            group, key = (
+                (runtimes, machine) if library.choose == "toolset" else (libraries, library.name)
+            )
+            usable = known.provides.fetchable or library.name in self._supplier.awaited
+            if usable and library.choose != "ask" and key not in self._tried:
+                group.setdefault(key, {})[name] = known
+        return libraries, runtimes
 
     def _note_absent(self, graph: Graph) -> None:
         """A library that was fetched and lacks the file is the wrong release."""
         pins = {package.pin.name: package.pin for package in self.opened}
-        for _, edge in graph.edges():
-            known = self._catalog.known(edge.need.library)
-            pin = pins.get(known.library.name) if known and known.provides.fetchable else None
-            if known and pin and self._supplier.lacks(edge) and self._supplier.wants(edge.need):
+        for _, name, known in self._lacking(graph):
+            if known.provides.fetchable and (pin := pins.get(known.library.name)):
                 spec = pin.name + (known.provides.versions or "==VERSION")
                 help = f'name a release that has it, as in `--with "{spec}"`, or pass `--search`'
-                self.hints[edge.need.library.lower()] = Hint(f"{pin} has no such file", help)
+                self.hints[name.lower()] = Hint(f"{pin} has no such file", help)
 
     def _release(self, graph: Graph, names: _Missing) -> Release | None:
         library = _library(names)
@@ -236,7 +240,10 @@ class Fetcher:
                 f"passed over the runtime {dotted(release[:3])} in {place.origin}: "
                 f"toolset {dotted(floor)} needs a newer one"
             )
-        for versions in (f">={dotted(floor)}" if floor else "", *([] if older else [""])):
+        ranges = [f">={dotted(floor)}" if floor else ""]
+        if floor and not older:
+            ranges.append("")  # Any is better than none: the check then says that it is too old.
+        for versions in ranges:
             wanted = Wanted(library, library.sources, versions, variant)
             try:
                 chosen = self._packages.release(wanted)

@@ -24,13 +24,8 @@ _INNER_FOLDERS = ("bin", "lib", "x64", "x86", "arm64", "x86_64")
 
 
 def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> None:
+    covered = _add_those_of_archives(shipment, progress)
     owners: dict[str, tuple[Library | None, Place]] = {}
-    covered = set()
-    for place in dict.fromkeys(item.place for item in shipment.items.values()):
-        if place and place.package and place.package.release.source.dependencies:
-            for text in list(_of_archives(place, shipment, progress)):
-                covered.add(text.origin)
-                shipment.add(text)
     for item in list(shipment.items.values()):
         known, place = catalog.known(base_name(item.path)), item.place
         if place is None or item.kind == "data" or item.origin in covered:
@@ -39,23 +34,37 @@ def add_licences(shipment: Shipment, catalog: Catalog, progress: Progress) -> No
             continue
         if place.package:
             owners.setdefault(place.package.pin.name, (place.package.release.library, place))
+        is_strangers = not place.package and not place.is_own
         if known:
             owners.setdefault(known.library.name, (known.library, place))
-        elif (
-            not place.package
-            and not place.is_own
-            and all(place is not p for _, p in owners.values())
-        ):
+        elif is_strangers and all(place is not other for _, other in owners.values()):
             owners[PurePosixPath(item.path).stem] = (None, place)
     for name, (library, place) in owners.items():
-        texts = list(_texts(name, library, place))
-        if library and not texts:
-            texts = [_pointer(library)]
-            progress.say(f"found no licence text for {name}: add it to `data` before you ship")
-        for item in texts:
-            if shipment.tree.find(item.path) is None:
-                item.kind, item.reason = "licence", f"the licence of {name}"
-                shipment.add(item)
+        _add_texts(name, library, place, shipment, progress)
+
+
+def _add_those_of_archives(shipment: Shipment, progress: Progress) -> set[str]:
+    """Gives the origins that have their texts now."""
+    covered = set()
+    for place in dict.fromkeys(item.place for item in shipment.items.values()):
+        if place and place.package and place.package.release.source.dependencies:
+            for text in list(_of_archives(place, shipment, progress)):
+                covered.add(text.origin)
+                shipment.add(text)
+    return covered
+
+
+def _add_texts(
+    name: str, library: Library | None, place: Place, shipment: Shipment, progress: Progress
+) -> None:
+    texts = list(_texts(name, library, place))
+    if library and not texts:
+        texts = [_pointer(library)]
+        progress.say(f"found no licence text for {name}: add it to `data` before you ship")
+    for item in texts:
+        if shipment.tree.find(item.path) is None:
+            item.kind, item.reason = "licence", f"the licence of {name}"
+            shipment.add(item)
 
 
 def _add_gathered(item: Item, shipment: Shipment, progress: Progress) -> bool:
@@ -108,11 +117,10 @@ def _texts(name: str, library: Library | None, place: Place) -> Iterator[Item]:
     for found in (Found(place, path) for path in paths):
         inner = found.path.partition("/licenses/")[2] or base_name(found.path)
         yield Item(f"{FOLDER}/{name}/{inner}", found.entry, found.origin, found.source)
-    for text in library.about.license_text if library and not paths else ():
-        assert library
+    if library and not paths:
         origin = f"the recipe of {name}"
-        file = library.folder / text
-        yield Item(f"{FOLDER}/{name}/{file.name}", DiskEntry(file), origin, origin)
+        for file in (library.folder / text for text in library.about.license_text):
+            yield Item(f"{FOLDER}/{name}/{file.name}", DiskEntry(file), origin, origin)
 
 
 def _beside(place: Place) -> list[str]:

@@ -42,13 +42,13 @@ def expand(pattern: Pattern, recipe_folder: Path, output: Path) -> dict[str, Dis
 
 def _resolve(folder: Path, parts: tuple[str, ...]) -> Path | None:
     for part in parts:
-        found = (
-            folder / part
-            if part == ".." or os.path.isabs(part + "/")
-            else find_on_disk(folder, part)
-        )
-        if part.endswith(":"):
+        found: Path | None
+        if part.endswith(":"):  # A drive.
             found = Path(part + "/")
+        elif part == ".." or os.path.isabs(part + "/"):
+            found = folder / part
+        else:
+            found = find_on_disk(folder, part)
         if found is None or not found.exists():
             return None
         folder = found
@@ -63,8 +63,8 @@ def _matching(base: Path, wild: tuple[str, ...], output: Path) -> Iterator[tuple
     for child in sorted(base.iterdir()):
         if first != "**" and not matches(child.name, [first]):
             continue
-        if child.is_file():
-            yield from [] if rest else [(child.name, child)]
+        if child.is_file() and not rest:
+            yield child.name, child
         elif child.is_dir() and child.name != ".git" and child.resolve() != output:
             if child.is_symlink():
                 folder_entries(child)  # Refuses a link that leads in a circle.

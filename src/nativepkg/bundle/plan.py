@@ -23,6 +23,7 @@ from nativepkg.loader.graph import Graph
 from nativepkg.loader.hosts import hosted_libraries
 from nativepkg.loader.modules import Hosted, Modules
 from nativepkg.loader.roots import Declared, binaries_in, load_graph
+from nativepkg.loader.world import World
 from nativepkg.platforms import EVERY
 from nativepkg.recipe.application import Pattern
 from nativepkg.recipe.lock import Pin
@@ -81,15 +82,32 @@ class Planner:
         self._roots = Roots(self._app, self._shipment, request.output, self._layout)
 
     def plan(self, stack: ExitStack) -> Plan:
-        app, catalog, shipment = self._app, self._subject.catalog, self._shipment
-        if not app.programs and not app.compile and not self._subject.library:
-            raise NativepkgError(
-                f"{app.file}: the recipe names no program",
-                'add [bundle] with programs = ["build/app.exe"]',
-            )
-        programs = app.programs or (
-            (Pattern(app.compile.program, "", str(app.file)),) if app.compile else ()
+        shipment, catalog = self._shipment, self._subject.catalog
+        supplier, fetcher = self._gather_roots()
+        offline = self._packages.downloads.offline
+        hosted = hosted_libraries(
+            self._settings.against, catalog, self._variant, stack, self._progress, offline=offline
         )
+        platform = EVERY[self._variant.platform]
+        world = new_world(shipment.tree, self._modules, self._settings, platform, hosted)
+        graph = self._close(world, supplier, fetcher)
+        self._roots.refuse_mistakes(graph)
+        self._explain(graph)
+        licences.add_licences(shipment, catalog, self._progress)
+        report = self._judge(world, graph, supplier, fetcher)
+        if report.ok and self._app.sign:
+            self._sign(graph, stack)
+            report = self._judge(world, self._graph(world, self._binaries()), supplier, fetcher)
+        if report.ok and not self._app.exclude:
+            self._mention_unused(fetcher)
+        pins = tuple(sorted((package.pin for package in fetcher.opened), key=str))
+        items = sorted(shipment.items.values(), key=lambda item: item.path)
+        return Plan(items, report, pins, self._version(pins), graph, hosted)
+
+    def _gather_roots(self) -> tuple[Supplier, Fetcher]:
+        """The user's own files are looked for first, so that a wrong path costs no download."""
+        app, catalog, shipment = self._app, self._subject.catalog, self._shipment
+        programs = self._programs()
         if not app.compile:
             self._roots.add_own_files(programs)
         first = app.folder / folder_of(programs[0].glob) if programs else app.folder
@@ -109,42 +127,41 @@ class Planner:
         supplier.local += [place for place in dict.fromkeys(homes) if place and place.is_own]
         self._roots.add_included(supplier)
         self._layout.keep_attributes(shipment)
+        return supplier, fetcher
 
-        offline = self._packages.downloads.offline
-        hosted = hosted_libraries(
-            self._settings.against, catalog, self._variant, stack, self._progress, offline=offline
-        )
-        self._world = new_world(
-            shipment.tree, self._modules, self._settings, EVERY[self._variant.platform], hosted
-        )
-        self._world.supply = supplier
+    def _programs(self) -> Sequence[Pattern]:
+        app = self._app
+        if app.compile and not app.programs:
+            return [Pattern(app.compile.program, "", str(app.file))]
+        if not app.programs and not self._subject.library:
+            raise NativepkgError(
+                f"{app.file}: the recipe names no program",
+                'add [bundle] with programs = ["build/app.exe"]',
+            )
+        return app.programs
+
+    def _close(self, world: World, supplier: Supplier, fetcher: Fetcher) -> Graph:
+        """Walk the loads with every place in reach until nothing changes, and then with none."""
+        world.supply = supplier
         roots = self._binaries()
-        while fetcher.widen(graph := self._graph(roots)) or supplier.settle(graph):
+        while fetcher.widen(graph := self._graph(world, roots)) or supplier.settle(graph):
             pass
-        self._world.supply = None  # From here on, only the planned files count.
-        graph = self._graph(self._binaries())
-        self._roots.refuse_mistakes(graph)
-        self._explain(graph)
-        licences.add_licences(shipment, catalog, self._progress)
-        report = self._judge(graph, supplier, fetcher)
-        if report.ok and app.sign:
-            self._sign(graph, stack)
-            report = self._judge(self._graph(self._binaries()), supplier, fetcher)
-        unused = fetcher.unused({item.place for item in shipment.items.values()})
-        for spec in unused if report.ok and not app.exclude else ():
+        world.supply = None
+        return self._graph(world, self._binaries())
+
+    def _mention_unused(self, fetcher: Fetcher) -> None:
+        for spec in fetcher.unused({item.place for item in self._shipment.items.values()}):
             self._progress.say(
                 f"nothing needs {spec}: if the program loads it by name, list its DLL "
                 "under `include`"
             )
-        pins = tuple(sorted((package.pin for package in fetcher.opened), key=str))
-        items = sorted(shipment.items.values(), key=lambda item: item.path)
-        return Plan(items, report, pins, self._version(pins), graph, hosted)
 
     def _build(self, spec: Spec) -> Package:
-        from nativepkg.build.requirement import built_package
+        from nativepkg.build.requirement import built_package, plan_requirement
 
         catalog, gpus = self._subject.catalog, self._settings.gpus
-        return built_package(spec, self._app, self._variant, gpus, self._packages, catalog)
+        plan = plan_requirement(spec, self._app, self._variant, gpus, self._packages, catalog)
+        return built_package(plan, self._packages, catalog)
 
     def _compile(self, supplier: Supplier, fetcher: Fetcher) -> None:
         from nativepkg.build.compile import compile_program
@@ -169,15 +186,13 @@ class Planner:
     def _binaries(self) -> list[str]:
         return binaries_in(self._shipment.tree, self._modules.os.name)
 
-    def _graph(self, candidates: Sequence[str]) -> Graph:
+    def _graph(self, world: World, candidates: Sequence[str]) -> Graph:
         declared = Declared(
             self._shipment.of_kind("program"),
             self._shipment.of_kind("plugin"),
             self._roots.included,
         )
-        return load_graph(
-            self._world, candidates, declared, as_plugin=self._settings.role == "plugin"
-        )
+        return load_graph(world, candidates, declared, as_plugin=self._settings.role == "plugin")
 
     def _explain(self, graph: Graph) -> None:
         """Record why each library is there."""
@@ -194,7 +209,7 @@ class Planner:
         for item in self._shipment.items.values():
             item.kind = item.kind or "data"
 
-    def _judge(self, graph: Graph, supplier: Supplier, fetcher: Fetcher) -> Report:
+    def _judge(self, world: World, graph: Graph, supplier: Supplier, fetcher: Fetcher) -> Report:
         items = self._shipment.items
         origins = {
             path: item.source
@@ -203,7 +218,7 @@ class Planner:
         }
         return judge(
             Case(
-                self._world,
+                world,
                 graph,
                 self._settings,
                 self._variant.platform,

@@ -57,18 +57,21 @@ class Sdks:
             if found := re.match(r"\d+\.\d+", self._cmake.get(name, "")):
                 return found[0], f"{name} in CMakeCache.txt"
         for _, label, path in self._values():
-            for top in _tops(path):
-                for file, mark in _CUDA_MARKS.items():
-                    text = (
-                        decode((top / file).read_bytes(), "replace")
-                        if os.path.isfile(top / file)
-                        else ""
-                    )
-                    if found := re.search(mark, text):
-                        return f"{found[1]}.{found[2]}", label
-                if found := re.search(r"cuda[/-]v?(\d+\.\d+)$", top.as_posix(), re.IGNORECASE):
-                    return found[1], label
+            if release := next(filter(None, map(_cuda_of, _tops(path))), None):
+                return release, label
         return None
+
+
+def _cuda_of(top: Path) -> str | None:
+    """By a file in an SDK's top folder, or else by that folder's name."""
+    for name, mark in _CUDA_MARKS.items():
+        file = top / name
+        if os.path.isfile(file) and (
+            found := re.search(mark, decode(file.read_bytes(), "replace"))
+        ):
+            return f"{found[1]}.{found[2]}"
+    found = re.search(r"cuda[/-]v?(\d+\.\d+)$", top.as_posix(), re.IGNORECASE)
+    return found[1] if found else None
 
 
 def _tops(path: Path) -> list[Path]:

@@ -47,11 +47,9 @@ def sign(
 ) -> None:
     """The command runs in the recipe's folder, without a shell, once for each file."""
     words = [*command, *([] if any(_FILE in word for word in command) else [_FILE])]
-    local = (
-        shutil.which(str(folder.absolute() / words[0]))
-        if "/" in words[0].replace("\\", "/")
-        else None
-    )
+    program = words[0]
+    if "/" in program or "\\" in program:
+        program = shutil.which(str(folder.absolute() / program)) or program
     for item in items:
         copy = scratch / item.path
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +57,7 @@ def sign(
             stream.writelines(item.entry.chunks())
         progress.say(f"signing {item.path}")
         # The command is never shown: it often holds a password.
-        filled = [word.replace(_FILE, str(copy)) for word in (local or words[0], *words[1:])]
+        filled = [word.replace(_FILE, str(copy)) for word in (program, *words[1:])]
         try:
             done = subprocess.run(
                 filled, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -72,14 +70,9 @@ def sign(
             ) from None
         if done.returncode or not copy.is_file():
             said = decode(done.stdout, "replace").strip().splitlines()[-12:]
+            what = f"`{words[0]}` failed to sign `{item.path}` (exit status {done.returncode})"
             raise NativepkgError(
-                "\n".join(
-                    [
-                        f"`{words[0]}` failed to sign `{item.path}` (exit status "
-                        f"{done.returncode})",
-                        *said,
-                    ]
-                ),
+                "\n".join([what, *said]),
                 "correct `sign` in the recipe: the command must sign {file} in place",
             )
         copy.chmod(0o755 if item.executable else 0o644)

@@ -77,6 +77,12 @@ class Supplier(ABC):
     def __call__(self, importer: Module, need: Need, folder: str, machine: str) -> None:
         """Add the library to the shipment, if a place has it."""
 
+    def _supply_each(self, importer: Module, need: Need, folder: str, machine: str) -> None:
+        """The need is a pattern: the importer picks one of its own files when it runs."""
+        if home := self._place_of(importer):
+            for name in home.names(need.library):
+                self(importer, need._replace(library=name), folder, machine)
+
     def settle(self, graph: Graph) -> bool:
         """Make the changes that only a whole graph shows the need for. Whether there were any."""
         return False

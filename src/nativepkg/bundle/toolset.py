@@ -25,7 +25,8 @@ def local_runtimes(
             releases[name] = binary.version.file
             for item in (one for one in binary.imports if not one.delayed):
                 known = catalog.known(item.library)
-                if known and known.library.choose == "toolset":
-                    waiting += [] if item.library.lower() in releases else [item.library.lower()]
+                is_new = item.library.lower() not in releases
+                if is_new and known and known.library.choose == "toolset":
+                    waiting.append(item.library.lower())
         else:
             yield place, min(filter(None, releases.values()), default=())

@@ -39,9 +39,7 @@ class WindowsSupplier(Supplier):
         if need.assembly:
             self._assembly(need.library, folder)
         elif need.rule and need.library == need.rule.one_of:
-            home = self._place_of(importer)
-            for name in home.names(need.library) if home else ():
-                self(importer, need._replace(library=name), folder, machine)
+            self._supply_each(importer, need, folder, machine)
         elif found := self._best(self._candidates(importer, need, machine), machine):
             of_windows = self._system.has(need.library.lower(), machine)
             if not of_windows or self._is_namesake(found, need):
@@ -60,18 +58,21 @@ class WindowsSupplier(Supplier):
         """A private assembly is a manifest and the files that it lists, in a folder of its name."""
         for place in self.places():
             manifests = (*place.find(f"{name}.manifest"), *place.find(f"{name}.manifest", [name]))
-            for found in manifests[:1]:
-                for file in (base_name(found.path), *parse(found.entry.read()).files):
-                    if path := place.tree.find(join(folder_of(found.path), file)):
-                        kind = "" if path.lower().endswith(".dll") else "data"
-                        reason = f"part of the assembly {name}"
-                        self._shipment.take(
-                            join(folder, f"{name}/{file}"), Found(place, path), kind, reason
-                        )
+            if manifests:
+                self._take_assembly(name, manifests[0], folder)
                 return
-            for found in list(place.find(f"{name}.dll"))[:1]:
-                self._shipment.take(join(folder, base_name(found.path)), found)
+            if library := next(place.find(f"{name}.dll"), None):
+                self._shipment.take(join(folder, base_name(library.path)), library)
                 return
+
+    def _take_assembly(self, name: str, manifest: Found, folder: str) -> None:
+        place, reason = manifest.place, f"part of the assembly {name}"
+        for file in (base_name(manifest.path), *parse(manifest.entry.read()).files):
+            if path := place.tree.find(join(folder_of(manifest.path), file)):
+                kind = "" if path.lower().endswith(".dll") else "data"
+                self._shipment.take(
+                    join(folder, f"{name}/{file}"), Found(place, path), kind, reason
+                )
 
 
 class WindowsLayout(Layout):

@@ -9,8 +9,11 @@ from nativepkg.bundle.sdk import Sdks
 from nativepkg.errors import NativepkgError, suggest
 from nativepkg.progress import Progress
 from nativepkg.recipe import lock
-from nativepkg.recipe.catalog import Catalog, load_catalog
+from nativepkg.recipe.application import Application, parse_application
+from nativepkg.recipe.catalog import Catalog, is_application, load_catalog
 from nativepkg.recipe.library import Library
+from nativepkg.recipe.package import FILE_NAME, FORMAT
+from nativepkg.recipe.table import read_table
 from nativepkg.recipe.usage import usage_of
 from nativepkg.recipe.variant import Spec, Variant
 from nativepkg.sdk.contents import Sdk
@@ -21,6 +24,8 @@ from nativepkg.store.packages import Packages
 from nativepkg.store.prefixes import prefix_of
 from nativepkg.store.preview import Address, addresses_of
 from nativepkg.store.releases import Wanted
+
+_RECIPE = Path(FILE_NAME)
 
 
 class Order(NamedTuple):
@@ -51,7 +56,7 @@ def preview(order: Order, progress: Progress) -> list[Address]:
             "pass it, as in `--cuda 12.6`",
         )
     downloads = Downloads(Cache(), progress, offline=True)
-    pinned = _packages(downloads, order).pinned(wanted)
+    pinned = _packages(downloads, order.variant).pinned(wanted)
     if pinned:
         wanted = wanted._replace(sources=(pinned.source,), versions=f"=={pinned.version}")
     return addresses_of(downloads, wanted)
@@ -64,7 +69,7 @@ def fetch(order: Order, progress: Progress) -> Fetched:
 def _fetch(order: Order, progress: Progress) -> Fetched:
     catalog, cache = load_catalog(), Cache()
     wanted = _wanted(order, catalog)
-    packages = _packages(Downloads(cache, progress, offline=order.offline), order)
+    packages = _packages(Downloads(cache, progress, offline=order.offline), order.variant)
     if order.spec.built:
         return _built(order, wanted.library, packages, catalog)
     if wanted.library.choose == "cuda":
@@ -89,16 +94,22 @@ def _fetch(order: Order, progress: Progress) -> Fetched:
 
 def _built(order: Order, library: Library, packages: Packages, catalog: Catalog) -> Fetched:
     from nativepkg.build.builder import build
-    from nativepkg.build.plan import Request, plan_build
-    from nativepkg.recipe.build_choices import Choices
+    from nativepkg.build.requirement import plan_requirement
 
-    pin = next((pin for pin in packages.pins if pin.name == library.name), None)
-    request = Request(library, order.spec, order.variant, (), Choices())
-    plan = plan_build(request, packages.downloads.cache, pin)
+    app = _application(order.variant)
+    plan = plan_requirement(order.spec, app, order.variant, app.settings.gpus, packages, catalog)
     built = build(plan, packages, catalog)
     sdk = Sdk(library, built.pin.version, order.variant, built.folder, usage_of(library))
     inputs = plan.local_inputs(packages.downloads.cache)
+    inputs += (app.file.resolve(),) if app.file else ()
     return Fetched(sdk, "source", list(_gaps(sdk, has_manifests=False)), inputs)
+
+
+def _application(variant: Variant) -> Application:
+    """That of the current folder, so that a project links the very build that it bundles."""
+    if _RECIPE.is_file() and is_application(root := read_table(_RECIPE, FORMAT)):
+        return parse_application(root, variant)
+    return Application("", None, Path())
 
 
 def at_prefix(order: Order, prefix: Path) -> Sdk:
@@ -133,11 +144,9 @@ def _wanted(order: Order, catalog: Catalog) -> Wanted:
     return Wanted(library, sources, order.spec.versions, order.variant, order.source)
 
 
-def _packages(downloads: Downloads, order: Order) -> Packages:
+def _packages(downloads: Downloads, variant: Variant) -> Packages:
     """A project builds against the releases that it bundles."""
-    return Packages(
-        downloads, lock.read_lock(lock.beside(Path("recipe.toml"))).get(order.variant, ())
-    )
+    return Packages(downloads, lock.read_lock(lock.beside(_RECIPE)).get(variant, ()))
 
 
 def _gaps(sdk: Sdk, has_manifests: bool) -> Iterator[str]:

@@ -1,17 +1,19 @@
 """What a consumer of an SDK has to tell its compiler and linker, whichever they are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
-from nativepkg.binary.facts import Binary, DamagedError
+from nativepkg.binary.facts import DamagedError
 from nativepkg.binary.pe import read_binary
 from nativepkg.binary.static import StaticLibrary, read_static
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.choices import chosen
 from nativepkg.sdk.contents import Sdk
+
+T = TypeVar("T")
 
 _ABI = re.compile(rb"_GLIBCXX_USE_CXX11_ABI=([01])")
 
@@ -38,7 +40,7 @@ class Flags(NamedTuple):
 
 def flags_of(sdk: Sdk) -> Flags:
     usage, linked = sdk.usage, sdk.linked
-    archives = {name: _archive(file) for name, file in linked.items() if sdk.is_windows}
+    archives = {name: _read(file, read_static) for name, file in linked.items() if sdk.is_windows}
     # The import library of a DLL such as cudart64_13.dll may hold code too.
     dlls = [file.name.lower() for file in sdk.files if file.suffix.lower() == ".dll"]
     static = bool(linked) and all(
@@ -56,7 +58,7 @@ def flags_of(sdk: Sdk) -> Flags:
     return Flags(
         includes=sdk.include_folders,
         standard=standard.text if standard else None,
-        crt=_crt(sdk, list(archives.values())) if sdk.is_windows and (standard or static) else None,
+        crt=_crt(sdk, archives.values()) if sdk.is_windows and (standard or static) else None,
         abi=None if sdk.is_windows else _abi(sdk),
         static=static,
         whole=whole,
@@ -66,21 +68,24 @@ def flags_of(sdk: Sdk) -> Flags:
     )
 
 
-def _crt(sdk: Sdk, archives: list[StaticLibrary | None]) -> str:
-    for archive in filter(None, archives):
-        for runtime in (*archive.demands, *archive.defaults):
-            return runtime
-    return "/MDd" if (config_of(sdk) or sdk.variant.config) == "debug" else "/MD"
+def _crt(sdk: Sdk, archives: Iterable[StaticLibrary | None]) -> str:
+    is_debug = (config_of(sdk) or sdk.variant.config) == "debug"
+    return _runtime_in(archives) or ("/MDd" if is_debug else "/MD")
+
+
+def _runtime_in(archives: Iterable[StaticLibrary | None]) -> str | None:
+    named = (name for one in archives if one for name in (*one.demands, *one.defaults))
+    return next(named, None)
 
 
 def config_of(sdk: Sdk) -> str | None:
     """`debug` or `release`, where the libraries name a runtime of MSVC's."""
     if not sdk.is_windows:
         return None
-    binaries = list(filter(None, map(_binary, map(sdk.shared, sdk.linked))))
-    for archive in () if binaries else filter(None, map(_archive, sdk.linked.values())):
-        for runtime in (*archive.demands, *archive.defaults):
-            return "debug" if runtime.endswith("d") else "release"
+    binaries = [_read(file, read_binary) for file in map(sdk.shared, sdk.linked) if file]
+    archives = (_read(file, read_static) for file in sdk.linked.values())
+    if not binaries and (runtime := _runtime_in(archives)):
+        return "debug" if runtime.endswith("d") else "release"
     names = (item.library for binary in binaries for item in binary.imports)
     imported = list(filter(None, map(load_catalog().known, names)))
     if any(one.provides.debug for one in imported):
@@ -101,26 +106,17 @@ def _keep(sdk: Sdk) -> Iterator[str]:
     for rule in sdk.library.registers:
         if rule.unless and sdk.shared(Path(rule.unless).stem):
             continue
-        if binary := _binary(sdk.shared(Path(rule.file).stem)):
+        if file := sdk.shared(Path(rule.file).stem):
+            binary = _read(file, read_binary)
             known = next(filter(binary.exports.find, rule.symbols), None)
             # An import library has no symbol for data under its plain name.
             functions = (n for n in binary.exports.names() if n[0] != "?" or n.endswith("Z"))
             yield from filter(None, [known or next(functions, None)])
 
 
-def _binary(file: Path | None) -> Binary | None:
-    if file is None:
-        return None
+def _read(file: Path, reader: Callable[[BinaryIO], T]) -> T:
     try:
         with file.open("rb") as stream:
-            return read_binary(stream)
-    except DamagedError as error:
-        raise NativepkgError(f"`{file}` {error}", "get the SDK again") from None
-
-
-def _archive(file: Path) -> StaticLibrary | None:
-    try:
-        with file.open("rb") as stream:
-            return read_static(stream)
+            return reader(stream)
     except DamagedError as error:
         raise NativepkgError(f"`{file}` {error}", "get the SDK again") from None

@@ -51,9 +51,10 @@ def update_lock(
     before = lock.read_lock(file)
     names = [canonical(name) for name in upgrade or ()]
     pinned = sorted({pin.name for pins in before.values() for pin in pins})
-    for name in (one for one in names if one not in pinned):
-        help = suggest(name, pinned) if pinned else "run `nativepkg lock` first"
-        raise NativepkgError(f"`{file}` does not pin `{name}`", help)
+    for name in names:
+        if name not in pinned:
+            help = suggest(name, pinned) if pinned else "run `nativepkg lock` first"
+            raise NativepkgError(f"`{file}` does not pin `{name}`", help)
     variants = [] if settings.platform or settings.cuda or settings.config else list(before)
     variants = variants or [variant_of(subject, Modules(subject.catalog), settings, _OUTPUT)]
     cache, changed = Cache(), {}
@@ -78,14 +79,15 @@ def update_lock(
 
 
 def _is_built(subject: Subject, variant: Variant) -> bool:
-    subject = subject.for_variant(variant)
-    app = subject.application
+    app = subject.for_variant(variant).application
+    if app.compile:
+        return True
     try:
-        for pattern in () if app.compile else app.programs:
+        for pattern in app.programs:
             expand(pattern, app.folder, _OUTPUT)
     except NativepkgError:
         return False
-    return bool(app.compile or app.programs)
+    return bool(app.programs)
 
 
 def _without_programs(

@@ -17,10 +17,10 @@ def refuse_mismatch(sdk: Sdk, spec: Spec, config: str | None) -> None:
         raise _mismatch(sdk, f"{name} {version}, not {spec}", f"ask for `{name}=={version}`")
     if cuda and sdk.usage.cuda_if and sdk.usage.cuda_if not in sdk.linked:
         raise _mismatch(sdk, f"a CPU build of {name}, not one for CUDA {cuda}", "drop `--cuda`")
-    for releases in _cuda_told(sdk, built_for) if cuda else ():
-        if not releases & sdk.variant.cuda_releases:
-            held = f"{name} for CUDA {describe_cuda(releases)}, not {cuda}"
-            raise _mismatch(sdk, held, "correct `--cuda`")
+    releases = _cuda_told(sdk, built_for) if cuda else None
+    if releases is not None and not releases & sdk.variant.cuda_releases:
+        held = f"{name} for CUDA {describe_cuda(releases)}, not {cuda}"
+        raise _mismatch(sdk, held, "correct `--cuda`")
     if config and (built := config_of(sdk)) not in (None, config):
         held = f"a {built} build of {name}, not a {config} build"
         raise _mismatch(sdk, held, f"use `--config {built}`")
@@ -32,14 +32,14 @@ def _is_wanted(version: str, spec: Spec) -> bool:
     return bool(is_longer) or in_range(version, spec.versions)
 
 
-def _cuda_told(sdk: Sdk, built_for: str | None) -> list[frozenset[CudaRelease]]:
+def _cuda_told(sdk: Sdk, built_for: str | None) -> frozenset[CudaRelease] | None:
     """By its version file, or else by the names of the CUDA libraries in it."""
     if built_for:
-        return [cuda_releases(f"=={built_for}.*")]
+        return cuda_releases(f"=={built_for}.*")
     catalog = load_catalog().on("windows" if sdk.is_windows else "linux")
     known = ((catalog.known(file.name), file.name) for file in sdk.files)
     told = [found for one, name in known if one and (found := one.provides.cuda_releases(name))]
-    return [frozenset().union(*told)] if told else []
+    return frozenset().union(*told) if told else None
 
 
 def _mismatch(sdk: Sdk, held: str, fix: str) -> NativepkgError:

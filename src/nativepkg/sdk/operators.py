@@ -1,12 +1,12 @@
 """Completing an SDK with the header that wraps each operator of its library."""
 
 import os
-import platform
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from nativepkg.build.machine import host_platform
 from nativepkg.bundle.plan import Request
 from nativepkg.bundle.subject import Subject
 from nativepkg.errors import NativepkgError
@@ -22,12 +22,6 @@ from nativepkg.text import decode
 
 _LISTER = Path(__file__).with_name("lister")
 _LIMIT = 300
-_HOSTS = {
-    ("win32", "amd64"): "win-64",
-    ("win32", "arm64"): "win-arm64",
-    ("linux", "x86_64"): "linux-64",
-    ("linux", "aarch64"): "linux-aarch64",
-}
 
 
 def complete(sdk: Sdk, packages: Packages, catalog: Catalog, *, may_write: bool) -> list[str]:
@@ -52,7 +46,7 @@ def complete(sdk: Sdk, packages: Packages, catalog: Catalog, *, may_write: bool)
 
 def _listing(sdk: Sdk, style: Style, scratch: Path, packages: Packages, catalog: Catalog) -> bytes:
     library, target = sdk.shared(style.library), sdk.variant.platform
-    host = _HOSTS.get((sys.platform, platform.machine().lower()))
+    host = host_platform()
     if library is None:
         raise NativepkgError(f"{sdk} has no shared library", "choose a source that has one")
     if host != target and (target != "win-64" or host != "linux-64" or sdk.variant.cuda):

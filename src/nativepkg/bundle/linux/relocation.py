@@ -35,9 +35,7 @@ class Relocator:
         stranded = [(p, *one) for p in graph.processes for one in self._stranded(p)]
         roots: dict[Module, list[str]] = {}
         importers: dict[Module, list[str]] = {
-            module: []
-            for module in graph.modules
-            if any(entry and expand(entry, "") is None for entry in _run_path(module).entries)
+            module: [] for module in graph.modules if _names_this_machine(_run_path(module))
         }
         for process, importer, folder in stranded:
             importers.setdefault(importer, []).append(folder)
@@ -46,7 +44,8 @@ class Relocator:
         for module, folder in self._opened_by_name(graph, led_to):
             importers.setdefault(module, []).append(folder)
         for wishes in (roots, importers):
-            if sum(self._extend(*wish, inherited=wishes is roots) for wish in wishes.items()):
+            changed = [self._extend(*wish, inherited=wishes is roots) for wish in wishes.items()]
+            if any(changed):
                 return True
         return False
 
@@ -92,8 +91,7 @@ class Relocator:
             return False
         reached = {entry: self._folder_of(entry, module) for entry in old.entries}
         added = [run_path_entry(module, f) for f in folders if f not in reached.values()]
-        is_fixed = any(entry and expand(entry, "") is None for entry in old.entries)
-        if not added and not is_fixed and (old.is_inherited or not inherited):
+        if not added and not _names_this_machine(old) and (old.is_inherited or not inherited):
             return False
         kept = [entry for entry, folder in reached.items() if folder is not None]
         new = RunPath(tuple(dict.fromkeys([*kept, *added])), inherited or old.is_inherited)
@@ -114,6 +112,11 @@ class Relocator:
         path = expand(entry, module.folder)
         real = None if path is None else self._tree.resolve(path)
         return real if real is not None and self._tree.is_folder(real) else None
+
+
+def _names_this_machine(run_path: RunPath) -> bool:
+    """Whether an entry does not start with `$ORIGIN`."""
+    return any(entry and expand(entry, "") is None for entry in run_path.entries)
 
 
 def _run_path(module: Module) -> RunPath:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry, Entry, Link, same_content
+from nativepkg.binary.facts import Binary
 from nativepkg.bundle.linux.relocation import Relocator
 from nativepkg.bundle.places import Found, Place, folder_place
 from nativepkg.bundle.sdk import Sdks
@@ -80,15 +81,11 @@ class LinuxSupplier(Supplier):
         if not self.wants(need) or self._shipment.tree.find(join(folder, need.library)):
             return
         if need.rule and need.library == need.rule.one_of:
-            home = self._place_of(importer)
-            for name in home.names(need.library) if home else ():
-                self(importer, need._replace(library=name), folder, machine)
-        elif not self._system.is_fixed(need.library) and not self._system.has(
-            need.library, machine
-        ):
-            found = self._best(self._exact(importer, need, machine), machine)
-            if found:
-                self._take(found, folder, importer)
+            self._supply_each(importer, need, folder, machine)
+        elif self._system.is_fixed(need.library) or self._system.has(need.library, machine):
+            return
+        elif found := self._best(self._exact(importer, need, machine), machine):
+            self._take(found, folder, importer)
 
     def settle(self, graph: Graph) -> bool:
         return self._replace_outdated(graph) or self._relocator.step(graph, self._led_to)
@@ -140,15 +137,7 @@ class LinuxSupplier(Supplier):
             (p for p, entry in neighbours.items() if same_content(entry, found.entry)), None
         )
         if real is None:
-            soname = binary.own_name if binary else None
-            is_free = (
-                soname
-                and self._modules.os.has_binary_name(soname)
-                and "/" not in soname
-                and not self._system.has(soname, binary.machine if binary else "")
-                and join(folder, soname) not in self._shipment.items
-            )
-            real = join(folder, soname if soname and is_free else name)
+            real = join(folder, self._free_soname(binary, folder) or name)
             self._shipment.take(real, found)
             self._taken[real] = found.entry
             if file := self._shipment.file_of(importer.path):
@@ -158,6 +147,16 @@ class LinuxSupplier(Supplier):
             self._shipment.add(
                 Item(join(folder, name), link, found.origin, found.source, "link", reason=reason)
             )
+
+    def _free_soname(self, binary: Binary | None, folder: str) -> str | None:
+        """Its soname, if that can be a file's name there and hides none of the system's."""
+        if binary is None or not (soname := binary.own_name):
+            return None
+        is_name = "/" not in soname and self._modules.os.has_binary_name(soname)
+        is_taken = join(folder, soname) in self._shipment.items or self._system.has(
+            soname, binary.machine
+        )
+        return soname if is_name and not is_taken else None
 
     def _follow_run_path(self, module: Module) -> None:
         """Bring in reach the folders that a file from this machine searches here."""
