@@ -72,7 +72,7 @@ def check(
     )  # fmt: skip
     with open_case(Path(path), settings, progress or Progress(), offline=offline) as case:
         report = judge(case)
-        verify_unread(case.world.tree, all_of_them=strict)
+        verify_unread(case.world.tree, all_of_them=case.settings.strict)
         return report
 
 

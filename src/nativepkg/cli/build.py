@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,15 +31,13 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def many(*flags: str, **more: Any) -> None:
-        add(*flags, action="append", default=[], **more)
-
     add = parser.add_argument
     add("spec", metavar="SPEC", help="a library and release, such as libtorch==2.9.1, or a recipe")
     add("--dry-run", action="store_true", help="print the commands and warnings, and do nothing")
     add("--json", action="store_true", help="print one JSON object")
 
     add = parser.add_argument_group("what to build").add_argument
+    many = partial(add, action="append", default=[])
     add("--platform", metavar="NAME", help=f"{', '.join(platforms.EVERY)} (default: win-64)")
     add("--cuda", metavar="X.Y", help="build with this installed CUDA toolkit")
     many("--gpu", help="GPUs to compile for: sm_75,sm_86 or 8.6 or Pascal")
@@ -54,7 +53,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--toolchain", choices=TOOLCHAINS, help="default: msvc on Windows, else mingw or gcc")
     add("--generator", choices=GENERATORS, help="default: the recipe's, or ninja if it is there")
     add("-j", "--jobs", type=int, metavar="N", help="default: as many as cores and memory allow")
-    many("--allow", metavar="PITFALL", help="turn this refusal into a warning")
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="PITFALL",
+        help="turn this refusal into a warning",
+    )
     add("--fresh", action="store_true", help="start over, even if the build is finished")
     add("--offline", action="store_true", help="use only the cache")
 

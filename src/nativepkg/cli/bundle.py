@@ -4,9 +4,9 @@ import argparse
 
 from nativepkg import api
 from nativepkg.cli import options
-from nativepkg.cli.report import print_report
+from nativepkg.cli.report import print_origins, print_report
 from nativepkg.cli.terminal import TerminalProgress, print_json, styled
-from nativepkg.text import byte_size, count, printable
+from nativepkg.text import byte_size, count
 
 EXAMPLES = """\
   nativepkg bundle myapp
@@ -62,10 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_files(bundle: api.Bundle) -> None:
-    code = [file for file in bundle.files if file.kind not in ("data", "licence")]
-    width = max((len(file.path) for file in code), default=0)
-    for file in code:
-        print(printable(f"{file.path:<{width}} {byte_size(file.size):>9}  from {file.origin}"))
+    print_origins([file for file in bundle.files if file.kind not in ("data", "licence")])
     others = [
         count(number, f"{kind} file")
         for kind in ("data", "licence")

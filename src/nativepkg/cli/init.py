@@ -36,10 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    program, specs = (
-        arguments.program or _only_program(),
-        list(map(parse_requirement, arguments.specs)),
-    )
+    program = arguments.program or _only_program()
+    specs = list(map(parse_requirement, arguments.specs))
     file, requirements, undecided = write_recipe(
         program, arguments.output, arguments.name, specs, force=arguments.force
     )

@@ -3,13 +3,14 @@
 import argparse
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nativepkg import platforms
 from nativepkg.cli.terminal import TerminalProgress
 from nativepkg.recipe.settings import SYSTEMS, settings_from_arguments
-from nativepkg.rules.case import Case
-from nativepkg.rules.inspect import open_case
+
+if TYPE_CHECKING:
+    from nativepkg.rules.case import Case
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -70,8 +71,10 @@ def target(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names if name in arguments}
 
 
-def opened_case(arguments: argparse.Namespace, path: Path) -> AbstractContextManager[Case]:
+def opened_case(arguments: argparse.Namespace, path: Path) -> "AbstractContextManager[Case]":
     """The load graph of a path under those flags."""
+    from nativepkg.rules.inspect import open_case  # `vendor` often has no need of it.
+
     settings = settings_from_arguments(**target(arguments))
     return open_case(path, settings, TerminalProgress(), offline=arguments.offline)
 

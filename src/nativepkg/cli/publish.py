@@ -21,12 +21,6 @@ _DONE = {"added": "published", "replaced": "replaced", "unchanged": "already pub
 _FORESEEN = _DONE | {"added": "would publish", "replaced": "would replace"}
 
 
-class _Uploads(TerminalProgress):
-    def say(self, message: str) -> None:
-        rest = message.removeprefix("downloading ")
-        super().say(message if rest == message else f"uploading {rest}")
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("packages", metavar="PACKAGE", nargs="+", help="a .conda or .tar.bz2 file")
@@ -58,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         check=not arguments.no_check,
         **{name: getattr(arguments, name) for name in names},
     )
-    result = publish(job, TerminalProgress(), _Uploads())
+    result = publish(job, TerminalProgress(), TerminalProgress("uploading"))
     if arguments.json:
         print_json(result.to_json())
     else:

@@ -1,13 +1,23 @@
 """A report as text and as GitHub annotations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from nativepkg.cli.terminal import styled
 from nativepkg.rules.report import Finding, Report
 from nativepkg.rules.summary import requirement_lines, verdict
-from nativepkg.text import printable, quoted
+from nativepkg.text import byte_size, printable, quoted
+
+if TYPE_CHECKING:
+    from nativepkg.output.result import BundledFile
 
 _GITHUB_LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
+
+
+def print_origins(files: Sequence["BundledFile"]) -> None:
+    width = max((len(file.path) for file in files), default=0)
+    for file in files:
+        print(printable(f"{file.path:<{width}} {byte_size(file.size):>9}  from {file.origin}"))
 
 
 def print_report(report: Report, style: str = "text") -> None:

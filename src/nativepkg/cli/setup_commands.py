@@ -76,7 +76,7 @@ class _BdistWheel:
         project: Project = self.distribution.nativepkg
         super().run()  # type: ignore[misc]
         wheel = Path(self.distribution.dist_files[-1][2])
-        if not project.platform.name.startswith("win-"):
+        if not project.platform.is_windows:
             project.progress.say(f"{wheel.name} is not for Windows, so it is not repaired")
             return
         is_sound = False

@@ -64,9 +64,10 @@ def complain(error: NativepkgError) -> None:
 
 
 class TerminalProgress(Progress):
-    """Bars on a terminal, and a line for each download in a log."""
+    """Bars on a terminal, and a line for each transfer in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, transferring: str = "downloading") -> None:
+        self._transferring = transferring
         self._lock = threading.Lock()
         self._bars: rich.progress.Progress | None = None
 
@@ -76,7 +77,7 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def transfer(self, name: str, total: int | None) -> Iterator[Callable[[int], None]]:
-        self.say(f"downloading {name}" + (f" ({byte_size(total)})" if total else ""))
+        self.say(f"{self._transferring} {name}" + (f" ({byte_size(total)})" if total else ""))
         if not sys.stderr.isatty():
             yield lambda done: None
             return

@@ -8,7 +8,7 @@ from nativepkg.cli import options
 from nativepkg.cli.report import finding_lines
 from nativepkg.cli.terminal import TerminalProgress, print_json, styled
 from nativepkg.recipe.application import Test
-from nativepkg.recipe.settings import CODES, SYSTEMS_OF, parse_allow, settings_from_arguments
+from nativepkg.recipe.settings import CODES, parse_allow, settings_from_arguments
 from nativepkg.run.command import TIME_TO_EXIT, TIME_TO_STAY
 from nativepkg.run.ending import status_text
 from nativepkg.run.outcome import RUN_CODES, Outcome
@@ -45,11 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--expect", metavar="TEXT", help="text that the program must print")
     add("--stays-open", action="store_true", help="it must still be running at the time limit")
-    add(
-        "--os",
-        metavar="SYSTEM",
-        help=f"{', '.join(SYSTEMS_OF['windows'])} (default: the bundle's, or win10)",
-    )
+    add("--os", metavar="SYSTEM", help="as for `check` (default: the bundle's)")
     options.add_allow(parser)
     add("--json", action="store_true", help="print one JSON object")
 

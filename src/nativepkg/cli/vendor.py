@@ -16,25 +16,9 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    # Not `options.add_target`, whose imports would double the time of a run with nothing to do.
     add = parser.add_argument
     add("program", metavar="PROGRAM", type=Path, help="a program or library in its build folder")
-    add(
-        "--with",
-        dest="specs",
-        action="append",
-        default=[],
-        metavar="SPEC",
-        help="a library to fetch",
-    )
-    add(
-        "--search",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="DIR",
-        help="a folder that holds DLLs",
-    )
+    options.add_libraries(parser)
     add(
         "--linked",
         nargs="*",
@@ -56,9 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     names = ("cuda", "config", "assume", "allow")
     settings = settings_from_arguments(**{name: getattr(arguments, name) for name in names})
-    folders = (*arguments.search, *(file.parent for file in arguments.linked if file.exists()))
+    folders = (
+        *map(Path, arguments.search),
+        *(file.parent for file in arguments.linked if file.exists()),
+    )
     search = list(dict.fromkeys(folder.absolute() for folder in folders))
-    wish = Wish(list(map(parse_spec, arguments.specs)), search, settings, arguments.offline)
+    wish = Wish(list(map(parse_spec, arguments.libraries)), search, settings, arguments.offline)
     copied, removed, report = vendor(arguments.program, wish, TerminalProgress())
     if arguments.json:
         verdict = report.to_json() if report else {"schema": 1, "ok": True}

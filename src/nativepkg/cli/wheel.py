@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from nativepkg.cli import options
-from nativepkg.cli.report import print_report
+from nativepkg.cli.report import print_origins, print_report
 from nativepkg.cli.terminal import TerminalProgress, print_json, styled
 from nativepkg.recipe.settings import settings_from_arguments
 from nativepkg.recipe.variant import parse_spec
@@ -49,9 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def print_repair(result: Repaired, style: str = "text") -> None:
     code = [file for file in result.files if file.kind != "licence"]
-    width = max((len(file.path) for file in code), default=0)
-    for file in code:
-        print(printable(f"{file.path:<{width}} {byte_size(file.size):>9}  from {file.origin}"))
+    print_origins(code)
     for source in result.patched:
         print(printable(f"{source} now prepares the libraries"))
     if code or result.patched:
