@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from lab.cli import nativepkg
 from lab.damage import mutants
+from lab.elf import lay_out, uses
 from lab.server import pack_conda, pack_wheel, pack_zip, tar_bytes
 from nativepkg.archive.entry import MemoryEntry, same_content
 from nativepkg.archive.opening import open_path
@@ -245,3 +247,12 @@ def test_a_folder_that_links_to_itself_is_refused():
     (folder / "Lib" / "up").symlink_to("..")
     with pytest.raises(NativepkgError, match="links to a folder that holds it"):
         contents(folder)
+
+
+@pytest.mark.parametrize("name", ["a.tar", "deflated.zip"])
+@pytest.mark.parametrize("top", ["lib", "lib64", "bin"])
+def test_a_run_path_may_lead_back_into_the_only_folder_of_a_linux_archive(name, top):
+    files = {"liba.so": uses("libb.so", runpath=f"$ORIGIN/../{top}"), "libb.so": uses()}
+    folder = Path(lay_out(files, top))
+    path = pack(name, {f"{top}/{file}": (folder / file).read_bytes() for file in files})
+    assert nativepkg("check", path, "--json").findings() == []

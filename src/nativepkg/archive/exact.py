@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from nativepkg import limits
 from nativepkg.archive.entry import Entry, Link
 from nativepkg.archive.tree import Tree, folder_listing
 from nativepkg.text import base_name, folder_of, join
-
-_MOST_LINKS = 40
 
 
 class ExactTree(Tree):
@@ -72,7 +71,7 @@ class ExactTree(Tree):
                 target = self.links.get(self._folder(real).get(part, ""))
                 if target is None:
                     real = self._below(real, part)
-                elif target.startswith("/") or (links := links + 1) > _MOST_LINKS:
+                elif target.startswith("/") or (links := links + 1) > limits.LINK_CHAIN:
                     return None
                 else:
                     waiting += target.split("/")[::-1]

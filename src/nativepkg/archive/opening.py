@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from nativepkg.files import scratch_folder
 BINARY_SUFFIXES = (".exe", ".dll", ".pyd", ".ocx", ".node", ".vst3", ".mexw64")
 _TAR_SUFFIXES = (".conda", ".tar", ".tgz", ".tzst", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _ZIP_SUFFIXES = (".zip", ".whl", ".nupkg")
+_PREFIX_FOLDERS = ("bin", "lib", "lib64")
+"""No wrappers on Linux, even alone: a run path such as `$ORIGIN/../lib` names them."""
 _SPARE_EFFORT, _EFFORT_TO_OPEN = 1 << 22, 1 << 14
 """In bytes: some 20 ms in all."""
 
@@ -43,56 +45,62 @@ def is_zip(path: Path, name: str) -> bool:
 
 Listing = Mapping[str, Entry]
 """Files, and links that have not been followed."""
+_IsExact = Callable[[Listing], bool]
 
 
 @contextmanager
-def open_path(
-    path: Path, is_exact: Callable[[Listing], bool] = lambda listing: False
-) -> Iterator[Opened]:
+def open_path(path: Path, is_exact: _IsExact = lambda listing: False) -> Iterator[Opened]:
     """The files as Windows sees them, or as Linux does if `is_exact` says so of their listing."""
     if path.is_dir():
-        listing = _without_litter(folder_listing(path))
-        yield _opened(path, listing, is_exact, lambda: _without_litter(folder_entries(path)))
+        yield Opened(path, _folder_tree(path, is_exact))
     elif not path.is_file():
         raise not_found(path)
     elif is_tar(path.name):
-        from nativepkg.archive.tars import Unpacked
-
         with scratch_folder() as scratch:
-            unpacked = Unpacked(path, path.name, scratch)
-            if is_exact(listing := _without_top_folder(unpacked.listing())):
-                yield Opened(path, ExactTree(listing))
-            else:
-                unpacked.copy_links()
-                yield Opened(path, Tree(_without_top_folder(folder_entries(scratch))))
+            yield Opened(path, _tar_tree(path, scratch, is_exact))
     elif is_zip(path, path.name):
-        from nativepkg.archive.zips import zip_entries, zip_listing
+        yield Opened(path, _zip_tree(path, is_exact))
+    else:
+        yield _one_binary(path, is_exact)
 
-        def joined(read: Callable[[Path], Listing]) -> Listing:
-            entries = {name: one for part in whole_set(path) for name, one in read(part).items()}
-            return entries if path.suffix.lower() == ".whl" else _without_top_folder(entries)
 
-        yield _opened(path, joined(zip_listing), is_exact, lambda: joined(zip_entries))
-    elif is_exact({path.name: DiskEntry(path)}):
+def _folder_tree(path: Path, is_exact: _IsExact) -> Tree:
+    listing = _without_litter(folder_listing(path))
+    if is_exact(listing):
+        return ExactTree(listing)
+    return Tree(_without_litter(folder_entries(path)) if _has_links(listing) else listing)
+
+
+def _tar_tree(path: Path, scratch: Path, is_exact: _IsExact) -> Tree:
+    from nativepkg.archive.tars import Unpacked
+
+    unpacked = Unpacked(path, path.name, scratch)
+    if is_exact(listing := _unwrapped(path, unpacked.listing(), _PREFIX_FOLDERS)):
+        return ExactTree(listing)
+    unpacked.copy_links()
+    return Tree(_unwrapped(path, folder_entries(scratch)))
+
+
+def _zip_tree(path: Path, is_exact: _IsExact) -> Tree:
+    from nativepkg.archive.zips import zip_entries, zip_listing
+
+    parts = whole_set(path)
+    members = {name: one for part in parts for name, one in zip_listing(part).items()}
+    if is_exact(listing := _unwrapped(path, members, _PREFIX_FOLDERS)):
+        return ExactTree(listing)
+    if _has_links(listing):
+        members = {name: one for part in parts for name, one in zip_entries(part).items()}
+    return Tree(_unwrapped(path, members))
+
+
+def _one_binary(path: Path, is_exact: _IsExact) -> Opened:
+    if is_exact({path.name: DiskEntry(path)}):
         real = path.resolve()
         around = ExactNeighbourhood(real.parent)
-        yield Opened(path, around, around.find(real.name) or real.name)
-    else:
-        tree = Neighbourhood(path.parent)
-        spelled = tree.find(path.name)
-        yield Opened(path, tree, path.name if path.name in tree.entries else spelled)
-
-
-def _opened(
-    path: Path,
-    listing: Listing,
-    is_exact: Callable[[Listing], bool],
-    followed: Callable[[], Mapping[str, Entry]],
-) -> Opened:
-    if is_exact(listing):
-        return Opened(path, ExactTree(listing))
-    has_links = any(entry.link is not None for entry in listing.values())
-    return Opened(path, Tree(followed() if has_links else listing))
+        return Opened(path, around, around.find(real.name) or real.name)
+    tree = Neighbourhood(path.parent)
+    spelled = tree.find(path.name)
+    return Opened(path, tree, path.name if path.name in tree.entries else spelled)
 
 
 def verify_unread(tree: Tree, *, all_of_them: bool) -> None:
@@ -113,14 +121,28 @@ def not_found(path: Path) -> NativepkgError:
     return NativepkgError(f"`{path}` does not exist", hint)
 
 
-def _without_litter(entries: Mapping[str, Entry]) -> Mapping[str, Entry]:
-    return {path: entry for path, entry in entries.items() if not is_macos_litter(path)}
+def _has_links(listing: Listing) -> bool:
+    return any(entry.link is not None for entry in listing.values())
 
 
-def _without_top_folder(entries: Mapping[str, Entry]) -> Mapping[str, Entry]:
-    if "info/index.json" not in entries:  # A conda package lists all that it holds.
-        entries = _without_litter(entries)
-    tops = {path.partition("/")[:2] for path in entries}
-    if len(tops) != 1 or not next(iter(tops))[1] or "info/index.json" in entries:
-        return entries
-    return {path.partition("/")[2]: entry for path, entry in entries.items()}
+def _without_litter(listing: Listing) -> Listing:
+    return {path: entry for path, entry in listing.items() if not is_macos_litter(path)}
+
+
+def _unwrapped(archive: Path, members: Listing, kept_folders: Container[str] = ()) -> Listing:
+    """Without litter and a single top folder. A wheel or conda package is installed as it is."""
+    if archive.suffix.lower() == ".whl" or "info/index.json" in members:
+        return members
+    members = _without_litter(members)
+    top = top_folder(members)
+    return members if top is None or top in kept_folders else below_top_folder(members)
+
+
+def top_folder(listing: Listing) -> str | None:
+    """The folder that holds everything, if there is one."""
+    top = next(iter(listing), "").partition("/")[0]
+    return top if top and all(path.startswith(f"{top}/") for path in listing) else None
+
+
+def below_top_folder(listing: Listing) -> Listing:
+    return {path.partition("/")[2]: entry for path, entry in listing.items()}
