@@ -50,23 +50,34 @@ class Drafts:
         All writing comes before the first rename, and `first` in between. Wherever a kill comes,
         the list has no wrong line, and no set of parts mixes two builds.
         """
-        renames = self._renames() if self._ready else []
-        replaced = [path for path in self._outdated if path in self._ready]
-        for path in {*(target for _, target in renames), *self._outdated}:
+        lists = self._lists() if self._ready else None
+        listing = self._output / CHECKSUMS
+        for path in {*([listing] if lists else []), *self._ready, *self._outdated}:
             await_release(path)
         with uninterrupted():
             for step in first:
                 step()
-            for number, (draft, target) in enumerate(renames):
-                move(draft, target)
-                for path in replaced[1:] if number == 0 else ():
-                    remove(path)
-            for path in self._outdated:
-                if path not in self._ready:
-                    remove(path)
-        return self._output / CHECKSUMS if self._ready else None
+            if lists is None:
+                return None
+            without_ours, with_ours = lists
+            move(without_ours, listing)
+            self._replace_files()
+            move(with_ours, listing)
+        return listing
 
-    def _renames(self) -> list[tuple[Path, Path]]:
+    def _replace_files(self) -> None:
+        """Of a set of parts, only the one that is replaced first is still there at that moment."""
+        replaced = [target for target in self._ready if target in self._outdated]
+        for path in replaced[1:]:
+            remove(path)
+        for target, (draft, _) in self._ready.items():
+            move(draft, target)
+        for path in self._outdated:
+            if path not in self._ready:
+                remove(path)
+
+    def _lists(self) -> tuple[Path, Path]:
+        """Drafts of the list of checksums: without the new files, and with them."""
         listing = self._output / CHECKSUMS
         text = decode(listing.read_bytes(), "replace") if listing.is_file() else ""
         others = {
@@ -80,8 +91,7 @@ class Drafts:
         for target, (_, sha256) in self._ready.items():
             target.parent.mkdir(parents=True, exist_ok=True)
             ours[target.relative_to(self._output).as_posix()] = sha256
-        files = [(draft, target) for target, (draft, _) in self._ready.items()]
-        return [(self._list(others), listing), *files, (self._list(others | ours), listing)]
+        return self._list(others), self._list(others | ours)
 
     def _list(self, sums: dict[str, str]) -> Path:
         draft = self.new()
