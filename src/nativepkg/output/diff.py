@@ -1,12 +1,12 @@
 """How two libraries, or two bundles, differ."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nativepkg.archive.entry import Entry, same_content
-from nativepkg.archive.opening import open_path
+from nativepkg.archive.opening import Listing, below_top_folder, open_path, top_folder
 from nativepkg.archive.tree import Tree
 from nativepkg.binary.facts import Binary, DamagedError
 from nativepkg.errors import NativepkgError
@@ -100,29 +100,27 @@ def compare(a: Path, b: Path) -> Difference:
                 f"`{single}` is one file and `{bundle}` holds many",
                 "name two libraries, or two folders or zips",
             )
-        return _difference(
-            os, *_matched(os, *_aligned(old.tree.listing(), new.tree.listing())), binaries=False
-        )
+        removed, added, pairs = _matched(os, *_aligned(old.tree.listing(), new.tree.listing()))
+        return _difference(os, removed, added, pairs, binaries=False)
 
 
-def _aligned(a: Mapping[str, Entry], b: Mapping[str, Entry]) -> tuple[Mapping[str, Entry], ...]:
+def _aligned(a: Listing, b: Listing) -> tuple[Listing, ...]:
     """Both sides without their top folders, as far as that makes more paths agree."""
 
-    def shared(sides: tuple[Mapping[str, Entry], ...]) -> int:
+    def shared(sides: tuple[Listing, ...]) -> int:
         return len(set(map(str.lower, sides[0])) & set(map(str.lower, sides[1])))
 
     return max(product(_descents(a), _descents(b)), key=shared)
 
 
-def _descents(entries: Mapping[str, Entry], most: int = 4) -> Iterator[Mapping[str, Entry]]:
+def _descents(entries: Listing, most: int = 4) -> Iterator[Listing]:
     yield entries
-    tops = {path.partition("/")[:2] for path in entries}
-    if most and len(tops) == 1 and tops.pop()[1]:
-        yield from _descents({p.partition("/")[2]: entry for p, entry in entries.items()}, most - 1)
+    if most and top_folder(entries):
+        yield from _descents(below_top_folder(entries), most - 1)
 
 
 def _matched(
-    os: OperatingSystem, a: Mapping[str, Entry], b: Mapping[str, Entry]
+    os: OperatingSystem, a: Listing, b: Listing
 ) -> tuple[list[File], list[File], list[tuple[File, File]]]:
     """What only `a` has, what only `b` has, and the pairs. Letter case may be no difference."""
     respelled = {path.lower(): path for path in b if path not in a and not os.is_exact}
@@ -148,7 +146,7 @@ def _difference(
     case = _empty_case(os)
     changed = [
         _change(case, a, b)
-        if binaries or os.is_binary(a.path, a.entry)
+        if binaries or (os.is_binary(a.path, a.entry) and b.entry.link is None)
         else Change(a, b, _file_facts(os, a, b), [], None)
         for a, b in pairs
         if not same_content(a.entry, b.entry) or _file_facts(os, a, b)

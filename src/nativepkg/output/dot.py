@@ -53,7 +53,7 @@ def _load_style(load: Load) -> Iterator[str]:
     kind = KINDS[load.kind] if load.kind != "import" else None
     words = (kind, "optional" if load.optional else None, load.fault)
     if label := ", ".join(filter(None, words)):
-        yield f'label="{label}"'
+        yield f'label="{_escaped(label)}"'
     if load.optional:
         yield "color=gray45, fontcolor=gray45"
     elif load.fault:

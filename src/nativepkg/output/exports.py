@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from nativepkg.binary.facts import Exports
 from nativepkg.binary.names import demangle, identity
+from nativepkg.binary.symbols import SymbolTable
 
 _OPERATOR = re.compile(r"\boperator ?(?:\(\)|[-<>=]+| [^(]+)")
 _MASK = str.maketrans("<>() ", "_____")
 _PUNCTUATION = re.compile(r"\([*&]|[<>() ]")
 _WORD = re.compile(r"\w+|[&*]")
+_VERSIONED = re.compile(r"([^?@]+)(@[A-Za-z_].*)")
 _MOST_OVERLOADS = 100
 
 
@@ -27,7 +29,7 @@ class ExportChanges(NamedTuple):
     removed: list[Symbol]
     added: list[Symbol]
     changed: list[tuple[Symbol, Symbol]]
-    """One function with another signature or another forwarder, before and after."""
+    """One function with another signature, forwarder or version, before and after."""
 
     @property
     def total(self) -> int:
@@ -50,6 +52,10 @@ def compare_exports(a: Exports, b: Exports) -> ExportChanges:
     if len(old_ordinals) > len(old) or len(new_ordinals) > len(new):
         old |= _forwards(a, (f"#{number}" for number in old_ordinals - new_ordinals))
         new |= _forwards(b, (f"#{number}" for number in new_ordinals - old_ordinals))
+    if isinstance(a, SymbolTable) and isinstance(b, SymbolTable):
+        shared = old.keys() & new.keys()
+        old |= dict.fromkeys(_own_versions(a, b, shared))
+        new |= dict.fromkeys(_own_versions(b, a, shared))
     gone, come = _by_function(old, new), _by_function(new, old)
     changed = [pair for key in gone if key in come for pair in _paired(gone[key], come[key])]
     paired = {symbol for pair in changed for symbol in pair}
@@ -65,6 +71,13 @@ def _forwards(exports: Exports, names: Iterable[str]) -> dict[str, str | None]:
     return {name: ".".join(one.forward) if one and one.forward else None for name, one in found}
 
 
+def _own_versions(own: SymbolTable, other: SymbolTable, shared: set[str]) -> Iterator[str]:
+    """Each `name@VERSION` that `other` does not serve, though it has the name."""
+    for name, version in own.versioned_names():
+        if version and name in shared and other.find(f"{name}@{version}") is None:
+            yield f"{name}@{version}"
+
+
 def _by_function(
     own: dict[str, str | None], other: dict[str, str | None]
 ) -> dict[tuple[str, str], list[Symbol]]:
@@ -72,8 +85,10 @@ def _by_function(
     groups: dict[tuple[str, str], list[Symbol]] = {}
     for raw, forward in own.items():
         if other.get(raw, "") != forward:
-            symbol = Symbol(raw, demangle(raw), forward)
-            key = identity(raw) if symbol.readable == raw else qualified_name(symbol.readable)
+            name, version = found.groups() if (found := _VERSIONED.fullmatch(raw)) else (raw, "")
+            readable = demangle(name)
+            symbol = Symbol(raw, readable + version, forward)
+            key = identity(name) if readable == name else qualified_name(readable)
             # A name that could not be taken apart must not pair up with a stranger.
             guard = raw.partition("@")[0] if raw.startswith("?") else ""
             groups.setdefault((key, guard), []).append(symbol)

@@ -1,6 +1,7 @@
 """Writing a planned bundle in each of its formats, all of them or none."""
 
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from nativepkg.output.conda.outputs import CondaOutputs
 
 FORMATS = ("dir", "zip", "tar.zst", *options.FORMATS)
+_ARCHIVES = {"zip", "tar.zst", "conda"}
+"""They make a release. Folders alone are working copies."""
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 
 
 class Release(NamedTuple):
@@ -49,6 +53,7 @@ def write_release(
     stem, files = release.stem, release.files
     if os.path.lexists(output) and not output.is_dir():
         raise NativepkgError(f"`{output}` is not a folder", "give `-o` the folder to write into")
+    _refuse_undecodable_names(release, formats)
     output.mkdir(parents=True, exist_ok=True)
     outputs: dict[str, list[Path]] = {}
     with folder_lock(output), naming(output), ExitStack() as cleanup:
@@ -76,11 +81,23 @@ def write_release(
         if conda and "conda-recipe" in formats:
             recipe = conda.recipe_folder(output, cleanup, cache)
             outputs["conda-recipe"] = [recipe.target]
-        # Folders alone are working copies, not a release.
-        is_release = any(name in formats for name in ("zip", "tar.zst", "conda"))
+        is_release = not _ARCHIVES.isdisjoint(formats)
         sbom = drafts.write(output / f"{stem}.cdx.json", release.sbom) if is_release else None
         checksums = drafts.commit(*(one.commit for one in (folder, recipe) if one))
         return Written(outputs, sbom, checksums)
+
+
+def _refuse_undecodable_names(release: Release, formats: Sequence[str]) -> None:
+    """Linux allows any bytes in a name. Zips, conda packages and `SHA256SUMS` hold text."""
+    if not _ARCHIVES.isdisjoint(formats) and _NOT_UTF8.search(release.stem):
+        raise NativepkgError(f"the name `{release.stem}` is not UTF-8", "pass `--name`")
+    if "zip" in formats or "conda" in formats:
+        for file in release.files:
+            if _NOT_UTF8.search(file.path):
+                raise NativepkgError(
+                    f"the name `{file.path}` is not UTF-8, which a zip or conda package needs",
+                    "rename the file, or use `--format tar.zst`",
+                )
 
 
 def _tar(release: Release, output: Path, drafts: Drafts, cache: Cache) -> Path:
