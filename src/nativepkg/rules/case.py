@@ -43,6 +43,8 @@ class Case:
     """Faults that only the kind of package shows."""
     static_libraries: Sequence[str] = ()
     """The paths of the `.lib` files to judge."""
+    promised_glibc: tuple[int, ...] = ()
+    """The oldest that a wheel's tag says it runs on."""
 
     @property
     def catalog(self) -> Catalog:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from nativepkg import limits, platforms
@@ -20,25 +20,24 @@ from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.manifest import FILE_NAME, Manifest, parse_manifest
 from nativepkg.recipe.settings import Settings
-from nativepkg.recipe.variant import Variant
 from nativepkg.rules.case import Case
 from nativepkg.rules.choice import platform_of
-from nativepkg.rules.inspect import declared_in, new_world
+from nativepkg.rules.inspect import declared_in, new_world, variant_of, with_defaults
 from nativepkg.rules.report import Finding
 from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.solve import Installed, Solver
 from nativepkg.text import base_name, count, decode, quoted
 
-ACTIVATION = "etc/conda/activate.d"
+_ACTIVATION = "etc/conda/activate.d"
 _ACTIVATED = ("", "Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")
 """What conda puts on PATH. conda's Python searches these for extensions too."""
 _SETS_PATH = re.compile(r'^\s*@?set\s+"?path=([^"\n]*)', re.IGNORECASE | re.MULTILINE)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class _PackageCase(Case):
-    own: Sequence[str] = field(default_factory=list)
+    own: Sequence[str]
 
     def shipped(self) -> list[str]:
         return sorted(self.own)
@@ -63,7 +62,7 @@ def open_package(
     manifest = None
     if found := files.find(manifest_path(package.record.name)):
         manifest = parse_manifest(read_json(files.entries[found], path / found), path / found)
-        settings = settings.over(manifest.settings._replace(config=None, cuda=None))
+        settings = with_defaults(settings, manifest)
     if package.record.subdir != "noarch":
         settings = settings._replace(platform=settings.platform or package.record.subdir)
     platform = platform_of(modules, settings, ((p, files.entries[p]) for p in binaries_in(files)))
@@ -78,7 +77,7 @@ def open_package(
     if environment:
         names = sorted(f"{one.record.name} {one.record.version}" for one in environment)
         progress.say(f"checking against {', '.join(names)}")
-    variant = Variant(platform.name, settings.cuda, settings.config or "release")
+    variant = variant_of(settings, platform)
     hosted = hosted_libraries(others, modules.catalog, variant, stack, progress, offline=offline)
     return installed_case(package, environment, manifest, modules, settings, hosted)
 
@@ -104,12 +103,12 @@ def _open_for_linux(
     files, manifest = package.files.entries | links, None
     if entry := files.get(top + FILE_NAME):
         manifest = parse_manifest(read_json(entry, path / top / FILE_NAME), path / top / FILE_NAME)
-        settings = settings.over(manifest.settings._replace(config=None, cuda=None))
+        settings = with_defaults(settings, manifest)
         files = {p.removeprefix(top): one for p, one in files.items() if p.startswith(top)}
     tree, modules = ExactTree(files), Modules(load_catalog().on("linux"))
     candidates = binaries_in(tree, "linux")
     platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
-    variant = Variant(platform.name, settings.cuda, settings.config or "release")
+    variant = variant_of(settings, platform)
     hosted = hosted_libraries(
         settings.against, modules.catalog, variant, stack, progress, offline=offline
     )
@@ -118,7 +117,7 @@ def _open_for_linux(
         world, candidates, declared_in(manifest), as_plugin=settings.role == "plugin"
     )
     origins = manifest.origins(tree) if manifest else {}
-    return Case(world, graph, settings, platform.name, True, manifest, origins)
+    return Case(world, graph, settings, platform.name, manifest=manifest, origins=origins)
 
 
 def _sorted_out(against: Sequence[str]) -> tuple[list[str], list[Path], list[str]]:
@@ -166,8 +165,9 @@ def installed_case(
     graph = load_graph(
         world, candidates, declared_in(manifest), as_plugin=settings.role == "plugin"
     )
+    own = list(files.entries)
     case = _PackageCase(
-        world, graph, settings, platform.name, True, manifest, origins, own=list(files.entries)
+        world, graph, settings, platform.name, manifest=manifest, origins=origins, own=own
     )
     case.findings = [*_clobbered(package, environment), *_passed_on_alone(case, package.record)]
     return case
@@ -175,7 +175,7 @@ def installed_case(
 
 def _added_to_path(tree: Tree) -> Iterator[str]:
     """The folders of the environment that its activation scripts put on PATH."""
-    for script in sorted(tree.files_in(ACTIVATION), reverse=True):
+    for script in sorted(tree.files_in(_ACTIVATION), reverse=True):
         if script.lower().endswith(".bat"):
             text = decode(read_whole(tree.entries[script], script, limits.TOML_BYTES), "replace")
             for value in _SETS_PATH.findall(text):

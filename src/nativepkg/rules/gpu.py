@@ -40,7 +40,9 @@ def _union(one: GpuCode | None, other: GpuCode | None) -> GpuCode | None:
 
 
 def unsupported_gpus(case: Case) -> Iterator[Finding]:
-    for process, modules, code in kernels_of(case) if case.settings.gpus else ():
+    if not case.settings.gpus:
+        return
+    for process, modules, code in kernels_of(case):
         unserved = [gpu for gpu in case.settings.gpus if code and not served_by(code, gpu)]
         if not code or not unserved:
             continue

@@ -15,7 +15,7 @@ from nativepkg.loader.world import World
 from nativepkg.platforms import Platform
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
-from nativepkg.recipe.manifest import Manifest, find_manifest
+from nativepkg.recipe.manifest import FILE_NAME, Manifest, find_manifest
 from nativepkg.recipe.settings import SYSTEMS_OF, Settings
 from nativepkg.recipe.variant import Variant
 from nativepkg.rules.case import Case
@@ -29,6 +29,15 @@ def new_world(
     os = os_of(settings._replace(platform=platform.name), {})
     target = modules.os.system(settings.os or SYSTEMS_OF[os][0])
     return World(tree, modules, target, platform.machine, hosted, "vcredist" in settings.assume)
+
+
+def variant_of(settings: Settings, platform: Platform) -> Variant:
+    return Variant(platform.name, settings.cuda, settings.config or "release")
+
+
+def with_defaults(settings: Settings, manifest: Manifest) -> Settings:
+    """A debug bundle is still no bundle for customers, unless the caller says so."""
+    return settings.over(manifest.settings._replace(config=None, cuda=None))
 
 
 def declared_in(manifest: Manifest | None) -> Declared:
@@ -74,63 +83,75 @@ def open_case(
 ) -> Iterator[Case]:
     """The load graph of a binary, folder or archive. Its files can be read inside the block."""
     with ExitStack() as stack:
-        (_, tree, only), os = stack.enter_context(open_for(path, settings))
-        if not only and (path.suffix.lower() == ".conda" or "info/index.json" in tree.entries):
+        opened, os = stack.enter_context(open_for(path, settings))
+        tree, is_whole, suffix = opened.tree, not opened.only, path.suffix.lower()
+        if is_whole and (suffix == ".conda" or "info/index.json" in tree.entries):
             from nativepkg.rules.conda import open_package
 
             yield open_package(path, tree, settings, stack, progress, offline)
-            return
-        if not only and os.is_exact and path.is_file() and path.suffix.lower() == ".whl":
+        elif is_whole and os.is_exact and suffix == ".whl" and path.is_file():
             from nativepkg.rules.linux.wheels import open_wheel
 
             yield open_wheel(path, settings, stack, progress, offline)
-            return
-        manifest = find_manifest(tree, path.parent if only else path)
-        if not only and not manifest and not os.is_exact and is_python_site(path, tree):
+        elif is_whole and not (os.is_exact or tree.find(FILE_NAME)) and is_python_site(path, tree):
             from nativepkg.rules.python.opening import open_site
 
             yield open_site(path, tree, settings, stack, progress, offline)
-            return
-        if manifest and only and only not in manifest.of_kind("program"):
-            manifest = None
-        if manifest:
-            # A debug bundle is still no bundle for customers, unless the caller says so.
-            settings = settings.over(manifest.settings._replace(config=None, cuda=None))
-        candidates = [only] if only else binaries_in(tree, os.name)
-        statics = [] if only or manifest or os.is_exact else libraries_in(tree)
-        if only and only.lower().endswith(".lib"):
-            candidates, statics, tree = [], [only], Tree({only: tree.entries[only]})
-            only = None
-        if not candidates and not manifest and not statics:
+        else:
+            yield _open_bundle(opened, os, settings, stack, progress, offline)
+
+
+def _open_bundle(
+    opened: Opened,
+    os: OperatingSystem,
+    settings: Settings,
+    stack: ExitStack,
+    progress: Progress,
+    offline: bool,
+) -> Case:
+    """Files that no package manager installs: a folder, an archive, or those around one binary."""
+    path, tree, only = opened
+    manifest = _manifest_of(opened)
+    if manifest:
+        settings = with_defaults(settings, manifest)
+    candidates = [only] if only else binaries_in(tree, os.name)
+    statics = [] if only or manifest or os.is_exact else libraries_in(tree)
+    if only and only.lower().endswith(".lib"):
+        candidates, statics, tree = [], [only], Tree({only: tree.entries[only]})
+        only = None
+    if not candidates and not manifest and not statics:
+        raise NativepkgError(
+            f"`{path}` holds no {os.title} program or library",
+            "name an .exe, a .dll, a Linux binary, or a folder or zip that holds one",
+        )
+    modules = Modules(load_catalog().on(os.name))
+    if only and not os.has_binary_name(only):
+        binary, damage = modules.facts(only, tree.entries[only])
+        if binary is None:
             raise NativepkgError(
-                f"`{path}` holds no {os.title} program or library",
-                "name an .exe, a .dll, a Linux binary, or a folder or zip that holds one",
+                f"`{path}` {damage}", f"name a {os.title} program or library, a folder or a zip"
             )
-        modules = Modules(load_catalog().on(os.name))
-        if only and not os.has_binary_name(only):
-            binary, damage = modules.facts(only, tree.entries[only])
-            if binary is None:
-                raise NativepkgError(
-                    f"`{path}` {damage}", f"name a {os.title} program or library, a folder or a zip"
-                )
-        platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
-        variant = Variant(platform.name, settings.cuda, settings.config or "release")
-        hosted = hosted_libraries(
-            settings.against, modules.catalog, variant, stack, progress, offline=offline
-        )
-        world = new_world(tree, modules, settings, platform, hosted)
-        declared = (
-            declared_in(manifest)._replace(programs=[only]) if only else declared_in(manifest)
-        )
-        graph = load_graph(world, candidates, declared, as_plugin=settings.role == "plugin")
-        origins = manifest.origins(tree) if manifest else {}
-        yield Case(
-            world,
-            graph,
-            settings,
-            platform.name,
-            not only,
-            manifest,
-            origins,
-            static_libraries=statics,
-        )
+    platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
+    variant = variant_of(settings, platform)
+    hosted = hosted_libraries(
+        settings.against, modules.catalog, variant, stack, progress, offline=offline
+    )
+    world = new_world(tree, modules, settings, platform, hosted)
+    declared = declared_in(manifest)._replace(programs=[only]) if only else declared_in(manifest)
+    return Case(
+        world,
+        load_graph(world, candidates, declared, as_plugin=settings.role == "plugin"),
+        settings,
+        platform.name,
+        whole=not only,
+        manifest=manifest,
+        origins=manifest.origins(tree) if manifest else {},
+        static_libraries=statics,
+    )
+
+
+def _manifest_of(opened: Opened) -> Manifest | None:
+    """The one beside a single binary counts only if that is a program of its bundle."""
+    path, tree, only = opened
+    manifest = find_manifest(tree, path.parent if only else path)
+    return None if manifest and only and only not in manifest.of_kind("program") else manifest

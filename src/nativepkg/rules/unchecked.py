@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nativepkg.binary.facts import Binary
+from nativepkg.binary.facts import Binary, GpuCode
 from nativepkg.loader.graph import Edge, Module
 from nativepkg.rules.case import Case, library_name
 from nativepkg.rules.dialect import dialect_of
@@ -26,9 +26,9 @@ def unchecked(case: Case, needs: Requirements) -> Iterator[Unchecked]:
     yield from dialect_of(case).unchecked(case, edges)
     yield from _doubtful_edges(edges)
     yield from _trusted_symbols(case, [edge for edge in edges if not edge.doubt])
-    if case.settings.gpus and not any(b.gpu is None or any(b.gpu) for *_, b in case.loaded()):
-        for process in case.graph.processes[:1]:
-            yield Unchecked(process.root.path, "`--gpu` had no effect: no GPU code was found")
+    processes = case.graph.processes
+    if case.settings.gpus and processes and all(b.gpu == GpuCode() for *_, b in case.loaded()):
+        yield Unchecked(processes[0].root.path, "`--gpu` had no effect: no GPU code was found")
 
 
 def _blind_spots(case: Case, module: Module, binary: Binary, needs: Requirements) -> Iterator[str]:

@@ -7,7 +7,16 @@ from nativepkg.loader.graph import Edge, Module
 from nativepkg.loader.linux.distribution import distribution
 from nativepkg.rules.case import Case, Hint, Use
 from nativepkg.rules.dialect import Dialect
-from nativepkg.rules.linux import contents, families, images, libraries, runtimes, symbols, trust
+from nativepkg.rules.linux import (
+    contents,
+    families,
+    images,
+    libraries,
+    runtimes,
+    symbols,
+    tags,
+    trust,
+)
 from nativepkg.rules.linux.symbols import unversioned
 from nativepkg.rules.report import Report, Requirements, Unchecked
 
@@ -20,6 +29,7 @@ class LinuxDialect(Dialect):
         images.refused_loads,
         images.missing_execute_bits,
         runtimes.old_runtimes,
+        tags.broken_promises,
         runtimes.mixed_string_abis,
         families.different_releases,
         contents.bundled_glibc,

@@ -62,12 +62,13 @@ def broken_links(case: Case) -> Iterator[Finding]:
             state = "does not resolve within the bundle" if real is None else "is not in the bundle"
             broken.setdefault((folder_of(path), state), []).append(path)
     for (_, state), (first, *others) in broken.items():
+        more = f"so are {count(len(others), 'more link')}: {quoted(others)}"
         yield Finding(
             code="bad-path",
             severity="warning",
             library=base_name(first),
             path=first,
             message=f"`{first}` is a link to `{tree.links[first]}`, which {state}",
-            notes=(f"so are {count(len(others), 'more link')}: {quoted(others)}",) * bool(others),
+            notes=(more,) if others else (),
             help="ship the file itself, link to it by a relative path, or remove the link",
         )

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from nativepkg import limits
@@ -21,12 +21,13 @@ from nativepkg.loader.python.site import Site, python_of
 from nativepkg.loader.roots import Declared, binaries_in, load_graph
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
-from nativepkg.recipe.settings import SYSTEMS_OF, Settings
-from nativepkg.recipe.variant import Spec, Variant, canonical, parse_spec
+from nativepkg.recipe.settings import Settings
+from nativepkg.recipe.variant import Spec, canonical, parse_spec
 from nativepkg.rules.case import Case, Hint, Use
 from nativepkg.rules.choice import platform_of
-from nativepkg.rules.inspect import new_world
+from nativepkg.rules.inspect import new_world, variant_of
 from nativepkg.rules.linux.extensions import unimportable
+from nativepkg.rules.linux.tags import promised_glibc, system_for
 from nativepkg.rules.python import ranges
 from nativepkg.text import base_name, decode
 
@@ -34,10 +35,10 @@ _IMPORT = re.compile(r"^[ \t]*(?:import|from)[ \t]+(\w+)", re.MULTILINE)
 _DATA = re.compile(r"^[^/]+\.data/(?:plat|pure)lib/")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class _WheelCase(Case):
-    site: Site | None = None
-    own: list[str] = field(default_factory=list)
+    site: Site
+    own: list[str]
 
     def shipped(self) -> list[str]:
         return self.own
@@ -46,7 +47,7 @@ class _WheelCase(Case):
         known = self.known(use.edge)
         if stranded or use.edge.need.kind != "import":
             return Hint()
-        if known and self.site and (project := self.site.project_of(known.library)):
+        if known and (project := self.site.project_of(known.library)):
             module = known.library.python.module
             first = f"`import {module}` before the extension, or " if module else ""
             return Hint(
@@ -58,77 +59,91 @@ class _WheelCase(Case):
         )
 
 
+class _Neighbours:
+    """The other packages in site-packages: those at hand, and those that are only required."""
+
+    def __init__(self, tree: ExactTree, site: Site, modules: Modules) -> None:
+        self._tree, self._site, self._modules = tree, site, modules
+        self._imported = _imported(tree)
+        self._own_tops = {path.partition("/")[0] for path in tree.entries}
+        self._at_hand: set[str] = set()
+        self.owners: dict[str, str] = {}
+        self.preloaded: dict[str, tuple[str, Entry]] = {}
+        """The libraries of the packages that the wheel imports as it starts."""
+
+    def install(self, label: str, entries: Mapping[str, Entry]) -> None:
+        self._at_hand.add(canonical(re.split(r"[- ]\d", label)[0]))
+        for file, entry in _installed(entries).items():
+            if self._modules.os.has_binary_name(file) and file not in self._tree.entries:
+                self._tree.add(file, entry)
+                self.owners[file] = label
+                if file.partition("/")[0].removesuffix(".libs") in self._imported:
+                    self.preloaded.setdefault(base_name(file), (label, entry))
+
+    def is_required(self, importer: Module, name: str) -> bool:
+        known = self._modules.catalog.known(name)
+        if known is None:
+            return False
+        if known.library.choose == "cuda" and self._comes_with_import(name):
+            return True
+        project, module = self._site.project_of(known.library), known.library.python.module
+        if project is None or project in self._at_hand or importer.binary is None:
+            return False
+        paths = (expand(entry, importer.folder) for entry in importer.binary.elf.run_path)
+        reached = {posixpath.normpath(one).partition("/")[0] for one in paths if one}
+        theirs = {module, project.partition("-")[0]} - self._own_tops
+        return module in self._imported or not reached.isdisjoint(theirs)
+
+    def _comes_with_import(self, name: str) -> bool:
+        """Whether an imported package, built for CUDA, loads this library of NVIDIA's."""
+        projects = {
+            self._site.project_of(library)
+            for library in self._modules.catalog.libraries.values()
+            if library.python.with_cuda and library.python.module in self._imported
+        }
+        if projects - {None, *self._at_hand}:
+            return True
+        facts = self._modules.facts
+        binaries = (facts(file, entry)[0] for file, (_, entry) in self.preloaded.items())
+        return any(item.library == name for one in binaries if one for item in one.imports)
+
+
 def open_wheel(
     path: Path, settings: Settings, stack: ExitStack, progress: Progress, offline: bool
 ) -> Case:
     python, abi, tag = ["", "", "", *path.stem.split("-")][-3:]
     if tag.startswith("musllinux"):
         raise NativepkgError(f"`{path}` is for musl", "only wheels for glibc can be checked")
+    glibc = () if settings.os else promised_glibc(tag)
+    if glibc:
+        settings = settings._replace(os=system_for(glibc))
     modules, packed = Modules(load_catalog().on("linux")), zip_entries(path)
     tree = ExactTree(_installed(packed))
     own, candidates = sorted(tree.entries), binaries_in(tree, "linux")
     platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
-    settings = settings._replace(os=settings.os or _system_of(tag))
     site = Site(python_of(python, abi, platform.name), modules.catalog, tag == "any")
     site.install(packed, path)
 
-    imported, tops = _imported(tree), {one.partition("/")[0] for one in own}
-    preloaded: dict[str, tuple[str, Entry]] = {}
-    owners, rest, seen = {}, [], set()
+    neighbours, rest = _Neighbours(tree, site, modules), []
     for item in settings.against:
-        package = _package(item, site, platform.name, progress, offline)
-        if package is None:
+        if package := _package(item, site, platform.name, progress, offline):
+            neighbours.install(*package)
+        else:
             rest.append(item)
-            continue
-        label, entries = package
-        seen.add(canonical(re.split(r"[- ]\d", label)[0]))
-        for file, entry in _installed(entries).items():
-            if modules.os.has_binary_name(file) and file not in tree.entries:
-                tree.add(file, entry)
-                owners[file] = label
-                if file.partition("/")[0].removesuffix(".libs") in imported:
-                    preloaded.setdefault(base_name(file), (label, entry))
-
-    def comes_with_import(name: str) -> bool:
-        """Whether an imported package, built for CUDA, loads this library of NVIDIA's."""
-        libraries = (one for one in modules.catalog.libraries.values() if one.python.with_cuda)
-        projects = {site.project_of(one) for one in libraries if one.python.module in imported}
-        binaries = (modules.facts(file, entry)[0] for file, (_, entry) in preloaded.items())
-        loaded = (item.library for binary in binaries if binary for item in binary.imports)
-        return bool(projects - {None, *seen}) or name in loaded
-
-    def is_required(importer: Module, name: str) -> bool:
-        known = modules.catalog.known(name)
-        if known and known.library.choose == "cuda" and comes_with_import(name):
-            return True
-        project = site.project_of(known.library) if known else None
-        if not known or project is None or project in seen or importer.binary is None:
-            return False
-        paths = (expand(entry, importer.folder) for entry in importer.binary.elf.run_path)
-        reached = {posixpath.normpath(one).partition("/")[0] for one in paths if one}
-        return known.library.python.module in imported or bool(
-            (reached - tops) & {known.library.python.module, project.partition("-")[0]}
-        )
-
-    variant = Variant(platform.name, settings.cuda, settings.config or "release")
+    variant = variant_of(settings, platform)
     hosted = hosted_libraries(rest, modules.catalog, variant, stack, progress, offline=offline)
-    world = new_world(tree, modules, settings, platform, preloaded | hosted)
-    world.owners, world.is_required = owners, is_required
+    world = new_world(tree, modules, settings, platform, neighbours.preloaded | hosted)
+    world.owners, world.is_required = neighbours.owners, neighbours.is_required
     graph = load_graph(world, candidates, Declared(), as_plugin=settings.role == "plugin")
-    case = _WheelCase(world, graph, settings, platform.name, site=site, own=own)
+    case = _WheelCase(
+        world, graph, settings, platform.name, promised_glibc=glibc, site=site, own=own
+    )
     case.findings = list(unimportable(case, site, candidates))
     return case
 
 
 def _installed(entries: Mapping[str, Entry]) -> dict[str, Entry]:
     return {_DATA.sub("", path): entry for path, entry in entries.items()}
-
-
-def _system_of(tag: str) -> str | None:
-    """The level that the wheel's tag promises."""
-    levels = [one.removesuffix("_x86_64").removesuffix("_aarch64") for one in tag.split(".")]
-    levels = ["manylinux2014" if one == "manylinux_2_17" else one for one in levels]
-    return next((name for name in SYSTEMS_OF["linux"][1:] if name in levels), None)
 
 
 def _imported(tree: ExactTree) -> set[str]:

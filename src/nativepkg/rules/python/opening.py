@@ -20,9 +20,9 @@ from nativepkg.loader.roots import binaries_in
 from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.settings import Settings
-from nativepkg.recipe.variant import Spec, Variant, canonical, in_range, parse_spec
+from nativepkg.recipe.variant import Spec, canonical, in_range, parse_spec
 from nativepkg.rules.choice import platform_of
-from nativepkg.rules.inspect import is_python_site, new_world
+from nativepkg.rules.inspect import is_python_site, new_world, variant_of
 from nativepkg.rules.python import ranges
 from nativepkg.rules.python.case import SiteCase, absent_files, second_copies
 from nativepkg.rules.python.extensions import unimportable
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from nativepkg.store.downloads import Downloads
 
 _Entries = Mapping[str, Entry]
+_PATHS = ("*/**", "*.whl", "*.zip", "*.dll", "*.pyd", "*.exe")
+"""What `--against` takes for a path, even where there is no such file."""
 
 
 class Environment:
@@ -55,7 +57,7 @@ class Environment:
         if not self.platform.is_windows:
             self.platform = platforms.DEFAULT
         self.settings = settings._replace(platform=self.platform.name)
-        self.variant = Variant(self.platform.name, settings.cuda, settings.config or "release")
+        self.variant = variant_of(settings, self.platform)
         self.python: Python = python_of(python, abi, self.platform.name)
         self._others: list[tuple[_Entries, Path]] = []
         self._named: list[str] = []
@@ -153,9 +155,6 @@ class Environment:
         return case
 
 
-_PATHS = ("*/**", "*.whl", "*.zip", "*.dll", "*.pyd", "*.exe")
-
-
 def open_site(
     path: Path, tree: Tree, settings: Settings, stack: ExitStack, progress: Progress, offline: bool
 ) -> SiteCase:
@@ -169,11 +168,9 @@ def _tags(path: Path, tree: Tree) -> tuple[str, ...] | None:
     if path.suffix.lower() == ".whl" and len(parts) in (5, 6):
         return tuple(parts[-3:])
     files = [one for one in tree.entries if matches(one, ["*.dist-info/WHEEL"])]
-    lines = (
-        decode(next(tree.entries[files[0]].chunks(), b""), "replace").split("\n")
-        if len(files) == 1
-        else []
-    )
+    if len(files) != 1:
+        return None
+    lines = decode(next(tree.entries[files[0]].chunks(), b""), "replace").split("\n")
     tags = [tuple(line[4:].strip().split("-")) for line in lines if line.startswith("Tag:")]
     return next((tag for tag in tags if len(tag) == 3 and tag[2].startswith("win")), None)
 
@@ -182,10 +179,10 @@ def _platform(path: Path, tag: str, settings: Settings) -> platforms.Platform | 
     windows = [one for one in platforms.EVERY.values() if one.is_windows]
     tagged = next((one for one in windows if one.wheel_tag in tag.split(".")), None)
     platform = platforms.any_named(settings.platform) if settings.platform else tagged
-    if (tagged or tag in ("", "any")) and (platform is None or platform.is_windows):
+    may_be_windows = tagged or tag in ("", "any")
+    if may_be_windows and (platform is None or platform.is_windows):
         return platform
     raise NativepkgError(
-        f"`{path}` is for {settings.platform if tagged or tag in ('', 'any') else tag}, "
-        "not for Windows",
+        f"`{path}` is for {settings.platform if may_be_windows else tag}, not for Windows",
         "a wheel for Linux must hold a Linux binary, and macOS wheels are delocate's job",
     )

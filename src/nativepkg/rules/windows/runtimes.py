@@ -225,8 +225,8 @@ def vcredist(case: Case, edges: Sequence[Edge]) -> str | None:
         runtime_needed(case, edge) or (14, 0)
         for edge in edges
         if is_toolset_edge(case, edge)
+        and not _is_debug(case, edge)
         and (edge.is_missing or edge.provider in ("vcredist", "host"))
-        if (known := case.known(edge)) and not known.provides.debug
     ]
     toolsets += [(14, 0)] if case.inherits_runtime() else []
     return dotted(max(toolsets)) if toolsets else None

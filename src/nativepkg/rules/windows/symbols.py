@@ -4,12 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nativepkg.loader.system import System
 from nativepkg.loader.windows import windows_of
-from nativepkg.rules.case import (
-    Case,
-    Use,
-    by_library,
-    grouped,
-)
+from nativepkg.rules.case import Case, Use, by_library, grouped
 from nativepkg.rules.report import Finding
 from nativepkg.rules.symbols import is_ordinal, lacking_symbols
 from nativepkg.text import base_name
@@ -25,22 +20,26 @@ def missing_system_symbols(case: Case) -> Iterator[Finding]:
         absent = _unlisted(system, name, symbols)
         if not absent:
             continue
-        named = [symbol for symbol in absent if not is_ordinal(symbol)]
-        sure = bool(named) and system.host_of(name) in system.complete
-        note = f"nativepkg's data for {system.title} does not list them"
-        help = "look them up with GetProcAddress, or pass `--os` for a Windows that has them"
-        newer = system.successor
-        if any(_is_foreign(system, name, s) for s in absent) or _ships(case, name, absent):
-            sure, note = True, f"Windows loads a `{name}` of its own"
-            help = "rename yours" + ("" if system.is_fixed(name) else ", or put it by the program")
-        elif newer and len(_unlisted(newer, name, absent)) < len(absent):
-            sure, note = True, f"it takes {newer.title} to have them"
-            help = f"look them up with GetProcAddress, or pass `--os {newer.name}`"
+        sure, note, help = _cause(case, name, absent)
         # Programs delay-load newer functions precisely so as to do without them.
         severity = "error" if sure and kind != "delay" else "warning"
-        yield lacking_symbols(
-            uses, absent, sorted(system.exports(name) or ()), severity, (note,), help
-        )
+        exports = sorted(system.exports(name) or ())
+        yield lacking_symbols(uses, absent, exports, severity, (note,), help)
+
+
+def _cause(case: Case, name: str, absent: Sequence[str]) -> tuple[bool, str, str]:
+    """Whether the library is sure to lack the symbols, why, and the cure."""
+    system = windows_of(case.world)
+    if any(_is_foreign(system, name, symbol) for symbol in absent) or _ships(case, name, absent):
+        help = "rename yours" + ("" if system.is_fixed(name) else ", or put it by the program")
+        return True, f"Windows loads a `{name}` of its own", help
+    newer = system.successor
+    if newer and len(_unlisted(newer, name, absent)) < len(absent):
+        help = f"look them up with GetProcAddress, or pass `--os {newer.name}`"
+        return True, f"it takes {newer.title} to have them", help
+    sure = system.host_of(name) in system.complete and not all(map(is_ordinal, absent))
+    help = "look them up with GetProcAddress, or pass `--os` for a Windows that has them"
+    return sure, f"nativepkg's data for {system.title} does not list them", help
 
 
 def _ships(case: Case, name: str, symbols: Sequence[str]) -> bool:
