@@ -62,6 +62,14 @@ def test_a_named_program_does_not_take_the_test_of_another(bundle):
     assert chosen("b/main.exe") == Command("main.exe", (), None, 60, False, False)
 
 
+@pytest.mark.parametrize("words", [["main"], ["--flag"], ["main.exe"]])
+def test_no_other_program_runs_in_place_of_one_that_is_gone(bundle, words):
+    Path("b/main.exe").unlink()
+    with pytest.raises(NativepkgError, match=r"has no program `main\.exe`"):
+        chosen(bundle, *words)
+    assert chosen(bundle).program == "bin/tool.exe"
+
+
 def test_a_window_may_stay_open_but_need_not():
     actor("viewer.exe", window=True)
     assert chosen("viewer.exe") == Command("viewer.exe", (), None, 10, True, False)

@@ -89,3 +89,22 @@ def test_run_time_loads_come_with_their_recipe_lines(bundle):
     assert lines("libm.so.6") == lines("libcuda.so.1") == lines("$ORIGIN/../lib/liba.so") == []
     elf.library(bundle / "lib/libplug.so")
     assert lines("libplug.so") == ['include = ["libplug.so"]']
+
+
+def test_an_allowed_status_does_not_excuse_an_early_exit(bundle):
+    outcome = run(bundle, "--stays-open", "--allow", "exit-status", "--", "abort")
+    assert ("exited-early", "app") in codes(outcome)
+
+
+def test_this_machines_newer_library_does_not_hide_a_missing_version():
+    Path("b").mkdir()
+    source = "long crc32_combine_gen(long); int main(void) { return !crc32_combine_gen(1); }"
+    Path("app.c").write_text(source)
+    call("gcc", "app.c", "-l:libz.so.1", "-o", "b/app")
+    assert codes(run("b", "--os", "manylinux_2_39")) == []
+    assert codes(run("b", "--os", "manylinux_2_35")) == [("missing-symbol", "libz.so.1")]
+
+
+def test_a_folders_name_may_hold_a_backslash(bundle):
+    plugin = elf.library(bundle / "odd\\q/libplug.so", imports={"libm.so.6": []})
+    assert run(bundle, "--", plugin.relative_to(bundle))["ok"]

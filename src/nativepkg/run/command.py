@@ -33,6 +33,11 @@ def choose_command(case: Case, asked: Test) -> Command:
     if asked.command:
         recorded = Test(timeout=recorded.timeout)
     program, arguments = _split(asked.command or recorded.command, programs, case)
+    if program not in case.world.tree.entries:
+        raise NativepkgError(
+            f"the bundle has no program `{program}`, though its manifest lists one",
+            "unpack or make the bundle again",
+        )
     must_stay = asked.stays_open or recorded.stays_open
     may_stay = must_stay or _has_windows(case.world.tree.entries[program])
     return Command(
@@ -46,16 +51,20 @@ def choose_command(case: Case, asked: Test) -> Command:
 
 
 def _programs(case: Case) -> list[str]:
+    """The manifest's come first, with any that is gone: no other may run in its place."""
     found = [process.root.path for process in case.graph.processes if process.role == "program"]
-    declared = case.manifest.of_kind("program") if case.manifest else []
-    if not found:
+    declared = [
+        path
+        for path in (case.manifest.of_kind("program") if case.manifest else ())
+        if path in found or (case.whole and case.world.tree.find(path) is None)
+    ]
+    others = sorted(set(found) - set(declared), key=lambda path: (path.count("/"), path))
+    if not declared and not others:
         raise NativepkgError(
             "there is no program to run",
             "name an .exe, or a bundle with one; `nativepkg check` judges a library",
         )
-    return [path for path in declared if path in found] + sorted(
-        (path for path in found if path not in declared), key=lambda path: (path.count("/"), path)
-    )
+    return declared + others
 
 
 def _split(

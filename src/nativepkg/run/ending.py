@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 
 from nativepkg.explain import decode_status, explain_text
+from nativepkg.rules.judge import waived
 from nativepkg.rules.report import Finding
 from nativepkg.run.command import Command
 from nativepkg.run.origins import Origins
-from nativepkg.run.trace import Process
+from nativepkg.run.trace import Process, Trace
 from nativepkg.text import base_name
+
+LOOK_FURTHER = "read the program's output; `nativepkg check` looks for a cause in the bundle"
 
 
 def is_crash(status: int | None) -> bool:
@@ -21,34 +24,44 @@ def status_text(status: int) -> str:
     return f"{status:#010x}" if status > 0xFFFF else str(status)
 
 
-def bad_endings(origins: Origins, command: Command) -> Iterator[Finding]:
-    trace = origins.trace
+def symptoms(origins: Origins, command: Command, output: str) -> list[Finding]:
+    """What follows from a bad status is left out, unless that status is allowed."""
+    trace, allow = origins.trace, origins.case.settings.allow
     root = trace.processes[0]
-    for process in trace.own_processes:
+    statuses = {
+        process: waived(_bad_status(origins, process), allow)
+        for process in trace.own_processes
         # A child's own status is its parent's business.
-        if is_crash(process.status) or (process is root and process.status):
-            yield _bad_status(origins, process)
-        for text in process.message_boxes if trace.timed_out else ():
-            yield error(
-                "message-box",
-                process,
-                "waits on a message box",
-                "deal with what it says, or pass an argument that skips it",
-                details=tuple(text.splitlines()),
-            )
-    waiting = any(process.message_boxes for process in trace.own_processes)
-    if not (trace.timed_out and waiting):
+        if is_crash(process.status) or (process is root and process.status)
+    }
+    failed = [process for process, finding in statuses.items() if not finding.allowed]
+    others: list[Finding] = []
+    if trace.timed_out:
         late = next((one for one in trace.own_processes if one.status is None), root)
-        yield from bad_timing(root, late, command, timed_out=trace.timed_out)
+        others += list(_message_boxes(trace)) or overtime(late, command)
+    elif root not in failed:
+        others += early_exit(root, command)
+    if not any(is_crash(process.status) for process in failed):
+        others += wrong_output(root, output, command)
+    return [*statuses.values(), *(waived(finding, allow) for finding in others)]
 
 
-def bad_timing(
-    root: Process, late: Process, command: Command, *, timed_out: bool
-) -> Iterator[Finding]:
-    if timed_out and not command.may_stay:
+def _message_boxes(trace: Trace) -> Iterator[Finding]:
+    help = "deal with what it says, or pass an argument that skips it"
+    for process in trace.own_processes:
+        for text in process.message_boxes:
+            lines = tuple(text.splitlines())
+            yield error("message-box", process, "waits on a message box", help, details=lines)
+
+
+def overtime(process: Process, command: Command) -> Iterator[Finding]:
+    if not command.may_stay:
         help = "pass a longer `--timeout`, or `--stays-open` if it is meant to keep running"
-        yield error("timeout", late, f"was still running after {command.limit:g} s", help)
-    if command.must_stay and not timed_out and not root.status:
+        yield error("timeout", process, f"was still running after {command.limit:g} s", help)
+
+
+def early_exit(root: Process, command: Command) -> Iterator[Finding]:
+    if command.must_stay:
         help = "drop `--stays-open`, or `stays_open` in the recipe, if it is meant to exit"
         yield error("exited-early", root, f"did not stay open for {command.limit:g} s", help)
 
@@ -65,12 +78,12 @@ def wrong_output(root: Process, output: str, command: Command) -> Iterator[Findi
 
 def _bad_status(origins: Origins, process: Process) -> Finding:
     assert process.status is not None
-    notes, help = [], "read the program's output; `nativepkg check` looks for a cause in the bundle"
+    notes, help = [], LOOK_FURTHER
     if known := decode_status(process.status):
         notes.append(known.cause)
-        for answer in explain_text(f"{process.status:#010x}", origins.case.catalog)[:1]:
-            notes.append(answer.cause)
-            help = answer.cure
+        if answers := explain_text(f"{process.status:#010x}", origins.case.catalog):
+            notes.append(answers[0].cause)
+            help = answers[0].cure
     if origins.trace.unimplemented:
         notes.append(f"Wine ended it at a call of `{origins.trace.unimplemented[0]}`")
     if process.uninitialised:

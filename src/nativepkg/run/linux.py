@@ -9,7 +9,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from nativepkg.archive.exact import ExactTree
 from nativepkg.errors import NativepkgError
@@ -23,27 +22,16 @@ from nativepkg.rules.judge import judge, waived
 from nativepkg.rules.report import Finding
 from nativepkg.run import ending
 from nativepkg.run.command import Command
+from nativepkg.run.ldlog import CATEGORIES, Load, loads_in
 from nativepkg.run.machine import FOLDER_NAME, clean_environment
-from nativepkg.run.origins import Loaded
+from nativepkg.run.origins import Loaded, is_driver
 from nativepkg.run.outcome import Outcome
 from nativepkg.run.trace import Output, Process
 from nativepkg.run.unknown import UnknownLoad
 from nativepkg.text import base_name, folder_of, quoted
 
 _RUNNER = "Linux"
-_ASKED = re.compile(r"file=(.+) \[\d+\];  (needed|dynamically loaded) by (.+) \[\d+\]")
-_OPENED = re.compile(r"opening file=.+; direct_opencount")
-_TRIED = re.compile(r"trying file=(.+)")
-_MAPPED = re.compile(r"file=.+ \[\d+\];  generating link map")
-
-
-class _Load(NamedTuple):
-    name: str
-    path: str
-    by: str
-    opened: str | None = None
-    """The name that `dlopen` was given."""
-    is_found: bool = True
+_ORIGIN = re.compile(r"\$\{?ORIGIN\}?")
 
 
 def run_on_linux(case: Case, path: Path, command: Command, progress: Progress) -> Outcome:
@@ -53,11 +41,11 @@ def run_on_linux(case: Case, path: Path, command: Command, progress: Progress) -
         _install(case, home)
         logs.mkdir()
         progress.say(f"running {command.program} on {_RUNNER}, in {home}")
-        debug = {"LD_DEBUG": "libs,files", "LD_DEBUG_OUTPUT": str(logs / "log")}
+        debug = {"LD_DEBUG": CATEGORIES, "LD_DEBUG_OUTPUT": str(logs / "log")}
         own = {"HOME": str(scratch), "TMPDIR": str(scratch)}
         environment = clean_environment("linux") | debug | own
         status, output = _run(home, command, environment, scratch / "output")
-        loads = dict.fromkeys(load for log in sorted(logs.iterdir()) for load in _loads(log))
+        loads = dict.fromkeys(load for log in sorted(logs.iterdir()) for load in loads_in(log))
         loaded = _classified(case, home, command.program, (one for one in loads if one.is_found))
         opened = list(_opened(case, home, loads))
     return _outcome(case, command, status, output, loaded, opened)
@@ -125,44 +113,25 @@ def _run(
     return 128 - status if status and status < 0 else status, output.text()
 
 
-def _loads(log: Path) -> Iterator[_Load]:
-    load = None
-    with log.open(encoding=sys.getfilesystemencoding(), errors="surrogateescape") as lines:
-        for line in lines:
-            if found := _ASKED.search(line):
-                if load and load.opened:
-                    yield load._replace(is_found=False)
-                opened = None if found[2] == "needed" else found[1]
-                load = _Load(base_name(found[1]), found[1], found[3], opened)
-            elif load and (found := _TRIED.search(line)):
-                load = load._replace(path=found[1])
-            elif load and _MAPPED.search(line):
-                yield load
-                load = None
-            elif _OPENED.search(line):  # It was loaded already, under another name.
-                load = None
-    if load and load.opened:
-        yield load._replace(is_found=False)
-
-
-def _inner(case: Case, home: Path, path: str, by: str = "") -> str | None:
+def _inner(home: Path, path: str, by: str = "") -> str | None:
     """From the bundle's top folder, if it lies inside. The log has a path as it was asked for."""
-    real = (home / re.sub(r"^\$\{?ORIGIN\}?", folder_of(by) or ".", path)).resolve()
+    if origin := _ORIGIN.match(path):
+        path = (folder_of(by) or ".") + path[origin.end() :]
+    real = (home / path).resolve()
     return real.relative_to(home).as_posix() if real.is_relative_to(home) else None
 
 
-def _opened(case: Case, home: Path, loads: Iterable[_Load]) -> Iterator[UnknownLoad]:
+def _opened(case: Case, home: Path, loads: Iterable[Load]) -> Iterator[UnknownLoad]:
     """What the bundle's code gave to `dlopen`, and found in the bundle or nowhere."""
     for load in loads:
-        by, known = _inner(case, home, load.by), case.catalog.known(load.name)
+        by = _inner(home, load.by)
         if not load.opened or not by or by not in case.world.tree.entries:
             continue
-        is_drivers = known is not None and known.library.supplied_by == "driver"
-        if is_drivers or case.world.system.has(load.name, case.world.machine):
+        if is_driver(case, load.name) or case.world.system.has(load.name, case.world.machine):
             continue
-        if load.is_found and not _inner(case, home, load.path, by):
+        if load.is_found and not _inner(home, load.path, by):
             continue
-        path = _inner(case, home, load.opened, by) if "/" in load.opened else None
+        path = _inner(home, load.opened, by) if "/" in load.opened else None
         folder = None if path is None or folder_of(path) == "lib" else folder_of(path)
         yield UnknownLoad(load.name, folder, by, "loaded" if load.is_found else "failed")
 
@@ -179,30 +148,29 @@ def _unknown(
     served |= {load.library for load in opened if load.outcome == "loaded"}
     for load in opened:
         is_probe = not failed and case.catalog.known(base_name(load.by or ""))
-        if load.outcome == "failed" and (is_probe or load.library in served):
+        if load.has_failed and (is_probe or load.library in served):
             continue
         if load.library not in asked and not case.catalog.loaded_by_name(load.library):
             asked.add(load.library)
             yield load
 
 
-def _classified(case: Case, home: Path, program: str, loads: Iterable[_Load]) -> list[Loaded]:
+def _classified(case: Case, home: Path, program: str, loads: Iterable[Load]) -> list[Loaded]:
     """What the system's or the driver's libraries load in turn is their own affair."""
     system, found = distribution(case.world.system.name), {}
-
     for load in loads:
-        if not (by := _inner(case, home, load.by)) or by not in case.world.tree.entries:
+        if not (by := _inner(home, load.by)) or by not in case.world.tree.entries:
             continue
-        known, folder = case.catalog.known(load.name), folder_of(load.path)
+        folder = folder_of(load.path)
         is_usual = folder in ("/lib", "/usr/lib") or system.is_default_folder(folder)
-        if path := _inner(case, home, load.path, by):
+        if path := _inner(home, load.path, by):
             origin = "bundle"
-        elif known and known.library.supplied_by == "driver":
+        elif is_driver(case, load.name):
             origin = "driver"
+        elif is_usual and system.has(load.name, case.world.machine):
+            origin = "system"
         else:
-            origin = (
-                "system" if is_usual and system.has(load.name, case.world.machine) else "outside"
-            )
+            origin = "outside"
         found[path or load.path] = Loaded(path or load.path, origin, program, (by,))
     return list(found.values())
 
@@ -215,18 +183,10 @@ def _outcome(
     loaded: Sequence[Loaded],
     opened: Sequence[UnknownLoad],
 ) -> Outcome:
-    root = Process(command.program, status=status)
-    symptoms = list(ending.bad_timing(root, root, command, timed_out=status is None))
-    symptoms += [_bad_status(root, status)] if status else []
-    symptoms += ending.wrong_output(root, output, command)
-    symptoms = [waived(finding, case.settings.allow) for finding in symptoms]
+    symptoms = _symptoms(case, command, status, output)
     failed = any(not finding.allowed for finding in symptoms)
-    # This machine's own runtime may be newer than the target's, and hide that fault.
-    faults = [
-        finding
-        for finding in judge(case).findings
-        if finding.severity == "error" and (failed or finding.code == "old-runtime")
-    ]
+    errors = (finding for finding in judge(case).findings if finding.severity == "error")
+    faults = [finding for finding in errors if failed or _may_be_hidden(finding)]
     outside = (_outside(case, one) for one in loaded if one.origin == "outside")
     faults += [waived(finding, case.settings.allow) for finding in outside]
     answers = explain_text(output if failed else "", case.catalog)
@@ -246,11 +206,28 @@ def _outcome(
     )
 
 
+def _symptoms(case: Case, command: Command, status: int | None, output: str) -> list[Finding]:
+    root, allow = Process(command.program, status=status), case.settings.allow
+    statuses = [waived(_bad_status(root, status), allow)] if status else []
+    others: list[Finding] = []
+    if status is None:
+        others += ending.overtime(root, command)
+    elif all(finding.allowed for finding in statuses):
+        others += ending.early_exit(root, command)
+    others += ending.wrong_output(root, output, command)
+    return [*statuses, *(waived(finding, allow) for finding in others)]
+
+
+def _may_be_hidden(finding: Finding) -> bool:
+    """This machine's libraries may be newer than the target's, and have what those lack."""
+    is_systems = finding.path is None
+    return finding.code == "old-runtime" or (finding.code == "missing-symbol" and is_systems)
+
+
 def _bad_status(root: Process, status: int) -> Finding:
     names = {128 + int(number): number.name for number in signal.Signals}
     said = f"ended with status {status}" + (f" ({names[status]})" if status in names else "")
-    help = "read the program's output; `nativepkg check` looks for a cause in the bundle"
-    return ending.error("exit-status", root, said, help)
+    return ending.error("exit-status", root, said, ending.LOOK_FURTHER)
 
 
 def _outside(case: Case, one: Loaded) -> Finding:

@@ -3,15 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nativepkg.binary.names import demangle
 from nativepkg.loader.modules import file_name
 from nativepkg.loader.windows import windows_of
 from nativepkg.rules.report import Finding
-from nativepkg.run.origins import Loaded, Origins, is_winrt_probe, requested
+from nativepkg.rules.symbols import listed
+from nativepkg.run.origins import Loaded, Origins, is_driver, is_winrt_probe, requested
 from nativepkg.run.trace import Process, Unmet
 from nativepkg.text import base_name, count, quoted
 
-_MOST_SHOWN = 12
 _SHIP = "ship it beside the program: `nativepkg bundle` takes `--with` and `--search`"
 
 
@@ -80,7 +79,7 @@ def _first_causes(origins: Origins, process: Process) -> list[Unmet]:
 def _fails_on_windows(origins: Origins, library: str, symbol: str | None) -> bool:
     system, name = windows_of(origins.case.world), library.lower()
     if not origins.is_system(name):
-        return not origins.is_driver(name)
+        return not is_driver(origins.case, name)
     if symbol is None or symbol.startswith("#") or system.host_of(name) not in system.complete:
         return False
     return symbol not in (system.exports(name) or (symbol,))
@@ -105,7 +104,7 @@ def _unforeseen(importer: str, library: str, symbols: Sequence[str]) -> Finding:
         code="missing-symbol",
         symbols=tuple(symbols),
         message=f"`{library}` lacks {count(len(symbols), 'symbol')} that `{importer}` imports",
-        details=tuple(map(demangle, symbols[:_MOST_SHOWN])),
+        details=listed(symbols, ()),
         notes=("Wine carries on without them, but Windows refuses the load",),
         help=f"ship the `{library}` that `{importer}` was linked against, or link it again",
     )
@@ -124,15 +123,15 @@ def lenient_loads(origins: Origins, foreseen: Sequence[Finding]) -> Iterator[Fin
 def obstacle(origins: Origins) -> str | None:
     """What Wine lacks and the customer has. A failure may then be no fault of the bundle."""
     title = origins.case.world.system.title
-    for function in origins.trace.unimplemented:
-        return f"Wine has no code for `{function}`"
+    if origins.trace.unimplemented:
+        return f"Wine has no code for `{origins.trace.unimplemented[0]}`"
     for process in origins.trace.own_processes:
         for unmet in _first_causes(origins, process):
-            if unmet.symbol is None and origins.is_driver(unmet.library):
+            if unmet.symbol is None and is_driver(origins.case, unmet.library):
                 return f"Wine lacks `{unmet.library}`, which comes with NVIDIA's driver"
             if unmet.symbol is None and origins.is_system(file_name(unmet.library)):
                 return f"Wine lacks `{unmet.library}`, which {title} has"
-        for request in filter(is_winrt_probe, process.requests):
+        if request := next(filter(is_winrt_probe, process.requests), None):
             return f"Wine lacks a WinRT class of `{request.name.rpartition('.')[0]}`"
     return None
 

@@ -55,10 +55,6 @@ class Origins:
             return False
         return system.has(name, self.case.world.machine)
 
-    def is_driver(self, name: str) -> bool:
-        known = self.case.catalog.known(name)
-        return known is not None and known.library.supplied_by == "driver"
-
     def loaded(self) -> Iterator[Loaded]:
         for process in self.trace.processes:
             program = self.shown(process.program)
@@ -85,7 +81,7 @@ class Origins:
         name = base_name(path).lower()
         if self.inner(path):
             return "bundle"
-        if self.is_driver(name):
+        if is_driver(self.case, name):
             return "driver"
         if not self.trace.in_windows(path):
             return "outside"
@@ -102,6 +98,11 @@ class Origins:
         if wanted:
             return "outside"
         return "driver" if "/driverstore/" in path.lower() else "system"
+
+
+def is_driver(case: Case, name: str) -> bool:
+    known = case.catalog.known(name)
+    return known is not None and known.library.supplied_by == "driver"
 
 
 def requested(request: Request) -> str:

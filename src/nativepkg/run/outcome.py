@@ -72,11 +72,8 @@ def outcome_of(case: Case, command: Command, trace: Trace, runner: str) -> Outco
         *loading.unmet_imports(origins, foreseen),
         *loading.lenient_loads(origins, foreseen),
     ]
-    symptoms = list(ending.bad_endings(origins, command))
-    if not any(ending.is_crash(process.status) for process in trace.own_processes):
-        symptoms += ending.wrong_output(root, output, command)
     faults = [waived(finding, case.settings.allow) for finding in faults]
-    symptoms = [waived(finding, case.settings.allow) for finding in symptoms]
+    symptoms = ending.symptoms(origins, command, output)
     failed = bool(_standing(symptoms))
     unexplained = failed and not _standing(faults)
     obstacle = loading.obstacle(origins) if unexplained else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nativepkg.rules.case import Case
-from nativepkg.run.origins import Loaded, Origins, is_winrt_probe, requested
+from nativepkg.run.origins import Loaded, Origins, is_driver, is_winrt_probe, requested
 from nativepkg.run.trace import Process, Request
 from nativepkg.text import base_name, folder_of, join
 
@@ -21,6 +21,10 @@ class UnknownLoad:
     outcome: str
     """`loaded` from the bundle, from `outside`, or `failed`."""
 
+    @property
+    def has_failed(self) -> bool:
+        return self.outcome == "failed"
+
 
 def unknown_loads(origins: Origins, loaded: Sequence[Loaded], *, passed: bool) -> list[UnknownLoad]:
     case = origins.case
@@ -30,17 +34,15 @@ def unknown_loads(origins: Origins, loaded: Sequence[Loaded], *, passed: bool) -
         for load in _run_time_loads(origins, process, loaded):
             name = load.library.lower()
             # A recipe's library that tries an extra and does without it is not the user's concern.
-            if passed and load.outcome == "failed" and case.catalog.known(base_name(load.by or "")):
+            if passed and load.has_failed and case.catalog.known(base_name(load.by or "")):
                 continue
             if name not in known and not case.catalog.loaded_by_name(name):
                 key = (load.folder, name)
-                if key not in found or found[key].outcome == "failed" != load.outcome:
+                if key not in found or (found[key].has_failed and not load.has_failed):
                     found[key] = load
     # A program that tries several folders needs the library in only one.
-    served = {name for (_, name), load in found.items() if load.outcome != "failed"}
-    return [
-        load for (_, name), load in found.items() if load.outcome != "failed" or name not in served
-    ]
+    served = {name for (_, name), load in found.items() if not load.has_failed}
+    return [load for (_, name), load in found.items() if not (load.has_failed and name in served)]
 
 
 def _known(case: Case, program: str) -> set[str]:
@@ -66,13 +68,21 @@ def _run_time_loads(
         elif one.origin == "bundle" and _is_own_load(origins, name, by):
             yield UnknownLoad(name, _plugin_folder(one.path, program), by, "loaded")
     for request in process.requests:
-        name = requested(request)
-        # Programs probe for newer parts of Windows and for the driver, and do without.
-        foreign = name.lower().startswith(("api-ms-", "ext-ms-")) or origins.is_driver(name)
-        foreign = foreign or origins.is_system(name) or origins.trace.in_windows(request.name)
-        if not request.succeeded and not foreign and not is_winrt_probe(request):
+        if not request.succeeded and not _is_probe(origins, request):
             folder = _plugin_folder(_aimed_at(origins, request, program), program)
-            yield UnknownLoad(name, folder, origins.shown(request.caller), "failed")
+            yield UnknownLoad(requested(request), folder, origins.shown(request.caller), "failed")
+
+
+def _is_probe(origins: Origins, request: Request) -> bool:
+    """Programs try newer parts of Windows and the driver, and do without."""
+    name = requested(request)
+    return (
+        name.lower().startswith(("api-ms-", "ext-ms-"))
+        or is_driver(origins.case, name)
+        or origins.is_system(name)
+        or origins.trace.in_windows(request.name)
+        or is_winrt_probe(request)
+    )
 
 
 def _is_own_load(origins: Origins, name: str, asker: str | None) -> bool:

@@ -18,7 +18,7 @@ def files_to_copy(case: Case, path: Path, progress: Progress) -> dict[str, Entry
     tree = case.world.tree
     if case.whole:
         return dict(tree.entries)
-    tree.files_in("")
+    tree.files_in("")  # The folders around a single program are only listed on demand.
     for file in case.manifest.files if case.manifest else ():
         tree.find(file.path)
     around = _surroundings(path.parent)
