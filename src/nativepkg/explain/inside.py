@@ -1,5 +1,6 @@
 """What one bundle has to say about an error."""
 
+import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,9 +49,8 @@ def diagnose(
 
     def is_named(finding: Finding) -> bool:
         files = (finding.library, *finding.importers, *finding.chain)
-        return any(base_name(f).lower() in names for f in files) or bool(
-            wanted & {*finding.symbols}
-        )
+        by_file = any(base_name(file).lower() in names for file in files)
+        return by_file or not wanted.isdisjoint(finding.symbols)
 
     codes = set(codes)
     bearing = [
@@ -106,8 +106,6 @@ def _binaries(case: Case) -> dict[Module, Binary]:
 
 def _meant(case: Case, pasted: str) -> str:
     """The symbol of the bundle that a mistyped or shortened one stands for."""
-    import difflib
-
     edges = [edge for _, edge in case.graph.edges()]
     binaries = _binaries(case).values()
     if any(pasted in e.symbols for e in edges) or any(b.exports.find(pasted) for b in binaries):
@@ -125,9 +123,14 @@ def _meant(case: Case, pasted: str) -> str:
         alike = [s for s in pool if word in s and read_symbol(s).parts == reading.parts]
         if alike:
             return max(alike, key=lambda s: _likeness(s, pasted))
-    matcher = difflib.SequenceMatcher(None, b=reading.name[:_LONGEST_COMPARED])
-    best, score = pasted, _LEAST_LIKENESS
-    for symbol in dict.fromkeys([*absent, *failing, *imported]):
+    return _respelled(reading.name, dict.fromkeys([*absent, *failing, *imported])) or pasted
+
+
+def _respelled(name: str, symbols: Iterable[str]) -> str | None:
+    """The symbol whose qualified name is most like this one, and not the same."""
+    matcher = difflib.SequenceMatcher(None, b=name[:_LONGEST_COMPARED])
+    best, score = None, _LEAST_LIKENESS
+    for symbol in symbols:
         matcher.set_seq1(read_symbol(symbol).name[:_LONGEST_COMPARED])
         if matcher.quick_ratio() > score and score < (ratio := matcher.ratio()) < 1:
             best, score = symbol, ratio
@@ -135,8 +138,6 @@ def _meant(case: Case, pasted: str) -> str:
 
 
 def _likeness(one: str, other: str) -> float:
-    import difflib
-
     return difflib.SequenceMatcher(None, one[:_LONGEST_COMPARED], other[:_LONGEST_COMPARED]).ratio()
 
 
