@@ -136,6 +136,17 @@ def test_torch_is_imported_first_and_never_vendored(is_listed):
     assert b"__import__('torch')" in files[INIT]
 
 
+@pytest.mark.parametrize("source", ["", "import torch"])
+def test_cuda_that_is_asked_for_is_not_left_to_a_torch_that_may_lack_it(source):
+    nvidia()
+    torch = {"torch/__init__.py": "", "torch/lib/torch_cpu.dll": LIB}
+    wheel(torch, name="torch", version="2.9.1", folder="index")
+    built = wheel({INIT: source, EXT: uses("torch_cpu.dll", "cudnn64_9.dll")}, ["torch==2.9.1"])
+
+    assert vendored(repaired(built)) == []
+    assert vendored(repaired(built, "--with", "cudnn==9.5.1.17")) == sorted(CUDNN)
+
+
 def test_what_any_required_project_has_is_not_vendored():
     host = wheel({"base/__init__.py": "", "base/a.dll": LIB}, name="base", folder="index")
     lay_out({"a.dll": LIB}, "sdk")

@@ -139,6 +139,9 @@ class Closure:
         if path:
             edge.target, edge.provider, edge.doubt = self._setting.world.module(path), None, None
             self._assisted.add(edge)
+        elif edge.provider == "host" and self._may_vendor(edge):
+            # It was asked for, and is only fetched once it shows as missing.
+            edge.provider = edge.doubt = None
 
     def _is_chosen(self, name: str) -> bool:
         """Whether it was asked for, or a required package holds it, and no import loads it."""
