@@ -10,9 +10,13 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from nativepkg.output.conda.metadata import timestamp
+from nativepkg.errors import NativepkgError
 from nativepkg.output.payload import Packed
 from nativepkg.store.cache import Cache
+
+_EPOCH = 315_532_800
+"""1980-01-01, as in the zip. conda takes anything before 1978 for seconds, not milliseconds."""
+_LATEST = 253_402_300_799
 
 
 class _Effort(NamedTuple):
@@ -37,6 +41,17 @@ class Member(NamedTuple):
     pieces: Iterable[bytes]
     mode: int = 0o644
     link: str | None = None
+
+
+def timestamp() -> int:
+    """In seconds. Never the present, or no two builds would be alike."""
+    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip() or "0"
+    if not (text.isascii() and text.isdecimal() and len(text) < 20 and int(text) <= _LATEST):
+        raise NativepkgError(
+            f"SOURCE_DATE_EPOCH is `{text}`",
+            "set it to a number of seconds since 1970, or unset it",
+        )
+    return max(int(text), _EPOCH)
 
 
 def members_of(files: Iterable[Packed], cache: Cache, top: str = "") -> list[Member]:

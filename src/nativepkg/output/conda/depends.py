@@ -37,25 +37,16 @@ def supplied_libraries(
     plan: Plan, variant: Variant, modules: Modules, downloads: Downloads
 ) -> Iterator[Supplied]:
     """All of a library's files are left to its conda package, or none: releases never mix."""
-    machine = EVERY[variant.platform].machine
-    groups: dict[Library, list[Module]] = {}
-    for module in plan.graph.modules:
-        fits = module.binary and module.binary.machine == machine
-        if fits and module.known and module.known.library.conda.supplier:
-            groups.setdefault(module.known.library, []).append(module)
     roots = {item.path for item in plan.items if item.kind in ("program", "plugin")}
-    for library, group in groups.items():
-        paths = frozenset(module.path for module in group)
-        if paths & roots:
+    for library, group in _by_library(plan, EVERY[variant.platform].machine).items():
+        source, paths = library.conda.supplier, frozenset(module.path for module in group)
+        if source is None or paths & roots:
             continue
-        source = library.conda.supplier
-        assert source
         edges = [e for _, e in plan.graph.edges() if e.target in group and e.importer not in group]
-        fault = f"no {source.target} that is new enough"
-        fault += " is in the cache" if downloads.offline else f" is on {source.channel}"
-        for package in _candidates(
-            library, _floor(plan, library, group, edges), variant, downloads
-        ):
+        versions = _usable_range(plan, library, group, edges)
+        where = "in the cache" if downloads.offline else f"on {source.channel}"
+        fault = f"no {source.target} that is new enough is {where}"
+        for package in _candidates(library, versions, variant, downloads):
             if not (fault := _lack(package, edges, modules)):
                 spec = f"{source.target} {bounds(package.pin.version, library.conda.pin)}"
                 record = Record(source.target, package.pin.version, "any", variant.platform)
@@ -66,7 +57,15 @@ def supplied_libraries(
             downloads.progress.say(f"vendoring {library.name} in the conda package: {fault}")
 
 
-def _floor(
+def _by_library(plan: Plan, machine: str) -> dict[Library, list[Module]]:
+    groups: dict[Library, list[Module]] = {}
+    for module in plan.graph.modules:
+        if module.known and module.binary and module.binary.machine == machine:
+            groups.setdefault(module.known.library, []).append(module)
+    return groups
+
+
+def _usable_range(
     plan: Plan, library: Library, group: Sequence[Module], edges: Sequence[Edge]
 ) -> str | None:
     """The range of releases that could stand in; None where the vendored one is not known."""

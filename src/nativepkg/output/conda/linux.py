@@ -2,16 +2,11 @@
 
 from nativepkg.archive.conda import Record
 from nativepkg.archive.entry import Link
-from nativepkg.bundle import licences
 from nativepkg.errors import NativepkgError
-from nativepkg.output.conda import naming
-from nativepkg.output.conda.depends import driver_specs
-from nativepkg.output.conda.package import CondaPackage
 from nativepkg.output.conda.planning import CondaPlan, CondaPlanner
 from nativepkg.output.payload import with_manifest
 from nativepkg.rules.conda import private_folder
 from nativepkg.rules.report import LinuxRequirements
-from nativepkg.store.cache import key_of
 from nativepkg.text import base_name
 
 
@@ -32,24 +27,11 @@ class LinuxPlanner(CondaPlanner):
         payload = [file._replace(path=f"{top}/{file.path}") for file in files]
         payload += [self._packed(*link) for link in links.items()]
 
-        needs, settings = plan.report.requirements, manifest.settings
+        needs = plan.report.requirements
         assert isinstance(needs, LinuxRequirements)
-        needed, constrained = driver_specs(needs, self._cuda)
-        glibc = [f"__glibc >={needs.glibc.version}"] if needs.glibc else []
-        flavour = naming.flavour(self._cuda, needs.uses_driver, self._variant.config)
-        choices = (tuple(self._variant), settings.gpus, settings.os, settings.role)
-        build = f"{flavour}_h{key_of(choices, list(map(str, plan.pins)))[:7]}_{build_number}"
-        platform, prefix = self._variant.platform, f"{licences.FOLDER}/"
+        glibc = (f"__glibc >={needs.glibc.version}",) if needs.glibc else ()
+        record = Record(self._name, self._version, "0", self._variant.platform, glibc)
         texts = (item for item in plan.items if item.kind == "licence")
-        package = CondaPackage(
-            Record(self._name, self._version, build, platform, (*needed, *glibc), (*constrained,)),
-            build_number,
-            flavour,
-            (),
-            (f"{self._name}_debug",) if self._variant.config == "debug" else (),
-            self._subject.application.about,
-            sorted(payload, key=lambda file: file.path),
-            [self._packed(text.path.removeprefix(prefix), text.entry) for text in texts],
-            self._recipe(),
-        )
+        digest = self._digest(plan.pins)
+        package = self._package(record, build_number, digest, needs, payload, texts)
         return CondaPlan(package, plan.report, plan.items, manifest)

@@ -1,31 +1,16 @@
 """The `info/` folder of a conda package."""
 
 import json
-import os
 
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.archive.exact import ExactTree
-from nativepkg.errors import NativepkgError
 from nativepkg.output.conda.meta_yaml import recipe_files, variant_of
 from nativepkg.output.conda.package import CondaPackage
+from nativepkg.output.tar import timestamp
 from nativepkg.platforms import EVERY
 from nativepkg.recipe.package import FILE_NAME
 
-_EPOCH = 315_532_800
-"""1980-01-01, as in the zip. conda takes anything before 1978 for seconds, not milliseconds."""
-_LATEST = 253_402_300_799
 _ARCHITECTURES = {"win-32": "x86", "win-arm64": "arm64"}
-
-
-def timestamp() -> int:
-    """In seconds. Never the present, or no two builds would be alike."""
-    text = os.environ.get("SOURCE_DATE_EPOCH", "").strip() or "0"
-    if not (text.isascii() and text.isdecimal() and len(text) < 20 and int(text) <= _LATEST):
-        raise NativepkgError(
-            f"SOURCE_DATE_EPOCH is `{text}`",
-            "set it to a number of seconds since 1970, or unset it",
-        )
-    return max(int(text), _EPOCH)
 
 
 def info_files(package: CondaPackage) -> dict[str, Entry]:

@@ -11,12 +11,13 @@ from nativepkg.output.conda.linux import LinuxPlanner
 from nativepkg.output.conda.options import CondaOptions
 from nativepkg.output.conda.package import CondaPackage
 from nativepkg.output.conda.planning import CondaPlanner
+from nativepkg.output.conda.windows import WindowsPlanner
 from nativepkg.output.conda.writer import write_package
 from nativepkg.output.drafts import Drafts
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache
 
-PLANNERS: dict[str, type[CondaPlanner]] = {"windows": CondaPlanner, "linux": LinuxPlanner}
+PLANNERS: dict[str, type[CondaPlanner]] = {"windows": WindowsPlanner, "linux": LinuxPlanner}
 
 
 class CondaOutputs(NamedTuple):

@@ -1,37 +1,31 @@
-"""From a planned bundle to a conda package, checked in the environment that it would get."""
+"""From a planned bundle to a conda package: the part that every operating system shares."""
 
 import re
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 from nativepkg.archive.conda import Record
 from nativepkg.archive.entry import Entry
-from nativepkg.archive.tree import Tree
 from nativepkg.bundle import licences
 from nativepkg.bundle.plan import Plan
 from nativepkg.bundle.shipment import Item
 from nativepkg.bundle.subject import Subject
-from nativepkg.errors import UnavailableError
 from nativepkg.loader.modules import Modules
-from nativepkg.output.conda import development, naming
-from nativepkg.output.conda.depends import Supplied, driver_specs, supplied_libraries
-from nativepkg.output.conda.layout import BIN, lay_out
+from nativepkg.output.conda import naming
+from nativepkg.output.conda.depends import driver_specs
 from nativepkg.output.conda.package import CondaPackage
-from nativepkg.output.payload import Packed, with_manifest
-from nativepkg.platforms import EVERY
-from nativepkg.recipe.library import Library
+from nativepkg.output.payload import Packed
+from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.manifest import Manifest
 from nativepkg.recipe.package import FILE_NAME
 from nativepkg.recipe.variant import Variant
-from nativepkg.rules.conda import installed_case, manifest_path
-from nativepkg.rules.judge import judge
-from nativepkg.rules.report import SEVERITIES, Report
+from nativepkg.rules.report import SEVERITIES, Report, Requirements
 from nativepkg.store.cache import key_of
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.members import content_of
-from nativepkg.store.solve import Installed, Solver, UnsolvableError
-from nativepkg.text import base_name, decode, folder_of
+from nativepkg.text import decode
 
 # A signing command often holds a password, and an address a token.
 _MAY_BE_SECRET = re.compile(r"""\b(sign|url|channel)["']?\s*=""")
@@ -51,7 +45,7 @@ class CondaPlan(NamedTuple):
         return replace(other, findings=tuple(findings))
 
 
-class CondaPlanner:
+class CondaPlanner(ABC):
     def __init__(
         self,
         subject: Subject,
@@ -69,136 +63,49 @@ class CondaPlanner:
         self._cuda = variant.cuda or next((pin.cuda for pin in plan.pins if pin.cuda), None)
         self._library = subject.library and subject.catalog.named(subject.library.name)[0]
 
+    @abstractmethod
     def plan(self, build_number: int) -> CondaPlan:
-        """With as many dependencies as pass the check: all, the runtime alone, or none."""
-        self._say_spelling()
-        extras = self._development_files(self._library) if self._library else []
-        supplied = list(
-            supplied_libraries(self._plan, self._variant, self._modules, self._downloads)
-        )
-        reasons = []
-        while True:
-            try:
-                planned = self._attempt(supplied, extras, build_number)
-                errors = [f.message for f in planned.report.findings if f.severity == "error"]
-                if not errors or not supplied:
-                    break
-                fault = errors[0]
-            except UnsolvableError:
-                fault = "the dependencies cannot be solved"
-            runtime = [one for one in supplied if one.library.choose == "toolset"]
-            dropped = [one for one in supplied if one not in runtime] or runtime
-            names = ", ".join(one.library.name for one in dropped)
-            reasons.append(f"vendoring {names} in the conda package: as a dependency, {fault}")
-            supplied = [one for one in supplied if one not in dropped]
-        reasons += [f"the conda package depends on {s}" for s in planned.package.record.depends]
-        for reason in reasons if planned.report.ok else ():
-            self._say(reason)
-        return planned
+        """The package, and the verdict on it as it would be installed."""
 
     def _say_spelling(self) -> None:
-        if (self._name, self._version) != self._heading[:2]:
+        if (self._name, self._version) != (self._heading.name, self._heading.version):
             self._say(f"in conda's spelling, the package is {self._name} {self._version}")
 
-    def _attempt(
-        self, supplied: Sequence[Supplied], extras: Sequence[Packed], build_number: int
-    ) -> CondaPlan:
-        items, texts = self._kept(supplied)
-        items = lay_out(items, self._name, EVERY[self._variant.platform].machine, self._modules)
-        names = {one.library.name for one in supplied}
-        pins = tuple(pin for pin in self._plan.pins if pin.name not in names)
-        files, manifest = with_manifest(
-            items, self._heading._replace(packages=pins), self._downloads.cache
-        )
-        files[-1] = files[-1]._replace(path=manifest_path(self._name))
-        payload = sorted([*files, *extras], key=lambda file: file.path)
-
-        depends = tuple(sorted(one.spec for one in supplied))
-        record = Record(
-            self._name, self._version, "0", self._variant.platform, depends, self._rivals(items)
-        )
-        installed = Installed(record, Tree({file.path: file.entry for file in payload}))
-        environment = self._environment(record, supplied)
-        settings = manifest.settings
-        case = installed_case(
-            installed, environment, manifest, self._modules, settings, self._plan.hosted
-        )
-        case.excluded = self._subject.application.exclude
-        report = judge(case)
-
-        needed, constrained = driver_specs(report.requirements, self._cuda)
-        flavour = naming.flavour(self._cuda, report.requirements.uses_driver, self._variant.config)
-        choices = (tuple(self._variant), settings.gpus, settings.os, settings.role, depends)
-        digest = key_of(choices, list(map(str, pins)))[:7]
-        record = record._replace(
-            build=f"{flavour}_h{digest}_{build_number}",
-            depends=(*needed, *depends),
-            constrains=(*constrained, *record.constrains),
-        )
-        package = CondaPackage(
-            record,
-            build_number,
-            flavour,
-            self._run_exports(items, flavour),
+    def _package(
+        self,
+        record: Record,
+        build_number: int,
+        digest: str,
+        needs: Requirements,
+        payload: Iterable[Packed],
+        licence_texts: Iterable[Item],
+    ) -> CondaPackage:
+        """Gives the record its build string, and what it asks of the driver."""
+        needed, constrained = driver_specs(needs, self._cuda)
+        flavour = naming.flavour(self._cuda, needs.uses_driver, self._variant.config)
+        prefix = f"{licences.FOLDER}/"
+        return CondaPackage(
+            record=record._replace(
+                build=f"{flavour}_h{digest}_{build_number}",
+                depends=(*needed, *record.depends),
+                constrains=(*constrained, *record.constrains),
+            ),
+            build_number=build_number,
+            flavour=flavour,
+            run_exports=(),
             # conda takes a package with a feature only when it is asked for by its build string.
-            (f"{self._name}_debug",) if self._variant.config == "debug" else (),
-            self._subject.application.about,
-            payload,
-            [self._packed(t.path.removeprefix(f"{licences.FOLDER}/"), t.entry) for t in texts],
-            self._recipe(),
+            track_features=(f"{self._name}_debug",) if self._variant.config == "debug" else (),
+            about=self._subject.application.about,
+            payload=sorted(payload, key=lambda file: file.path),
+            licences=[self._packed(t.path.removeprefix(prefix), t.entry) for t in licence_texts],
+            recipe=self._recipe(),
         )
-        return CondaPlan(package, report, items, manifest)
 
-    def _environment(self, record: Record, supplied: Sequence[Supplied]) -> list[Installed]:
-        try:
-            return Solver(self._downloads).environment(record, record.subdir)
-        except UnavailableError:
-            if not self._downloads.offline:
-                raise
-        self._say("offline, so checking against the oldest release of each dependency, unsolved")
-        return [one.oldest for one in supplied]
-
-    def _kept(self, supplied: Sequence[Supplied]) -> tuple[list[Item], list[Item]]:
-        """The files that stay vendored, and the licence texts that go with them."""
-        gone = {path for one in supplied for path in one.paths}
-        items = [i for i in self._plan.items if i.kind != "licence" and i.path not in gone]
-        known = (self._modules.catalog.known(base_name(item.path)) for item in items)
-        left = {one.library for one in supplied} - {one.library for one in known if one}
-        folders = tuple(f"{licences.FOLDER}/{library.name}/" for library in left)
-        texts = [item for item in self._plan.items if item.kind == "licence"]
-        return items, [text for text in texts if not text.path.startswith(folders)]
-
-    def _rivals(self, items: Sequence[Item]) -> tuple[str, ...]:
-        """Constraints that keep out the packages known to hold the same names in `Library/bin`."""
-        public = (base_name(item.path) for item in items if folder_of(item.path) == BIN)
-        known = filter(None, map(self._modules.catalog.known, public))
-        sources = filter(None, (one.library.conda.supplier for one in known))
-        names = {name for source in sources for name in (source.target, *source.companions)}
-        return tuple(f"{name} <0.0a0" for name in sorted(names - {self._name}))
-
-    def _run_exports(self, items: Sequence[Item], flavour: str) -> tuple[str, ...]:
-        """The build string keeps out other variants, and another channel's build of that name."""
-        if any(item.kind == "program" and item.path.lower().endswith(".exe") for item in items):
-            return ()
-        pin = self._library.conda.pin if self._library else "x.x"
-        return (f"{self._name} {naming.bounds(self._version, pin)} {flavour}_h*",)
-
-    def _development_files(self, library: Library) -> list[Packed]:
-        roots = (item for item in self._plan.items if item.kind == "program")
-        package = next(item.place.package for item in roots if item.place and item.place.package)
-        own = [
-            item.path
-            for item in self._plan.items
-            for known in [self._modules.catalog.known(base_name(item.path))]
-            if item.kind == "program" or (known and known.library is library)
-        ]
-        parts = {
-            "headers": dict(development.headers(package, self._name)),
-            "import library": development.import_libraries(package, own),
-        }
-        for absent in (what for what, files in parts.items() if not files):
-            self._say(f"{package.pin} comes with no {absent}, so the conda package has none")
-        return [self._packed(*file) for files in parts.values() for file in files.items()]
+    def _digest(self, pins: Iterable[Pin], *more: object) -> str:
+        """Tells apart the builds of one version that were made with other choices or libraries."""
+        settings = self._heading.settings
+        choices = (tuple(self._variant), settings.gpus, settings.os, settings.role, *more)
+        return key_of(choices, list(map(str, pins)))[:7]
 
     def _packed(self, path: str, entry: Entry) -> Packed:
         return Packed(path, entry, content_of(self._downloads.cache, entry))
