@@ -1,1 +1,1 @@
-"""What is written: the folder, the zip, and views of a report."""
+"""What is written: folders, archives, conda packages, the SBOM, and views of a report."""

@@ -11,7 +11,7 @@ from nativepkg.archive.entry import Entry
 from nativepkg.archive.tree import folder_listing
 from nativepkg.errors import NativepkgError
 from nativepkg.files import move, remove
-from nativepkg.output.payload import Packed, listing
+from nativepkg.output.payload import Packed
 from nativepkg.progress import Progress
 from nativepkg.recipe import manifest
 from nativepkg.store.cache import Cache
@@ -55,19 +55,24 @@ class FolderUpdate:
             if file.entry.link is not None:
                 _link(path, file.entry.link)
             elif file.path not in kept or not _linked(self._target / file.path, path):
-                with path.open("xb") as stream:
-                    for data in file.verified_chunks(self._cache):
-                        if self._cancelled:
-                            return
-                        stream.write(data)
-                if file.mode & 0o100:
-                    path.chmod(path.stat().st_mode | (path.stat().st_mode & 0o444) >> 2)
-        if {path: entry.size for path, entry in folder_listing(self._new).items()} != listing(
-            self._files
-        ):
+                self._copy(file, path)
+            if self._cancelled:
+                return
+        sizes = {path: entry.size for path, entry in folder_listing(self._new).items()}
+        if sizes != {file.path: file.content.size for file in self._files}:
             raise NativepkgError(
                 f"`{self._new}` does not hold what was planned", "run the command again"
             )
+
+    def _copy(self, file: Packed, path: Path) -> None:
+        with path.open("xb") as stream:
+            for data in file.verified_chunks(self._cache):
+                if self._cancelled:
+                    return
+                stream.write(data)
+        if file.mode & 0o100:
+            mode = path.stat().st_mode
+            path.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it.
 
     def _is_current(self, file: Packed, there: Entry) -> bool:
         if file.entry.link is not None or there.link is not None:

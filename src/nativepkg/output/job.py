@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nativepkg import platforms
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.bundle.patterns import expand
-from nativepkg.bundle.plan import Planner, Request
+from nativepkg.bundle.plan import Plan, Planner, Request
 from nativepkg.bundle.subject import Subject, find_subject
 from nativepkg.errors import NativepkgError
 from nativepkg.loader.modules import Modules
@@ -50,69 +50,88 @@ def run_job(job: Job, progress: Progress) -> Bundle:
     job = job._replace(
         name=job.name and name_part(job.name),
         version=job.version and name_part(job.version),
+        # No format at all is refused like an unknown one.
         formats=[one_of(name, FORMATS, "format") for name in job.formats or [""]],
     )
     job = job._replace(conda=job.conda.checked(job.formats))
-    return mending(lambda: _attempt(job, progress), progress)
+    return mending(lambda: _Attempt(job, progress).run(), progress)
 
 
-def _attempt(job: Job, progress: Progress) -> Bundle:
-    subject = find_subject(job.app)
-    modules = Modules(subject.catalog)
-    variant = variant_of(subject, modules, job.settings, job.request.output)
-    subject = subject.for_variant(variant)
-    if modules.catalog is not subject.catalog:
-        modules = Modules(subject.catalog)
-    job.conda.refuse_recipes(job.formats, platforms.EVERY[variant.platform])
-    app = subject.application
-    settings = job.settings.over(app.settings)._replace(
-        platform=variant.platform, config=variant.config
-    )
-    lock_file = lock.beside(app.file) if app.file else None
-    pins = lock.read_lock(lock_file).get(variant) if lock_file else None
-    if job.locked and pins is None:
-        raise _not_locked(lock_file, variant)
-    cache = Cache()
-    downloads = Downloads(cache, progress, offline=job.offline)
-    packages = Packages(downloads, pins or (), lock_file if job.locked else None)
+class _Attempt:
+    """It is made afresh once a damaged cache has been mended."""
 
-    with ExitStack() as stack:
-        plan = Planner(subject, modules, settings, variant, job.request, packages).plan(stack)
-        name, version = (
-            job.name or app.name,
-            job.version or app.version or plan.version or _UNVERSIONED,
+    def __init__(self, job: Job, progress: Progress) -> None:
+        self._job, self._progress = job, progress
+        subject = find_subject(job.app)
+        self._modules = Modules(subject.catalog)
+        self._variant = variant_of(subject, self._modules, job.settings, job.request.output)
+        self._subject = subject.for_variant(self._variant)
+        if self._modules.catalog is not self._subject.catalog:
+            self._modules = Modules(self._subject.catalog)
+        job.conda.refuse_recipes(job.formats, platforms.EVERY[self._variant.platform])
+        self._app = self._subject.application
+        self._lock_file = lock.beside(self._app.file) if self._app.file else None
+        self._pins = lock.read_lock(self._lock_file).get(self._variant) if self._lock_file else None
+        if job.locked and self._pins is None:
+            raise _not_locked(self._lock_file, self._variant)
+        self._cache = Cache()
+        self._downloads = Downloads(self._cache, progress, offline=job.offline)
+
+    def run(self) -> Bundle:
+        job, app, variant = self._job, self._app, self._variant
+        settings = job.settings.over(app.settings)._replace(
+            platform=variant.platform, config=variant.config
         )
-        if not plan.report.ok:
-            reread(cache, (item.entry for item in plan.items))
-            return Bundle(name, version, plan.report, (), {})
-        heading = Manifest(name, version, settings, (), plan.pins, app.test)
-        stem, items, report = f"{name}-{version}-{variant.platform}", plan.items, plan.report
-        files, manifest = with_manifest(items, heading, cache)
+        enforced_lock = self._lock_file if job.locked else None
+        packages = Packages(self._downloads, self._pins or (), enforced_lock)
+        with ExitStack() as stack:
+            planner = Planner(
+                self._subject, self._modules, settings, variant, job.request, packages
+            )
+            plan = planner.plan(stack)
+            name = job.name or app.name
+            version = job.version or app.version or plan.version or _UNVERSIONED
+            if not plan.report.ok:
+                reread(self._cache, (item.entry for item in plan.items))
+                return Bundle(name, version, plan.report, (), {})
+            return self._write(plan, Manifest(name, version, settings, (), plan.pins, app.test))
+
+    def _write(self, plan: Plan, heading: Manifest) -> Bundle:
+        job, platform = self._job, self._variant.platform
+        name, version = heading.name, heading.version
+        stem, items, report = f"{name}-{version}-{platform}", plan.items, plan.report
+        files, manifest = with_manifest(items, heading, self._cache)
         conda = None
         if set(job.formats) & set(options.FORMATS):
             from nativepkg.output.conda.outputs import PLANNERS, CondaOutputs
 
-            planner = PLANNERS[modules.os.name](subject, plan, heading, variant, modules, downloads)
-            planned = planner.plan(job.conda.build_number)
+            planned = PLANNERS[self._modules.os.name](
+                self._subject, plan, heading, self._variant, self._modules, self._downloads
+            ).plan(job.conda.build_number)
             if not planned.report.ok:
                 return Bundle(name, version, planned.report, (), {})
             conda, report = CondaOutputs(planned.package, job.conda), planned.beside(report)
-            if set(job.formats) <= set(options.FORMATS):
-                stem = f"{planned.package.record.stem}-{variant.platform}"
+            if set(job.formats) <= set(options.FORMATS):  # The result then describes the package.
+                stem = f"{planned.package.record.stem}-{platform}"
                 items, manifest, report = planned.items, planned.manifest, planned.report
-        if lock_file and not job.locked and pins != plan.pins:
-            with folder_lock(lock_file.parent):
-                lock.write_lock(lock_file, lock.read_lock(lock_file) | {variant: plan.pins})
-            progress.say(f"wrote {lock_file}")
-        release = Release(stem, files, sbom(manifest, subject.catalog, app.about.license), conda)
+        self._update_lock(plan)
+        bill = sbom(manifest, self._subject.catalog, self._app.about.license)
+        release = Release(stem, files, bill, conda)
         written = write_release(
-            release, job.formats, job.request.output, job.max_size, cache, progress
+            release, job.formats, job.request.output, job.max_size, self._cache, self._progress
         )
-    shipped = (
-        BundledFile(file.path, file.size, file.sha256, item.source, file.kind, file.reason)
-        for item, file in zip(items, manifest.files, strict=True)
-    )
-    return Bundle(name, version, report, tuple(shipped), *written)
+        shipped = (
+            BundledFile(file.path, file.size, file.sha256, item.source, file.kind, file.reason)
+            for item, file in zip(items, manifest.files, strict=True)
+        )
+        return Bundle(name, version, report, tuple(shipped), *written)
+
+    def _update_lock(self, plan: Plan) -> None:
+        file = self._lock_file
+        if file and not self._job.locked and self._pins != plan.pins:
+            with folder_lock(file.parent):
+                lock.write_lock(file, lock.read_lock(file) | {self._variant: plan.pins})
+            self._progress.say(f"wrote {file}")
 
 
 def variant_of(subject: Subject, modules: Modules, asked: Settings, output: Path) -> Variant:

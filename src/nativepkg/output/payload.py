@@ -1,7 +1,7 @@
 """The files of an output, with the checksums that the output is held against."""
 
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -70,7 +70,3 @@ def with_manifest(
     )
     entry = MemoryEntry(manifest.to_bytes())
     return [*files, Packed(FILE_NAME, entry, content_of(cache, entry))], manifest
-
-
-def listing(files: Iterable[Packed], top: str = "") -> dict[str, int]:
-    return {top + file.path: file.content.size for file in files}

@@ -19,11 +19,10 @@ _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 def parse_size(text: str) -> int:
     """Bytes, with a decimal unit as in `500MB` or a binary one as in `2GiB`."""
     found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower())
-    size = (
-        int(float(found[1]) * (1024 if found[3] else 1000) ** _UNITS[found[2] or ""])
-        if found
-        else 0
-    )
+    size = 0
+    if found:
+        number, prefix, is_binary = found.groups("")
+        size = int(float(number) * (1024 if is_binary else 1000) ** _UNITS[prefix])
     if not size:
         raise NativepkgError(f"`{text}` is not a size", "write it as `2GiB` or `500MB`")
     return size
@@ -36,23 +35,18 @@ def write_zips(
     parts: list[ZipWriter] = []
     with ExitStack() as stack:
         for file, data in _compressed(files, cache):
-            path, length = (
-                f"{top}/{file.path}",
-                len(data) if isinstance(data, bytes) else data.length,
-            )
+            if isinstance(data, bytes):
+                length, pieces = len(data), iter([data])
+            else:
+                length, pieces = data.length, data.verified_chunks(cache)
+            path = f"{top}/{file.path}"
             needed = cost(path, length)
             part = next((one for one in parts if not most or one.most_size + needed < most), None)
             if part is None:
                 parts.append(part := ZipWriter(new_draft()))
                 stack.callback(_abandon, part)
                 _refuse_if_too_large(file, part.most_size + needed, most, len(parts))
-            part.add(
-                path,
-                file.content,
-                length,
-                [data] if isinstance(data, bytes) else data.verified_chunks(cache),
-                file.mode,
-            )
+            part.add(path, file.content, length, pieces, file.mode)
         return {part.path: part.finish() for part in parts}
 
 
