@@ -1,0 +1,50 @@
+"""The docs' links hold, their commands parse, and what they say of the source is true."""
+
+import ast
+import re
+import runpy
+import shlex
+
+import pytest
+
+from lab.manual import PAGES, ROOT
+from nativepkg.cli.main import COMMANDS, parser_of
+
+
+def commands(text):
+    pattern = rf"(?m)^ *(?:\$ )?nativepkg ((?:{'|'.join(COMMANDS)}) .*)"
+    lines = re.findall(pattern, text.replace("\\\n", ""))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_commands(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8")) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+    for words in commands(PAGES[page]):
+        assert parser_of(words[0]).parse_args(words[1:])
+
+
+def test_the_readme_leads_to_every_page():
+    assert {page for page in PAGES if f"({page})" not in PAGES["README.md"]} == {"README.md"}
+
+
+def test_the_command_reference_is_current():
+    written = runpy.run_path(str(ROOT / "ci/update-commands.py"))["markdown"]()
+
+    assert PAGES["docs/commands.md"] == written, "run ci/update-commands.py"
+
+
+def test_packages_import_only_those_above_them():
+    order = re.findall(r"(?m)^\| `(\w+)` \|", PAGES["docs/architecture.md"])
+    source = ROOT / "src/nativepkg"
+    assert {path.parent.name for path in source.glob("*/__init__.py")} | {"api"} == set(order)
+    for rank, package in enumerate(order):
+        for path in (source / package).rglob("*.py"):
+            nodes = ast.walk(ast.parse(path.read_bytes()))
+            modules = (node.module for node in nodes if isinstance(node, ast.ImportFrom))
+            used = {name.split(".")[1] for name in modules if name.startswith("nativepkg.")}
+            assert not used & set(order[rank + 1 :]), path
