@@ -19,7 +19,7 @@ BUNDLED = 1_700_000_000
 
 
 def bundle(form, text, *, later=0):
-    """Its manifest was written while `a.dll` held the word "before"."""
+    """Its manifest has no CRC-32, and was written while `a.dll` held the word "before"."""
     library = LIB | {"strings": ["before"]}
     files = {"app.exe": uses("a.dll", "cudart64_12.dll"), "a.dll": library, "cudart64_12.dll": LIB}
     folder = lay_out(files)
@@ -54,6 +54,18 @@ def test_a_large_one_is_hashed_if_it_is_newer_or_the_check_is_strict(
 ):
     monkeypatch.setattr(changes, "_ALWAYS_HASHED", 0)
     assert found(bundle(form, b"after!", later=later), *flags) == expected
+
+
+@pytest.mark.parametrize(("text", "expected"), [(b"before", []), (b"after!", ALTERED)])
+def test_in_a_zip_every_binary_is_compared_without_hashing(monkeypatch, text, expected):
+    lay_out({"app.exe": uses("a.dll"), "a.dll": LIB | {"strings": ["before"]}}, ".")
+    assert nativepkg("bundle", "app.exe").status == 0
+    made = zipfile.ZipFile("dist/app-0.0.0-win-64.zip")
+    with made, zipfile.ZipFile("repacked.zip", "w") as archive:
+        for info in made.infolist():
+            archive.writestr(info.filename, made.read(info).replace(b"before", text))
+    monkeypatch.delattr(changes, "_sha256")
+    assert found("repacked.zip") == expected
 
 
 def test_the_users_own_binaries_come_before_a_vendors(monkeypatch):

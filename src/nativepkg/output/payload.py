@@ -64,6 +64,7 @@ def with_manifest(
                 item.kind,
                 item.needed_by,
                 item.reason,
+                f"{file.content.crc32:08x}",
             )
             for item, file in zip(items, files, strict=True)
         )

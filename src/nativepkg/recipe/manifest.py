@@ -26,6 +26,8 @@ class Shipped(NamedTuple):
     """`program`, `plugin`, `included`, `data`, `licence`, `link`; or how `needed_by` loads it."""
     needed_by: str | None = None
     reason: str = ""
+    crc32: str | None = None
+    """In hexadecimal. A zip's listing has it too, so comparing costs nothing there."""
 
 
 class Manifest(NamedTuple):
@@ -115,6 +117,7 @@ def _shipped(table: Table) -> Shipped:
         table.required("kind"),
         table.string("needed_by"),
         table.string("reason") or "",
+        table.string("crc32"),
     )
 
 
