@@ -79,9 +79,12 @@ class Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serve(folder, auth=None):
-    """Serve a folder. With `auth=(user, password)`, basic authentication is required."""
+def serve(folder, auth=None, tls=None):
+    """Serve a folder. `auth=(user, password)` requires a login, and `tls` is an `SSLContext`."""
     with Server(folder, auth) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http:", "https:")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

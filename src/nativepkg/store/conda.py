@@ -98,9 +98,10 @@ def conda_network(settings: dict[str, Any]) -> Network:
     """`ssl_verify` is the path of a CA bundle, or says whether to verify at all."""
     verify = str(settings.get("ssl_verify"))
     is_off = verify.lower() in ("false", "no", "0", "<false>")
+    certificate, key = settings.get("client_ssl_cert"), settings.get("client_ssl_cert_key")
     return Network(
         verify=verify if os.path.exists(verify) else not is_off,
-        client_certificate=settings.get("client_ssl_cert"),
+        client_certificate=(certificate, key) if certificate and key else certificate,
         proxies=tuple((str(k), str(v)) for k, v in _map(settings.get("proxy_servers")).items()),
     )
 

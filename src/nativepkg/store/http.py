@@ -66,7 +66,8 @@ class Network:
     """How the user's package manager reaches its servers."""
 
     verify: str | bool = True
-    client_certificate: str | None = None
+    client_certificate: str | tuple[str, str] | None = None
+    """One file, or the certificate and its key."""
     proxies: tuple[tuple[str, str], ...] = ()
     trusted_hosts: tuple[str, ...] = ()
     logins: tuple[str, ...] = ()
