@@ -27,6 +27,19 @@ def options(words):
     return dict(word[2:].split("=", 1) for word in configure if word.startswith("-D"))
 
 
+@pytest.mark.parametrize(("version", "is_needed"), [("1.12.1", False), ("1.13.1", True)])
+def test_libtorch_needs_kinetos_headers_even_without_kineto(version, is_needed):
+    write_tree("tree", {"CMakeLists.txt": ""})
+    words = f"libtorch=={version} --source tree -D USE_KINETO=OFF"
+    (finding,) = rehearsed(words).findings("missing-submodule")
+    assert ("third_party/kineto" in finding["message"]) == is_needed
+
+
+def test_libtorch_on_the_systems_libraries_takes_its_protobuf_too():
+    assert "BUILD_CUSTOM_PROTOBUF" not in options("libtorch==1.13.1")
+    assert options("libtorch==1.13.1 -D USE_SYSTEM_LIBS=1")["BUILD_CUSTOM_PROTOBUF"] == "OFF"
+
+
 def test_static_cuda_libtorch_has_the_options_that_are_known_to_work():
     words = f"libtorch==1.5.0 {CUDA} --linkage static"
     on = ("CAFFE2_USE_MSVC_STATIC_RUNTIME", "CAFFE2_STATIC_LINK_CUDA", "CUDNN_STATIC", "USE_CUDA")
