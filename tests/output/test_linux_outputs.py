@@ -36,6 +36,14 @@ def test_a_name_that_is_not_utf8_is_refused_where_it_cannot(form):
     assert "`data/caf\\udce9` is not UTF-8" in result.stderr
 
 
+@pytest.mark.parametrize("form", ["zip", "tar.zst"])
+def test_a_backslash_goes_into_no_archive(form):
+    result = nativepkg("bundle", with_data("a\\b"), "--format", form)
+
+    assert (result.status, Path("dist").exists()) == (2, False)
+    assert "`data/a\\b` has a backslash" in result.stderr
+
+
 def test_an_archive_is_not_named_after_such_a_program():
     command = ("bundle", program(LATIN_1), "--format", "tar.zst")
 

@@ -6,6 +6,8 @@ import csv
 import hashlib
 import json
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -207,6 +209,21 @@ def test_another_run_into_the_same_folder_leaves_the_draft_alone(monkeypatch):
     monkeypatch.setattr(ZipWriter, "finish", overtaken)
     assert vendored(repaired(wheel({INIT: "", EXT: uses("a.dll")}), "--search", "sdk"))
     assert len(list(Path("out").iterdir())) == 2
+
+
+@pytest.mark.not_on_windows("there a draft is only swept once it is some seconds old")
+def test_the_draft_of_a_killed_repair_is_swept():
+    lay_out({"a.dll": LIB}, "sdk")
+    words = ["wheel", "repair", str(wheel({INIT: "", EXT: uses("a.dll")})), "-wout", "--search=sdk"]
+    killed = (
+        "import os, sys, nativepkg.cli.main as cli, nativepkg.output.zipwriter as zips\n"
+        "zips.ZipWriter.finish = lambda writer: os._exit(9)\n"
+        "cli.main(sys.argv[1:])"
+    )
+    assert subprocess.run([sys.executable, "-c", killed, *words]).returncode == 9
+    assert [path.suffix for path in Path("out").iterdir()] == [".part"]
+    assert nativepkg(*words).status == 0
+    assert [path.suffix for path in Path("out").iterdir()] == [".whl"]
 
 
 def test_a_file_that_delvewheel_cannot_rewrite_keeps_its_imports():

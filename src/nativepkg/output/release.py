@@ -53,7 +53,7 @@ def write_release(
     stem, files = release.stem, release.files
     if os.path.lexists(output) and not output.is_dir():
         raise NativepkgError(f"`{output}` is not a folder", "give `-o` the folder to write into")
-    _refuse_undecodable_names(release, formats)
+    _refuse_unpackable_names(release, formats)
     output.mkdir(parents=True, exist_ok=True)
     outputs: dict[str, list[Path]] = {}
     with folder_lock(output), naming(output), ExitStack() as cleanup:
@@ -87,10 +87,16 @@ def write_release(
         return Written(outputs, sbom, checksums)
 
 
-def _refuse_undecodable_names(release: Release, formats: Sequence[str]) -> None:
+def _refuse_unpackable_names(release: Release, formats: Sequence[str]) -> None:
     """Linux allows any bytes in a name. Zips, conda packages and `SHA256SUMS` hold text."""
     if not _ARCHIVES.isdisjoint(formats) and _NOT_UTF8.search(release.stem):
         raise NativepkgError(f"the name `{release.stem}` is not UTF-8", "pass `--name`")
+    for file in release.files:
+        if "\\" in file.path and not _ARCHIVES.isdisjoint(formats):
+            raise NativepkgError(
+                f"`{file.path}` has a backslash, which in an archive may be taken for a slash",
+                "rename the file, or use `--format dir`",
+            )
     if "zip" in formats or "conda" in formats:
         for file in release.files:
             if _NOT_UTF8.search(file.path):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError
@@ -44,15 +44,10 @@ def write_zips(
             part = next((one for one in parts if not most or one.most_size + needed < most), None)
             if part is None:
                 parts.append(part := ZipWriter(new_draft()))
-                stack.callback(_abandon, part)
+                stack.callback(part.abandon)
                 _refuse_if_too_large(file, part.most_size + needed, most, len(parts))
             part.add(path, file.content, length, pieces, file.mode)
         return {part.path: part.finish() for part in parts}
-
-
-def _abandon(part: ZipWriter) -> None:
-    with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
-        part.close()
 
 
 def _refuse_if_too_large(file: Packed, size: int, most: int | None, parts: int) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import struct
 import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError
@@ -80,7 +81,7 @@ class ZipWriter:
         members = min(members, _MOST_16)
         self._write(struct.pack("<4s4xHH", b"PK\5\6", members, members))
         self._write(struct.pack("<II2x", end - start, min(start, _MOST_32)))
-        self.close()
+        self._stream.close()
         with zipfile.ZipFile(self.path) as written:
             found = {info.filename: (info.file_size, info.CRC) for info in written.infolist()}
         if found != self._members:
@@ -89,8 +90,10 @@ class ZipWriter:
             )
         return self._sha256.hexdigest()
 
-    def close(self) -> None:
-        self._stream.close()
+    def abandon(self) -> None:
+        """Close it, if `finish` has not."""
+        with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
+            self._stream.close()
 
 
 def _zip64_field(numbers: list[int]) -> bytes:

@@ -3,14 +3,12 @@
 import base64
 import csv
 import io
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.archive.zips import ZipEntry
-from nativepkg.files import move, naming, remove
+from nativepkg.files import replacing
 from nativepkg.output.zipwriter import ZipWriter
 from nativepkg.store.cache import LARGE, Cache, Content
 from nativepkg.store.deflated import deflate, deflated, in_parallel
@@ -26,20 +24,15 @@ def write_wheel(target: Path, entries: Mapping[str, Entry], info: str, cache: Ca
     sums = in_parallel(lambda path: content_of(cache, entries[path]), paths)
     contents = dict(zip(paths, sums, strict=True))
     record = MemoryEntry(_record(contents, f"{info}/RECORD"))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # It holds no lock, so under the name of a `replacing` draft another run would sweep it away.
-    writer = ZipWriter(target.with_name(f".wheel-{os.urandom(6).hex()}.part"))
-    try:
-        with naming(target):
+    with replacing(target) as draft:
+        writer = ZipWriter(Path(draft.name))
+        try:
             for path, content in contents.items():
                 _add(writer, path, entries[path], content, cache)
             _add(writer, f"{info}/RECORD", record, content_of(cache, record), cache)
             writer.finish()
-        move(writer.path, target)
-    finally:
-        with suppress(OSError):  # On a full disk closing fails too, and would hide the first error.
-            writer.close()
-        remove(writer.path)
+        finally:
+            writer.abandon()
 
 
 def _record(contents: Mapping[str, Content], own_path: str) -> bytes:
