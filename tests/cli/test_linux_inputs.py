@@ -15,7 +15,7 @@ from nativepkg.archive.entry import DiskEntry
 from nativepkg.archive.exact import ExactTree
 from nativepkg.loader.modules import Modules
 from nativepkg.loader.roots import Declared, load_graph
-from nativepkg.platforms import any_named
+from nativepkg.platforms import named
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.settings import Settings
 from nativepkg.rules.inspect import new_world
@@ -144,7 +144,7 @@ def test_a_supplier_is_asked_for_all_but_glibc_and_the_driver():
     needs = ("liba.so", "libz.so.1", "libc.so.6", "libcuda.so.1")
     tree = ExactTree({"bin/app": DiskEntry(lay_out({"app": uses(*needs)}) / "app")})
     modules = Modules(load_catalog().on("linux"))
-    world, asked = new_world(tree, modules, Settings(), any_named("linux-64"), {}), []
+    world, asked = new_world(tree, modules, Settings(), named("linux-64"), {}), []
 
     def supply(importer, need, folder, machine):
         asked.append((importer.path, need.library, folder, machine))

@@ -83,6 +83,15 @@ def test_importing_torch_brings_its_own_symbols_and_its_cuda():
         assert faults(demo, "--against", torch) == expected
 
 
+def test_a_warning_does_not_stop_a_repair():
+    elf.library("sdk/liba.so.1", exports=["f"])
+    guarded = "try:\n    from . import _c\nexcept ImportError:\n    pass"
+    demo = wheel({INIT: guarded, EXTENSION: uses("liba.so.1", exports=["PyInit__d"])})
+    result = repair(demo, "--search", "sdk")
+    assert result.status == 0, result.stdout
+    assert [one["severity"] for one in result.findings()] == ["warning"]
+
+
 def test_repair_vendors_all_but_what_is_required():
     for name in ("liba.so.1", "libc10.so"):
         elf.library(f"sdk/{name}", exports=["f"])

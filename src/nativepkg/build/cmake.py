@@ -36,7 +36,7 @@ def _generator(setup: Setup) -> list[str]:
         flavour = "NMake" if toolchain.studio else "MinGW" if toolchain.shell == "cmd" else "Unix"
         return ["-G", f"{flavour} Makefiles"]
     assert toolchain.studio
-    architecture = _ARCHITECTURES[platforms.any_named(facts.variant.platform).machine]
+    architecture = _ARCHITECTURES[platforms.named(facts.variant.platform).machine]
     words = ["-G", toolchain.studio.generator, "-A", architecture]
     if "CMAKE_GENERATOR_TOOLSET" in facts.options:
         return words

@@ -44,7 +44,7 @@ def compile_program(
 ) -> None:
     """Write `[build] program`, unless the same inputs made the file that is there."""
     assert app.compile
-    habits = _HABITS[platforms.any_named(variant.platform).os]
+    habits = _HABITS[platforms.named(variant.platform).os]
     program = app.folder / app.compile.program
     sources = [(app.folder / source).absolute() for source in app.compile.sources]
     for source in sources:
@@ -93,7 +93,7 @@ def _working_compiler(habits: _Habits, variant: Variant, scratch: Path) -> Compi
 
 
 def _for_windows(variant: Variant) -> Iterator[Compiler]:
-    platform, debug = platforms.any_named(variant.platform), variant.config == "debug"
+    platform, debug = platforms.named(variant.platform), variant.config == "debug"
     gnu = ["-g"] if debug else ["-O2", "-s"]
     undated = "-Wl,--no-insert-timestamp"
     if shutil.which("cl") and os.environ.get("VSCMD_ARG_TGT_ARCH", "x64") == platform.machine:
@@ -116,7 +116,7 @@ def _for_windows(variant: Variant) -> Iterator[Compiler]:
 
 def _for_linux(variant: Variant) -> Iterator[Compiler]:
     """What the linked libraries need in turn is left to the check of the bundle."""
-    triple = platforms.any_named(variant.platform).triple
+    triple = platforms.named(variant.platform).triple
     flags = ["-g"] if variant.config == "debug" else ["-O2", "-s"]
     flags.append("-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,$ORIGIN/../lib")
     is_native = sys.platform == "linux" and this_machine.machine() == triple

@@ -74,7 +74,7 @@ class Plan:
         yield shell.comment(kind, f"{setup.title} for {setup.facts.variant}")
         yield shell.comment(kind, f"source: {sources.describe(self.release)}")
         if studio := setup.toolchain.studio:
-            script = studio.script(platforms.any_named(setup.facts.variant.platform).machine)
+            script = studio.script(platforms.named(setup.facts.variant.platform).machine)
             yield shell.command_line(kind, ["call", script])
         yield from (shell.before_path(kind, folder) for folder in reversed(self.commands.path))
         yield from (shell.assignment(kind, *pair) for pair in self.commands.env.items())

@@ -88,7 +88,7 @@ def runs_here(kind: str, platform: str) -> bool:
 
 
 def find_toolchain(kind: str, platform: str, visual_studio: str | None) -> Toolchain:
-    target, is_here = platforms.any_named(platform), runs_here(kind, platform)
+    target, is_here = platforms.named(platform), runs_here(kind, platform)
     if kind == "msvc":
         return _msvc(target.machine, visual_studio, is_here=is_here)
     if kind == "gcc":

@@ -224,7 +224,7 @@ class Fetcher:
         library = _library(names)
         importers = (e.importer for _, e in graph.edges() if e.need.library in names)
         floor = max((toolset_of(importer.binary) for importer in importers), default=())
-        platform = platforms.of_machine(machine)
+        platform = platforms.windows_for(machine)
         variant = self._variant._replace(platform=platform.name if platform else machine)
         for place in self._supplier.named:
             if place.package and place.package.release.library is library:

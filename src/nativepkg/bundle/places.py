@@ -93,6 +93,6 @@ def package_place(package: Package) -> Place:
 def search_place(folder: Path) -> Place:
     if not folder.is_dir():
         raise NativepkgError(
-            f"the search folder `{folder}` is not a folder", "name a folder that holds DLLs"
+            f"the search folder `{folder}` is not a folder", "name a folder that holds libraries"
         )
     return folder_place(folder, "a search folder", deep=True)

@@ -17,7 +17,7 @@ from nativepkg.recipe.build_choices import GENERATORS, LINKAGES, TOOLCHAINS, Cho
 from nativepkg.recipe.building import Pitfall
 from nativepkg.recipe.catalog import Catalog, load_catalog
 from nativepkg.recipe.settings import settings_from_arguments
-from nativepkg.recipe.variant import Spec, Variant, parse_requirement
+from nativepkg.recipe.variant import Spec, parse_requirement
 from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
 from nativepkg.store.packages import Packages
@@ -119,8 +119,8 @@ def _request(arguments: argparse.Namespace, spec: Spec, catalog: Catalog) -> Req
         allow=tuple(arguments.allow),
         targets=tuple(arguments.target),
     )
-    platform = platforms.any_named(arguments.platform or platforms.DEFAULT.name).name
-    variant = Variant(platform, settings.cuda, settings.config or "release")
+    platform = platforms.named(arguments.platform or platforms.DEFAULT.name).name
+    variant = settings.variant(platform)
     return Request(catalog.named(spec.name)[0], spec, variant, settings.gpus, choices)
 
 

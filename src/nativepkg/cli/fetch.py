@@ -6,7 +6,7 @@ from typing import Any
 from nativepkg import platforms
 from nativepkg.cli.terminal import TerminalProgress, print_json
 from nativepkg.recipe.settings import settings_from_arguments
-from nativepkg.recipe.variant import Variant, parse_requirement
+from nativepkg.recipe.variant import parse_requirement
 from nativepkg.sdk.contents import Sdk
 from nativepkg.sdk.fetch import Order, fetch, preview
 from nativepkg.text import printable
@@ -45,8 +45,8 @@ def add_order(parser: argparse.ArgumentParser) -> None:
 
 def order_of(arguments: argparse.Namespace) -> Order:
     settings = settings_from_arguments(cuda=arguments.cuda, config=arguments.config)
-    platform = platforms.any_named(arguments.platform).name
-    variant = Variant(platform, settings.cuda, settings.config or "release")
+    platform = platforms.named(arguments.platform).name
+    variant = settings.variant(platform)
     source = arguments.source and arguments.source.lower()
     return Order(parse_requirement(arguments.spec), variant, source, arguments.offline)
 

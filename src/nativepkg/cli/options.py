@@ -84,7 +84,7 @@ def add_verdict(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("verdict")
     add_allow(group)
     add = group.add_argument
-    add("--strict", action="store_true", help="fail on warnings too")
+    add("--strict", action="store_true", help="fail on warnings too, and verify every checksum")
     add(
         "--report",
         choices=("text", "github"),

@@ -145,7 +145,7 @@ def variant_of(subject: Subject, modules: Modules, asked: Settings, output: Path
     if (os := os_of(settings, programs)) != modules.os.name:
         modules = Modules(modules.catalog.on(os))
     platform = platform_of(modules, settings, programs.items())
-    return Variant(platform.name, settings.cuda, settings.config or "release")
+    return settings.variant(platform.name)
 
 
 def _not_locked(lock_file: Path | None, variant: Variant) -> NativepkgError:

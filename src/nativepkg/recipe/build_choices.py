@@ -67,8 +67,9 @@ def _tree(table: Table) -> Path:
 
 def existing_files(table: Table, key: str) -> tuple[Path, ...]:
     files = tuple(table.file.parent / name for name in table.paths(key))
-    for file in (file for file in files if not file.is_file()):
-        raise table.error(key, f"`{file}` does not exist", "give a path relative to the recipe")
+    for file in files:
+        if not file.is_file():
+            raise table.error(key, f"`{file}` does not exist", "give a path relative to the recipe")
     return files
 
 

@@ -21,8 +21,9 @@ class Revision(NamedTuple):
 
 def parse_revision(table: Table) -> Revision:
     if "git" not in table:
-        for key in (key for key in KEYS if key in table):
-            raise table.error(key, f"`{key}` is for a `git` source", "remove it")
+        for key in KEYS:
+            if key in table:
+                raise table.error(key, f"`{key}` is for a `git` source", "remove it")
         return Revision()
     tag, commit = table.parsed_one("tag", _tag), table.parsed_one("commit", parse_commit)
     if not (tag or commit):

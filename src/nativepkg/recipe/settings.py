@@ -7,7 +7,7 @@ from nativepkg import platforms
 from nativepkg.errors import NativepkgError, suggest
 from nativepkg.recipe.gpus import parse_gpus
 from nativepkg.recipe.table import Table
-from nativepkg.recipe.variant import CONFIGS, parse_cuda
+from nativepkg.recipe.variant import CONFIGS, Variant, parse_cuda
 
 SYSTEMS_OF = {
     "windows": ("win10", "win11", "win10-n", "win11-n", "server", "server-core"),
@@ -64,6 +64,10 @@ class Settings(NamedTuple):
             self.strict or other.strict,
         )
 
+    def variant(self, platform: str) -> Variant:
+        """`platform` is this one's, or else the one that the files have."""
+        return Variant(platform, self.cuda, self.config or "release")
+
 
 def settings_from_arguments(
     *,
@@ -79,7 +83,7 @@ def settings_from_arguments(
     strict: bool = False,
 ) -> Settings:
     return Settings(
-        platform=platform and platforms.any_named(platform).name,
+        platform=platform and platforms.named(platform).name,
         cuda=cuda and parse_cuda(cuda),
         config=config and one_of(config, CONFIGS, "configuration"),
         gpus=_in_order(map(parse_gpus, gpu)),
@@ -95,7 +99,7 @@ def settings_from_arguments(
 def settings_from_table(table: Table) -> Settings:
     folder = table.file.parent
     return Settings(
-        platform=table.parsed_one("platform", lambda name: platforms.any_named(name).name),
+        platform=table.parsed_one("platform", lambda name: platforms.named(name).name),
         cuda=table.parsed_one("cuda", parse_cuda),
         config=table.choice("config", CONFIGS),
         gpus=_in_order(table.parsed("gpu", parse_gpus)),

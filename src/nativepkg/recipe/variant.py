@@ -161,7 +161,7 @@ def parse_when(table: Table, *other_keys: str) -> When:
         cuda = table.flag("cuda")
     else:
         cuda = table.parsed_one("cuda", cuda_range)
-    names = table.parsed("platform", lambda name: platforms.any_named(name).name)
+    names = table.parsed("platform", lambda name: platforms.named(name).name)
     return When(names, cuda, table.choice("config", CONFIGS))
 
 

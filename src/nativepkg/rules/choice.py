@@ -20,7 +20,7 @@ def os_of(settings: Settings, files: Mapping[str, Entry]) -> str:
     said = next((os for os, names in SYSTEMS_OF.items() if settings.os in names), None)
     if settings.platform is None:
         return said or _by_content(files)
-    os = platforms.any_named(settings.platform).os
+    os = platforms.named(settings.platform).os
     if said not in (None, os):
         raise NativepkgError(
             f"`{settings.os}` is no system for {settings.platform}",
@@ -48,7 +48,7 @@ def platform_of(
 ) -> Platform:
     """What was asked for, else the machine of most programs, else of most libraries."""
     if settings.platform:
-        return platforms.any_named(settings.platform)
+        return platforms.named(settings.platform)
     files, os = list(files), modules.os
     possible = [platform for platform in platforms.EVERY.values() if platform.os == os.name]
     for role in ("program", "extension", None):

@@ -22,7 +22,7 @@ from nativepkg.recipe.manifest import FILE_NAME, Manifest, parse_manifest
 from nativepkg.recipe.settings import Settings
 from nativepkg.rules.case import Case
 from nativepkg.rules.choice import platform_of
-from nativepkg.rules.inspect import declared_in, new_world, variant_of, with_defaults
+from nativepkg.rules.inspect import declared_in, new_world, with_defaults
 from nativepkg.rules.report import Finding
 from nativepkg.store.cache import Cache
 from nativepkg.store.downloads import Downloads
@@ -77,7 +77,7 @@ def open_package(
     if environment:
         names = sorted(f"{one.record.name} {one.record.version}" for one in environment)
         progress.say(f"checking against {', '.join(names)}")
-    variant = variant_of(settings, platform)
+    variant = settings.variant(platform.name)
     hosted = hosted_libraries(others, modules.catalog, variant, stack, progress, offline=offline)
     return installed_case(package, environment, manifest, modules, settings, hosted)
 
@@ -108,7 +108,7 @@ def _open_for_linux(
     tree, modules = ExactTree(files), Modules(load_catalog().on("linux"))
     candidates = binaries_in(tree, "linux")
     platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
-    variant = variant_of(settings, platform)
+    variant = settings.variant(platform.name)
     hosted = hosted_libraries(
         settings.against, modules.catalog, variant, stack, progress, offline=offline
     )
@@ -148,7 +148,7 @@ def installed_case(
     hosted: Hosted,
 ) -> Case:
     """The package's binaries are the roots. Those of its dependencies count where they load."""
-    platform, files = platforms.any_named(settings.platform or package.record.subdir), package.files
+    platform, files = platforms.named(settings.platform or package.record.subdir), package.files
     tree = Tree(files.entries)
     world = new_world(tree, modules, settings, platform, hosted)
     origins = {file.path: file.origin for file in manifest.files} if manifest else {}

@@ -17,7 +17,6 @@ from nativepkg.progress import Progress
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.manifest import FILE_NAME, Manifest, find_manifest
 from nativepkg.recipe.settings import SYSTEMS_OF, Settings
-from nativepkg.recipe.variant import Variant
 from nativepkg.rules.case import Case
 from nativepkg.rules.choice import os_of, platform_of
 from nativepkg.rules.static import libraries_in
@@ -29,10 +28,6 @@ def new_world(
     os = os_of(settings._replace(platform=platform.name), {})
     target = modules.os.system(settings.os or SYSTEMS_OF[os][0])
     return World(tree, modules, target, platform.machine, hosted, "vcredist" in settings.assume)
-
-
-def variant_of(settings: Settings, platform: Platform) -> Variant:
-    return Variant(platform.name, settings.cuda, settings.config or "release")
 
 
 def with_defaults(settings: Settings, manifest: Manifest) -> Settings:
@@ -132,7 +127,7 @@ def _open_bundle(
                 f"`{path}` {damage}", f"name a {os.title} program or library, a folder or a zip"
             )
     platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
-    variant = variant_of(settings, platform)
+    variant = settings.variant(platform.name)
     hosted = hosted_libraries(
         settings.against, modules.catalog, variant, stack, progress, offline=offline
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from nativepkg.loader.graph import Module
-from nativepkg.recipe.settings import CODES, Allow
+from nativepkg.recipe.settings import CODES, Allow, Settings
 from nativepkg.rules import (
     changes,
     contents,
@@ -40,6 +40,11 @@ RULES = (
 """Those of every operating system. Each has more in its `Dialect`."""
 
 
+def passes(findings: Iterable[Finding], settings: Settings) -> bool:
+    failing = ("error", "warning") if settings.strict else ("error",)
+    return not any(finding.severity in failing for finding in findings)
+
+
 def judge(case: Case) -> Report:
     statics = static.read_statics(case)
     rules = (*RULES, *dialect_of(case).rules)
@@ -51,7 +56,6 @@ def judge(case: Case) -> Report:
         _once_each(found),
         key=lambda f: (SEVERITIES.index(f.severity), CODES.index(f.code), f.library.lower()),
     )
-    failing = ("error", "warning") if case.settings.strict else ("error",)
     needs = requirements(case)
     blind = chain(
         unchecked(case, needs),
@@ -59,7 +63,7 @@ def judge(case: Case) -> Report:
         changes.replaced_files(case),
     )
     return Report(
-        ok=not any(finding.severity in failing for finding in findings),
+        ok=passes(findings, case.settings),
         platform=case.platform,
         modules=tuple(_described(case, module) for module in case.graph.modules),
         findings=tuple(findings),

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nativepkg.platforms import any_named
+from nativepkg.platforms import named
 from nativepkg.recipe.gpus import generation_of
 from nativepkg.rules.dialect import dialect
 from nativepkg.rules.report import SEVERITIES, Report
@@ -22,7 +22,7 @@ def verdict(report: Report) -> tuple[str, str]:
 
 def requirement_lines(report: Report) -> list[tuple[str, str]]:
     needs = report.requirements
-    lines = dialect(any_named(report.platform).os).requirement_lines(report)
+    lines = dialect(named(report.platform).os).requirement_lines(report)
     if not needs.uses_driver:
         return [*lines, ("NVIDIA driver", "none")]
     floor = f"{needs.driver} or later" if needs.driver else "version unknown"

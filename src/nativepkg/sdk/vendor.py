@@ -14,7 +14,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.files import remove, replacing, write_whole
 from nativepkg.progress import Progress
 from nativepkg.recipe.settings import Settings
-from nativepkg.recipe.variant import Spec, Variant
+from nativepkg.recipe.variant import Spec
 from nativepkg.store.cache import Cache, key_of
 
 if TYPE_CHECKING:
@@ -68,8 +68,10 @@ def vendor(program: Path, wish: Wish, progress: Progress) -> Vendored:
     from nativepkg.store.packages import Packages
 
     cache, settings = Cache(), wish.settings
-    platform = settings.platform or (platforms.of_machine(binary.machine) or platforms.DEFAULT).name
-    variant = Variant(platform, settings.cuda, settings.config or "release")
+    platform = (
+        settings.platform or (platforms.windows_for(binary.machine) or platforms.DEFAULT).name
+    )
+    variant = settings.variant(platform)
     packages = Packages(Downloads(cache, progress, offline=wish.offline))
     request = Request(wish.specs, wish.search, folder / _RECORDS)
     with (

@@ -182,7 +182,7 @@ def is_pure(wheel: str) -> bool:
 
 def _wheels(files: list[Listed], package: str, platform: str) -> list[Listed]:
     """The package's wheels for a platform, the best first. `any` asks for pure ones."""
-    tag = platform if platform == "any" else platforms.any_named(platform).wheel_tag
+    tag = platform if platform == "any" else platforms.named(platform).wheel_tag
     wheels = []
     for file in files:
         found = _WHEEL.fullmatch(file.name)

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.archive.zips import zip_entries
+from nativepkg.bundle.places import search_place
 from nativepkg.errors import NativepkgError
 from nativepkg.files import replacing, scratch_folder
 from nativepkg.output.result import BundledFile
 from nativepkg.platforms import EVERY
 from nativepkg.progress import Progress
 from nativepkg.rules.case import Case
-from nativepkg.rules.judge import judge
+from nativepkg.rules.judge import judge, passes
 from nativepkg.rules.linux.wheels import open_wheel
 from nativepkg.rules.report import Report
 from nativepkg.store.cache import measure
@@ -65,7 +66,8 @@ def repair_with_auditwheel(job: Job, progress: Progress) -> Repaired:
 def _beyond_repair(case: Case) -> Report:
     """The wheel's report, with only the faults that no vendoring cures."""
     report, messages = judge(case), {finding.message for finding in case.findings}
-    return replace(report, findings=tuple(f for f in report.findings if f.message in messages))
+    findings = tuple(finding for finding in report.findings if finding.message in messages)
+    return replace(report, ok=passes(findings, case.settings), findings=findings)
 
 
 def _refuse_if_impossible(job: Job) -> None:
@@ -79,10 +81,8 @@ def _refuse_if_impossible(job: Job) -> None:
             "`--with` does not serve wheels for Linux",
             "run `nativepkg fetch`, and pass the `lib` folder with `--search`",
         )
-    for folder in (one for one in job.search if not one.is_dir()):
-        raise NativepkgError(
-            f"the search folder `{folder}` is not a folder", "name a folder that holds libraries"
-        )
+    for folder in job.search:
+        search_place(folder)  # Refuses what is no folder.
 
 
 def _run(job: Job, words: list[str], folder: Path) -> Path:

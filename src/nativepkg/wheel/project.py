@@ -13,7 +13,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
 from nativepkg.recipe.settings import KEYS, settings_from_table
 from nativepkg.recipe.table import Table
-from nativepkg.recipe.variant import Spec, Variant, parse_spec
+from nativepkg.recipe.variant import Spec, parse_spec
 from nativepkg.sdk import dialects
 from nativepkg.sdk.contents import Sdk
 from nativepkg.sdk.fetch import Order, fetch
@@ -42,7 +42,7 @@ class Project:
     @cached_property
     def _sdks(self) -> list[Sdk]:
         settings = self._settings
-        variant = Variant(self.platform.name, settings.cuda, settings.config or "release")
+        variant = settings.variant(self.platform.name)
         sdks = []
         for spec in self._specs:
             sdk, _, gaps, _ = fetch(Order(spec, variant, offline=self.offline), self.progress)

@@ -12,7 +12,7 @@ from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.bundle.shipment import Item
 from nativepkg.loader.modules import Modules
 from nativepkg.output.conda.launcher import launcher
-from nativepkg.platforms import of_machine
+from nativepkg.platforms import windows_for
 from nativepkg.text import base_name
 
 BIN = "Library/bin"
@@ -37,7 +37,7 @@ def lay_out(items: Sequence[Item], name: str, machine: str, modules: Modules) ->
     for item in sorted(programs, key=lambda item: item.path.count("/")):
         path, (binary, _) = f"{BIN}/{base_name(item.path)}", modules.facts(item.path, item.entry)
         if binary:
-            own = binary.machine if of_machine(binary.machine) else machine
+            own = binary.machine if windows_for(binary.machine) else machine
             entry = launcher(own, moved[item.path].removeprefix("Library/"), item.entry)
             launchers.setdefault(path.lower(), _made(path, entry, "program", "a launcher"))
     return [*placed, *launchers.values()]

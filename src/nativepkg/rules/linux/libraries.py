@@ -73,10 +73,12 @@ def why_absent(case: Case, use: Use) -> Hint | None:
         if path in tree.links and not tree.find(path):
             note = f"`{path}` is a link to `{tree.links[path]}`, which is not in the bundle"
             return Hint(note, "ship the file itself, or link to it by a relative path")
-    for path in filter(tree.find, tree.named(name)):
+    if present := next(filter(tree.find, tree.named(name)), None):
         if edge.need.folders:
-            return Hint(f"it lies at `{path}`", f"move it to `{edge.need.folders[0] or '.'}/`")
-        return Hint(f"`{path}` is built for another machine", f"ship the {use.process.machine} one")
+            return Hint(f"it lies at `{present}`", f"move it to `{edge.need.folders[0] or '.'}/`")
+        return Hint(
+            f"`{present}` is built for another machine", f"ship the {use.process.machine} one"
+        )
     for path in tree.entries:
         if base_name(path).lower() == name.lower():
             return Hint(f"`{path}` differs in letter case, which counts on Linux", "rename it")

@@ -25,7 +25,7 @@ from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Spec, canonical, parse_spec
 from nativepkg.rules.case import Case, Hint, Use
 from nativepkg.rules.choice import platform_of
-from nativepkg.rules.inspect import new_world, variant_of
+from nativepkg.rules.inspect import new_world
 from nativepkg.rules.linux.extensions import unimportable
 from nativepkg.rules.linux.tags import promised_glibc, system_for
 from nativepkg.rules.python import ranges
@@ -130,7 +130,7 @@ def open_wheel(
             neighbours.install(*package)
         else:
             rest.append(item)
-    variant = variant_of(settings, platform)
+    variant = settings.variant(platform.name)
     hosted = hosted_libraries(rest, modules.catalog, variant, stack, progress, offline=offline)
     world = new_world(tree, modules, settings, platform, neighbours.preloaded | hosted)
     world.owners, world.is_required = neighbours.owners, neighbours.is_required

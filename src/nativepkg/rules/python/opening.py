@@ -22,7 +22,7 @@ from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Spec, canonical, in_range, parse_spec
 from nativepkg.rules.choice import platform_of
-from nativepkg.rules.inspect import is_python_site, new_world, variant_of
+from nativepkg.rules.inspect import is_python_site, new_world
 from nativepkg.rules.python import ranges
 from nativepkg.rules.python.case import SiteCase, absent_files, second_copies
 from nativepkg.rules.python.extensions import unimportable
@@ -57,7 +57,7 @@ class Environment:
         if not self.platform.is_windows:
             self.platform = platforms.DEFAULT
         self.settings = settings._replace(platform=self.platform.name)
-        self.variant = variant_of(settings, self.platform)
+        self.variant = settings.variant(self.platform.name)
         self.python: Python = python_of(python, abi, self.platform.name)
         self._others: list[tuple[_Entries, Path]] = []
         self._named: list[str] = []
@@ -178,7 +178,7 @@ def _tags(path: Path, tree: Tree) -> tuple[str, ...] | None:
 def _platform(path: Path, tag: str, settings: Settings) -> platforms.Platform | None:
     windows = [one for one in platforms.EVERY.values() if one.is_windows]
     tagged = next((one for one in windows if one.wheel_tag in tag.split(".")), None)
-    platform = platforms.any_named(settings.platform) if settings.platform else tagged
+    platform = platforms.named(settings.platform) if settings.platform else tagged
     may_be_windows = tagged or tag in ("", "any")
     if may_be_windows and (platform is None or platform.is_windows):
         return platform
