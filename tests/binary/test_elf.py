@@ -105,6 +105,17 @@ def test_every_cut_through_what_is_loaded_is_damage():
     assert read(data[:end]).exports.find("f")
 
 
+def test_zeros_from_anywhere_in_what_is_loaded_are_damage():
+    path = library("a.so", exports=["f"], numbers={"count": 7})
+    loads = re.findall(r"LOAD +(\S+) \S+ \S+ (\S+)", call("readelf", "-lW", path))
+    end, data = max(int(start, 16) + int(size, 16) for start, size in loads), path.read_bytes()
+    for size in [*range(0, end, 37), end - 4]:
+        with pytest.raises(DamagedError):
+            read(data[:size].ljust(len(data), b"\0"))
+    table = int.from_bytes(data[40:48], "little")
+    assert read(data[:table].ljust(len(data), b"\0")).exports.find("f")
+
+
 @pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6"])
 @pytest.mark.not_on_windows("reads the Linux host's own libraries")
 def test_real_libraries_read_as_readelf_reads_them(name):

@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from lab.pe import dll, exe, fatbin
+from lab.pe import dll, exe, fatbin, mingw
 from nativepkg.binary.facts import DamagedError, Export, GpuCode, VersionInfo
 from nativepkg.binary.image import Image
 from nativepkg.binary.pe import read_binary
@@ -249,3 +249,24 @@ def test_an_absurd_export_count_is_damage():
     data = dll("a.dll", exports=["f"]).read_bytes()
     with pytest.raises(DamagedError, match="runs past its section"):
         read(patched(data, table_offset(data, 0) + 20, "<I", 0xFFFF_FFFF))
+
+
+def test_zeros_from_any_sector_on_are_damage():
+    source = '#include <stdio.h>\nint main(void) { return puts("a") < 0; }'
+    data = mingw("a.exe", source).read_bytes()
+    assert read(data).imports
+    for length in range(1024, len(data), 512):
+        with pytest.raises(DamagedError, match="has zeros in place of"):
+            read(data[:length].ljust(len(data), b"\0"))
+
+
+def test_zeros_at_the_entry_point_are_damage():
+    data = mingw("a.exe", "int main(void) { return 0; }").read_bytes()
+    code = Image(io.BytesIO(data)).sections[0]
+    with pytest.raises(DamagedError, match="zeros in place of its first instructions"):
+        read(patched(data, code.offset, f"{code.raw_size}x"))
+
+
+def test_an_import_table_that_lists_nothing_is_not_damage():
+    flags = ["-nostdlib", "-Wl,--entry=0"]
+    assert read(mingw("a.dll", "int f(void) { return 1; }", flags=flags)).imports == ()

@@ -13,6 +13,7 @@ from nativepkg.binary.mentions import so_mentions
 from nativepkg.binary.raw import Span, disjoint, name_text
 from nativepkg.binary.segments import INTERPRETER, PROGRAM, SHARED, STACK, Segments, identify
 from nativepkg.binary.symbols import SymbolTable
+from nativepkg.binary.zeroed import refuse_zeroed_elf
 
 _COPY_RELOCATION = {"x64": 5, "arm64": 1024}
 _LINUX_ABIS = (0, 3)
@@ -37,6 +38,7 @@ def read_elf(stream: BinaryIO, *, mentions: bool = False) -> Binary:
         raise DamagedError("is an ELF file for another operating system")
 
     segments = Segments(stream)
+    refuse_zeroed_elf(segments)
     dynamic = Dynamic(segments)
     flags, soname = dynamic.tags.get(tags.FLAGS, 0), dynamic.last_string(tags.SONAME)
     interpreter = _interpreter(segments)

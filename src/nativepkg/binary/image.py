@@ -17,6 +17,7 @@ class Directory(IntEnum):
     IMPORTS = 1
     RESOURCES = 2
     CERTIFICATES = 4
+    RELOCATIONS = 5
     DEBUG = 6
     LOAD_CONFIG = 10
     DELAY_IMPORTS = 13
@@ -80,6 +81,7 @@ class Image:
         if len(data) < directories or data[:2] not in (b"\x0b\x01", b"\x0b\x02"):
             raise DamagedError("has a corrupt optional header")
         self.linker = (data[2], data[3])
+        self.entry_point = int.from_bytes(data[16:20], "little")
         self.base: int = struct.unpack_from("<24xQ" if self.wide else "<28xI", data)[0]
         major, minor, self.image_size, self.headers_size = struct.unpack_from("<HH4xII", data, 48)
         self.subsystem_version = (major, minor)

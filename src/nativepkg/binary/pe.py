@@ -13,6 +13,7 @@ from nativepkg.binary.impostors import what_it_is
 from nativepkg.binary.mentions import dll_mentions
 from nativepkg.binary.raw import Span, disjoint
 from nativepkg.binary.resources import read_manifest, read_version
+from nativepkg.binary.zeroed import refuse_zeroed_pe
 
 _MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64", 0x1C4: "arm"}
 _EXECUTABLE, _LIBRARY = 0x2, 0x2000
@@ -32,6 +33,7 @@ def read_binary(stream: BinaryIO, *, mentions: bool = False) -> Binary:
     machine = _MACHINES.get(image.machine, f"{image.machine:#06x}")
     if machine in ("x86", "x64", "arm64") and image.wide == (machine == "x86"):
         raise DamagedError(f"says {machine} but has the headers of another word size")
+    refuse_zeroed_pe(image)
     is_program = not image.characteristics & _LIBRARY
     imports, exports = read_imports(image), ExportTable(image)
     load_flags, hybrid = _load_config(image)

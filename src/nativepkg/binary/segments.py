@@ -86,12 +86,18 @@ class Segments:
             raise DamagedError(f"has a table that runs past its segment (address {address:#x})")
         return data
 
+    def section_table(self) -> list[tuple[int, ...]]:
+        """Empty where it is missing or cut off: the loader never reads it."""
+        start, number = struct.unpack_from("<40xQ12xH", self._head)
+        if not start or start + number * _SECTION.size > self.size:
+            return []
+        return list(_SECTION.iter_unpack(self.stored(start, number * _SECTION.size)))
+
     def data_sections(self) -> dict[str, Span]:
-        """By name. They only narrow a search: the loader never reads them."""
-        start, number, index = struct.unpack_from("<40xQ12xHH", self._head)
+        """By name. They only narrow a search."""
+        rows, index = self.section_table(), int.from_bytes(self._head[62:], "little")
         try:
-            rows = list(_SECTION.iter_unpack(self.stored(start, number * _SECTION.size)))
-            names = self.stored(*rows[index][3:]) if start and index < number else b""
+            names = self.stored(*rows[index][3:]) if index < len(rows) else b""
         except DamagedError:
             return {}
         return {
