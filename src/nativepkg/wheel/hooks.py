@@ -3,6 +3,7 @@
 import ast
 import codecs
 import re
+import tokenize
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -128,17 +129,38 @@ def patched(source: bytes, code: str, file: Path) -> bytes:
     newline = b"\r\n" if b"\r\n" in source else b"\n"
     head = [node for index, node in enumerate(tree.body) if _must_lead(index, node)]
     rest = tree.body[len(head) :]
-    if head and rest and head[-1].end_lineno == rest[0].lineno:
-        number, column = rest[0].lineno, rest[0].col_offset
-        lines[number - 1 : number] = [lines[number - 1][:column], lines[number - 1][column:]]
-    elif head:
+    if head:
         number = head[-1].end_lineno or 0
+        line = lines[number - 1]
+        column = _column(source, line, head[-1].end_col_offset or 0)
+        if rest and (rest[0].lineno == number or re.match(rb"[\s;]*\\", line[column:])):
+            # The next statement shares the line, or backslashes lead on to it.
+            last = rest[0].lineno
+            start = _column(source, lines[last - 1], rest[0].col_offset)
+            lines[number - 1 : last] = [line[:column], lines[last - 1][start:]]
     else:
         comments = (n for n, line in enumerate(lines) if line.strip()[:1] not in (b"#", b""))
         number = next(comments, len(lines))
     before, after = b"".join(lines[:number]), b"".join(lines[number:])
     before += newline if before and not before.endswith((b"\n", b"\r")) else b""
-    return mark + before + code.encode().replace(b"\n", newline) + after
+    result = mark + before + code.encode().replace(b"\n", newline) + after
+    if parse(result) is None:
+        raise NativepkgError(
+            f"`{file}` cannot be patched after its docstring and future imports",
+            "give each of its first statements a line of its own",
+        )
+    return result
+
+
+def _column(source: bytes, line: bytes, offset: int) -> int:
+    """`ast` counts bytes of UTF-8, whatever the file's encoding is."""
+    if line.isascii():
+        return offset
+    lines = iter(source.decode("ascii", "ignore").encode().splitlines(keepends=True))
+    encoding = tokenize.detect_encoding(lambda: next(lines, b""))[0]
+    if encoding == "utf-8":
+        return offset
+    return len(line.decode(encoding).encode()[:offset].decode().encode(encoding))
 
 
 def _must_lead(index: int, node: ast.stmt) -> bool:
