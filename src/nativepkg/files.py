@@ -62,7 +62,8 @@ def scratch_folder() -> Iterator[Path]:
 
     folder = tempfile.TemporaryDirectory(prefix="nativepkg-")
     try:
-        yield Path(folder.name)
+        with naming(Path(folder.name)):
+            yield Path(folder.name)
     finally:
         with suppress(OSError):
             patiently(folder.cleanup)
@@ -104,7 +105,7 @@ def _discard(draft: Path) -> None:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """A write to a full disk fails without saying to which."""
     try:
         yield
@@ -117,6 +118,15 @@ def naming(path: Path) -> Iterator[None]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as stream:
         stream.write(data)
+
+
+def write_named(path: Path, data: bytes) -> None:
+    """Write a file that the user named. A link, pipe or device stays what it is."""
+    if path.exists() and not path.is_file() and not path.is_dir():
+        with naming(path), path.open("wb") as stream:
+            stream.write(data)
+    else:
+        write_whole(Path(os.path.realpath(path)) if path.is_symlink() else path, data)
 
 
 def chunks(stream: BinaryIO, length: int | None = None, size: int = CHUNK) -> Iterator[bytes]:

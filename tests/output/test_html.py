@@ -122,6 +122,26 @@ def test_a_file_that_cannot_be_written_leaves_nothing_behind(app, file):
     assert set(Path().rglob("*")) == before
 
 
+def test_the_page_never_replaces_a_binary(app):
+    before = Path("app/app.exe").read_bytes()
+    result = nativepkg("check", "app/app.exe", "--html", "app/app.exe")
+    assert (result.status, "is not a web page" in result.stderr) == (2, True)
+    assert Path("app/app.exe").read_bytes() == before
+
+
+@pytest.mark.not_on_windows("needs a symbolic link and a named pipe")
+def test_a_link_or_a_pipe_is_written_through(app):
+    Path("link.html").symlink_to("real.html")
+    nativepkg("check", app, "--html", "link.html")
+    assert Path("link.html").is_symlink()
+
+    os.mkfifo("pipe")
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        nativepkg("check", app, "--html", "pipe")
+        assert reader.read() == Path("real.html").read_bytes()
+    assert Path("pipe").is_fifo()
+
+
 PROBE = """<!DOCTYPE html><iframe src="page.html" width="%d" onload="
   const page = this.contentDocument, root = page.documentElement;
   page.querySelectorAll('details').forEach(one => one.open = true);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nativepkg import __version__
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.files import write_named
 from nativepkg.output.coverage import Coverage, coverages, gpu_columns, overall
 from nativepkg.output.loads import KINDS, View, views_of
 from nativepkg.output.markup import Markup, joined, lines, prose, tag
@@ -24,11 +24,23 @@ _LARGEST_FILES = 15
 
 def write_page(file: Path, title: str, case: Case, report: Report) -> None:
     try:
-        write_whole(file, page(title, case, report).encode())
+        _spare_binary(file)
+        write_named(file, page(title, case, report).encode())
     except (OSError, ValueError) as error:  # A path such as `.` has no name.
         cause = error.strerror if isinstance(error, OSError) else "it is a folder"
         help = "give `--html` the name of a file in a folder that can be written"
         raise NativepkgError(f"`{file}` cannot be written: {cause}", help) from None
+
+
+def _spare_binary(file: Path) -> None:
+    """In `check --html *.zip`, the first zip is taken for the page."""
+    if file.is_file() and file.suffix.lower() not in (".html", ".htm"):
+        with file.open("rb") as stream:
+            if b"\0" in stream.read(1 << 12):
+                raise NativepkgError(
+                    f"`{file}` is not a web page, and the report would replace it",
+                    "give `--html` a name such as `report.html`",
+                )
 
 
 def page(title: str, case: Case, report: Report) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nativepkg.archive.tree import find_on_disk
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.files import write_named
 from nativepkg.recipe.git import parse_commit
 from nativepkg.recipe.source import parse_sha256
 from nativepkg.recipe.table import Table, read_table
@@ -95,7 +95,7 @@ def write_lock(file: Path, variants: dict[Variant, tuple[Pin, ...]]) -> None:
             lines += ["", "[[variant.package]]", *_assignments(scalars), "files = ["]
             lines += [f"  {{ {', '.join(_assignments(f._asdict().items()))} }}," for f in pin.files]
             lines.append("]")
-    write_whole(file, "\n".join([*lines, ""]).encode())
+    write_named(file, "\n".join([*lines, ""]).encode())
 
 
 def _assignments(items: Iterable[tuple[str, str | None]]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from nativepkg.archive.opening import not_found
 from nativepkg.bundle.sdk import Sdks
 from nativepkg.errors import NativepkgError
-from nativepkg.files import write_whole
+from nativepkg.files import write_named
 from nativepkg.progress import Progress
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.package import FILE_NAME, FORMAT, name_part
@@ -77,7 +77,7 @@ def write_recipe(
         '# data = { models = "models/*.pt" }',
         *(["\n[test]", f"command = {_list([program.name])}"] if binary.is_program else []),
     ]
-    write_whole(file, "\n".join([*lines, ""]).encode())
+    write_named(file, "\n".join([*lines, ""]).encode())
     return Started(file, list(requirements.values()), undecided)
 
 
