@@ -232,6 +232,18 @@ def test_ctrl_c(project, run, record_property):
         project.assert_recovers()
 
 
+def test_ctrl_c_while_nativepkg_is_imported():
+    script = """if True:
+        import runpy, signal, sys
+        def interrupt(event, details):
+            if event == "import" and details[0] == "nativepkg.errors":
+                signal.raise_signal(signal.SIGINT)
+        sys.addaudithook(interrupt)
+        runpy.run_module("nativepkg", run_name="__main__")"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
 def test_ctrl_c_during_parallel_downloads(project, monkeypatch):
     project.reset(cold=True)
     both, over = threading.Barrier(3), threading.Event()

@@ -29,6 +29,11 @@ def test_version():
     assert (result.status, result.stdout) == (0, f"nativepkg {__version__}\n")
 
 
+@pytest.mark.parametrize("command", [[], ["bundle"]])
+def test_help_is_a_word_too(command):
+    assert nativepkg("help", *command).stdout == nativepkg(*command, "--help").stdout != ""
+
+
 def test_the_overview_lists_every_command():
     result = nativepkg("--help")
 

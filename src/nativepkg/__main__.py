@@ -1,3 +1,14 @@
-from nativepkg.cli.main import main
+"""Where `nativepkg` and `python -m nativepkg` start."""
 
-raise SystemExit(main())
+
+def start() -> int:
+    try:
+        from nativepkg.cli.main import main
+
+        return main()
+    except KeyboardInterrupt:  # While it was being imported.
+        return 130
+
+
+if __name__ == "__main__":
+    raise SystemExit(start())

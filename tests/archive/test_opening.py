@@ -157,6 +157,16 @@ def test_tar_members_that_no_folder_can_hold(names):
         contents(pack("a.tar", dict.fromkeys(names, b"x")))
 
 
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [(b"\n<html>", "a web page"), (b"\x1f\x8b\x08", "a gzip file"), (b"PK\7\x08", "volumes")],
+)
+def test_what_is_only_named_like_a_zip(start, words):
+    Path("a.zip").write_bytes(start + bytes(99))
+    with pytest.raises(NativepkgError, match=words):
+        contents("a.zip")
+
+
 def test_two_different_zip_members_under_one_name():
     with pytest.raises(NativepkgError, match="two different files"):
         contents(pack_zip("a.zip", {"lib/a.dll": b"1", "lib\\a.dll": b"2"}))

@@ -71,7 +71,9 @@ def test_other_bytes_need_force_and_stop_the_whole_batch():
 
 
 def test_a_dry_run_foresees_and_writes_nothing():
-    assert publish(package(), "--dry-run").stdout.startswith("would publish channel/win-64/")
+    result = publish(package(), "--dry-run")
+    assert result.stdout.startswith("would publish channel/win-64/")
+    assert "a new folder on this machine: `channel`" in result.stderr
     assert not Path("channel").exists()
     publish(package())
     before, other = snapshot(), package(content="two")

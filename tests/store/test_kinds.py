@@ -61,9 +61,8 @@ def test_a_7z_that_cannot_serve_says_why(fault):
         archive.write_bytes(archive.read_bytes()[:-40])
     own_library(f'path = "{archive.as_posix()}"')
     result = nativepkg("fetch", "demo", env={"PATH": "none"} if fault == "no program" else {})
-    expected = {"link": "holds a link", "no program": "needs 7-Zip"}.get(
-        fault, "cannot be unpacked"
-    )
+    causes = {"link": "holds a link", "no program": "needs 7-Zip", "password": "is encrypted"}
+    expected = causes.get(fault, "cannot be unpacked")
     assert result.status == 2
     assert f"`demo.7z` {expected}" in result.stderr
 

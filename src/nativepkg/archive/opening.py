@@ -114,6 +114,8 @@ def verify_unread(tree: Tree, *, all_of_them: bool) -> None:
 
 
 def not_found(path: Path) -> NativepkgError:
+    if path.is_dir():
+        return NativepkgError(f"`{path}` is a folder", "name a file in it")
     if path.exists():
         return NativepkgError(f"`{path}` is not a file or a folder", "name a regular file")
     close = nearest(path.name, os.listdir(path.parent)) if path.parent.is_dir() else None

@@ -35,6 +35,8 @@ def _call(archive: Path, name: str, *words: str) -> str:
     options = ["-t7z", "-p-", *(["-sccUTF-8"] if os.name == "nt" else [])]
     command = [_program(name), *words, *options, "--", str(archive.absolute())]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode and b"Wrong password" in done.stderr + done.stdout:
+        raise NativepkgError(f"`{name}` is encrypted", "unpack it and name the folder")
     if done.returncode:
         said = decode(done.stderr.strip() or done.stdout.strip(), "replace").splitlines()[-1:]
         raise NativepkgError(

@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -25,12 +25,18 @@ from nativepkg.archive.methods import METHODS
 from nativepkg.archive.names import follow, link_target
 from nativepkg.archive.tree import safe_path
 from nativepkg.errors import NativepkgError
-from nativepkg.files import CHUNK, chunks
+from nativepkg.files import CHUNK, chunks, naming
 from nativepkg.text import folder_of
 
 _IN_MEMORY = 1 << 23
 _HEADER, _UTF8_NAME = 30, 1 << 11
 _AGAIN = "download or make the archive again"
+_LOOKALIKES = {
+    b"<": ("a web page", _AGAIN),
+    b"\x1f\x8b": ("a gzip file", "if it holds a tar, name it `.tar.gz`"),
+    b"7z\xbc\xaf": ("a 7z archive", "name it `.7z`"),
+    b"PK\7\x08": ("the first of several volumes", "unpack them and name the folder"),
+}
 # What `zipfile` and the decompressors raise on bad bytes. They have no common base.
 _DAMAGE: tuple[Any, ...] = (
     zipfile.BadZipFile,
@@ -134,8 +140,9 @@ class ZipEntry(Entry):
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         with io.BytesIO() if self.size <= _IN_MEMORY else tempfile.TemporaryFile() as spool:
-            spool.writelines(self.chunks())
-            spool.seek(0)
+            with naming(tempfile.gettempdir()) if self.size > _IN_MEMORY else nullcontext():
+                spool.writelines(self.chunks())
+                spool.seek(0)
             yield cast(BinaryIO, spool)
 
     def _damaged(self, cause: str) -> NativepkgError:
@@ -204,7 +211,7 @@ def _listed(archive: Path) -> list[zipfile.ZipInfo]:
     except Exception as error:
         if not is_damage(error):
             raise
-        raise DamagedZipError(f"`{archive}` is not a whole zip: {error}", _AGAIN) from None
+        raise _no_zip(archive, error) from None
     for one, following in pairwise(sorted(members, key=lambda info: info.header_offset)):
         if one.header_offset + _HEADER + one.compress_size > following.header_offset:
             raise DamagedZipError(
@@ -213,6 +220,15 @@ def _listed(archive: Path) -> list[zipfile.ZipInfo]:
                 _AGAIN,
             )
     return members
+
+
+def _no_zip(archive: Path, error: Exception) -> DamagedZipError:
+    with archive.open("rb") as stream:
+        head = stream.read(64).lstrip()
+    for start, (kind, help) in _LOOKALIKES.items():
+        if head.startswith(start):
+            return DamagedZipError(f"`{archive}` is not a whole zip: it is {kind}", help)
+    return DamagedZipError(f"`{archive}` is not a whole zip: {error}", _AGAIN)
 
 
 def _name_of(info: zipfile.ZipInfo) -> str:

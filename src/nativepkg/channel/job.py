@@ -109,6 +109,8 @@ def _open(address: Path | Address, job: Job, progress: Progress) -> Channel:
             "leave it out: elsewhere the channel's own settings decide who may read it",
         )
     if isinstance(address, Path):
+        if not address.exists():
+            progress.say(f"the channel is a new folder on this machine: `{address}`")
         return StaticChannel(Folder(address, progress), progress)
     if address.service == "s3":
         from nativepkg.channel.s3 import Bucket

@@ -44,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         for one in changes:
             step = f"{one['from'] or 'none'} -> {one['to'] or 'none'}"
+            if one["from"] == one["to"]:
+                step = f"{one['to']}, pinned to other files"
             print(printable(f"{one['name']} {step} ({one['variant']})"))
         same = locked.before == locked.after
         print(printable(f"{locked.file} is up to date" if same else f"wrote {locked.file}"))

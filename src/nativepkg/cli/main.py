@@ -13,6 +13,7 @@ from nativepkg import __version__
 from nativepkg.cli.terminal import complain, prepare_streams, print_json
 from nativepkg.cli.wildcards import expand_paths
 from nativepkg.errors import NativepkgError, suggest
+from nativepkg.files import naming
 from nativepkg.host import allow_long_paths, is_held
 
 COMMANDS = {
@@ -41,7 +42,8 @@ COMMANDS = {
 _OS_HELP = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
-        "free some space there, or move the output with `-o` and the cache with NATIVEPKG_CACHE",
+        "free some space there, or choose another place for the output, for the cache "
+        "(NATIVEPKG_CACHE) or for temporary files (TMPDIR)",
     ),
     errno.EACCES: "check its permissions, and that no running program holds it open",
     errno.EROFS: "choose a folder that can be written, with `-o` or NATIVEPKG_CACHE",
@@ -56,7 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     allow_long_paths()
     try:
         status = _dispatch(words)
-        sys.stdout.flush()
+        with naming("standard output"):
+            sys.stdout.flush()
     except SystemExit as stop:  # argparse has printed its help or its complaint
         return int(stop.code or 0)
     except KeyboardInterrupt:
@@ -108,6 +111,8 @@ def _from_system(error: OSError) -> NativepkgError:
 
 
 def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["help"]:
+        words = [*words[1:2], "--help"]
     if not words or words[0].startswith("-"):
         parser = _overview()
         parser.parse_args(words)

@@ -52,7 +52,7 @@ class Table:
 
     def _text_value(self, key: str, value: object) -> str:
         if isinstance(value, int | float) and not isinstance(value, bool):
-            why = ": as a number, 12.10 is the same as 12.1" if isinstance(value, float) else ""
+            why = f": as a number, {value}0 is the same as {value}" if type(value) is float else ""
             raise self._wrong(key, "text, not a number", f"put the value in quotes{why}")
         if not isinstance(value, str):
             raise self._wrong(key, "text", f'write {key} = "..."')
@@ -184,6 +184,11 @@ def _syntax_error(file: Path, text: str, message: str) -> NativepkgError:
         help = "the file was pasted with its Markdown fence: remove the ``` lines"
     elif line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         help = "resolve the merge conflict"
+    elif truth := re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):
+        help = f"TOML spells it in lower case: {truth[1].lower()}"
+    elif bare := re.fullmatch(r"([^=]+=)\s*([^\s\"'\[{#][^\"#]*)(#.*)?", line.strip()):
+        value = bare[2].strip().replace("\\", "/")
+        help = f'text needs quotes in TOML: {bare[1]} "{value}"'
     elif re.search(r"=\s*[^\s\"'\[{]", line):
         help = f"text needs quotes in TOML: {line.strip()}"
     else:
