@@ -1,12 +1,15 @@
 """The commands that configure, build and install a CMake project."""
 
 import posixpath
+import re
+from pathlib import Path
 
 from nativepkg import platforms
 from nativepkg.build.settling import Setup
 from nativepkg.recipe.building import Step
 
 _ARCHITECTURES = {"x64": "x64", "x86": "Win32", "arm64": "ARM64"}
+_UNUSED = re.compile(rb"variables were not used by the project:\s*?((?:\n {4}\S+\r?)+)")
 
 
 def cmake_steps(setup: Setup) -> list[Step]:
@@ -67,3 +70,11 @@ def cmake_options(setup: Setup) -> dict[str, str]:
     if facts.crt == "static" and toolchain.kind != "msvc":
         options |= {f"CMAKE_{kind}_LINKER_FLAGS": static_runtime for kind in ("EXE", "SHARED")}
     return options
+
+
+def unused_options(log: Path, start: int) -> list[str]:
+    """Those that CMake complains of after `start`, where configuring begins in the log."""
+    with log.open("rb") as stream:
+        stream.seek(start)
+        found = _UNUSED.search(stream.read())
+    return found[1].decode(errors="replace").split() if found else []

@@ -1,6 +1,7 @@
 """A failed step as an error that gives the cause and the cure."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from nativepkg.errors import NativepkgError
@@ -13,11 +14,16 @@ _ERROR = re.compile(r"(?:^|[ :])(?:fatal )?error\b[ :]|^CMake Error|^Traceback|u
 _OUT_OF_MEMORY = re.compile(r"Killed signal terminated|C1060|virtual memory exhausted")
 
 
-def failure(what: str, log: Path, start: int) -> NativepkgError:
-    """`start` is where the step's output begins in the log."""
+def failure(what: str, log: Path, start: int, originals: Mapping[Path, Path]) -> NativepkgError:
+    """`start` is where the step's output begins in the log.
+
+    `originals` has the folder that each copy was made from, which is the one to edit.
+    """
     with log.open("rb") as stream:
         stream.seek(max(start, log.stat().st_size - _MOST_BYTES))
         text = decode_log(stream.read())
+    for copy, original in originals.items():
+        text = text.replace(copy.as_posix(), original.as_posix()).replace(str(copy), str(original))
     lines = [what, *_excerpt(text)]
     cures = []
     answers = explain_text(text) if text.strip() else []
@@ -28,7 +34,7 @@ def failure(what: str, log: Path, start: int) -> NativepkgError:
     if _OUT_OF_MEMORY.search(text):
         lines.append("cause: the compiler ran out of memory.")
         cures.append("Lower `--jobs`.")
-    resume = f"The same command resumes the build. Its log is `{log}`"
+    resume = f"Once the cause is gone, the same command resumes the build. Its log is `{log}`"
     return NativepkgError("\n".join(lines), " ".join([*cures, resume]))
 
 

@@ -40,6 +40,11 @@ def settle(
     if not recipe.cuda:
         variant, gpus = variant._replace(cuda=None), ()
     _refuse_other_config(choices.options, variant.config)
+    if recipe.cmake and "CMAKE_INSTALL_PREFIX" in choices.options:
+        raise NativepkgError(
+            "`CMAKE_INSTALL_PREFIX` cannot be set: a build is installed into the cache",
+            "leave it out, and copy the folder that `nativepkg build` prints",
+        )
     kind = kind_for(recipe, variant.platform, choices.toolchain, cuda=bool(variant.cuda))
     is_here = runs_here(kind, variant.platform)
     facts = Facts(

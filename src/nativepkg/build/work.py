@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nativepkg.build import pitfalls
 from nativepkg.build.closure import gather
+from nativepkg.build.cmake import unused_options
 from nativepkg.build.commands import commands_of
 from nativepkg.build.failure import failure
 from nativepkg.build.plan import Plan
@@ -23,6 +24,8 @@ from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.folders import remove_tree
 from nativepkg.store.git import own_environment
 from nativepkg.text import quoted
+
+_CMAKE_CACHE = "CMakeCache.txt"
 
 
 class Work:
@@ -82,6 +85,10 @@ class Work:
             pitfalls.raise_refusals(setup.title, found)
         self._progress.say(f"copying the source from {describe(self._plan.release)}")
         remove_tree(self.prefix)
+        # CMake would keep what the earlier source gave each `option()`. The objects stay.
+        top = self.build / _CMAKE_CACHE
+        for cached in [top] if top.exists() else list(self.build.glob(f"*/{_CMAKE_CACHE}")):
+            remove_tree(cached)
         mirror(list_tree(tree, self._cache), self.source)
         for step in self._plan.patching:
             self._progress.say(step.name)
@@ -102,7 +109,12 @@ class Work:
             self._make_loadable(step)
         elif status := run_logged(step.arguments, folder, self._env, self.log, self._say):
             what = f"{self._plan.setup.title}: `{step.name}` failed with exit status {status}"
-            raise failure(what, self.log, start)
+            tree = local_tree(self._plan.release)
+            raise failure(what, self.log, start, {self.source: tree.resolve()} if tree else {})
+        elif step.name == "configure":
+            for name in unused_options(self.log, start):
+                if name in self._plan.setup.choices.options:
+                    self._progress.say(f"warning: the project never reads the option `{name}`")
         self._note(f"<== {step.name}: {duration(time.monotonic() - began)}")
 
     def _say(self, report: str) -> None:
