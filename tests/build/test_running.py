@@ -86,7 +86,17 @@ def test_a_script_beside_the_recipe_is_an_input():
 
 
 def test_a_damaged_result_is_built_again():
-    Path(nativepkg("build", "demo").stdout.strip(), "out.txt").write_text("")
+    Path(nativepkg("build", "demo").stdout.strip(), "out.txt").write_text("eno")
+    assert (built(), runs()) == ("one", 2)
+
+
+def test_verifying_finds_rot_in_a_result():
+    file = Path(nativepkg("build", "demo").stdout.strip(), "out.txt")
+    assert nativepkg("cache", "verify").status == 0
+    status = file.stat()
+    file.write_text("eno")
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert nativepkg("cache", "verify").status == 1
     assert (built(), runs()) == ("one", 2)
 
 

@@ -22,6 +22,7 @@ from nativepkg.recipe.lock import Pin, PinnedFile
 from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.folders import is_sealed, remove_tree, seal
 from nativepkg.store.packages import Packages
+from nativepkg.store.prefixes import record_sums
 
 
 class Built(NamedTuple):
@@ -121,6 +122,7 @@ def _publish(plan: Plan, work: Work, built: Built, cache: Cache) -> None:
     built.folder.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(work.log, built.log)
     move(work.prefix, built.folder)
+    record_sums(cache, built.folder)
     seal(cache, built.folder)
     remove(work.log)
     if not sources.local_tree(plan.release):  # Only a local tree is likely to change.

@@ -3,7 +3,8 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from nativepkg.files import remove
@@ -13,6 +14,11 @@ from nativepkg.store.leases import mark_used
 
 
 def seal(cache: Cache, folder: Path) -> None:
+    earlier = int(time.time()) - 1  # Or an edit within this second would leave the same stamp.
+    for path in _files(folder):
+        status = os.lstat(path)
+        if stat.S_ISREG(status.st_mode) and int(status.st_mtime) > earlier:
+            os.utime(path, (earlier, earlier))
     cache.record(_stamps(folder), "seals", key_of(folder.relative_to(cache.root).parts))
 
 
@@ -27,12 +33,15 @@ def is_sealed(cache: Cache, folder: Path) -> bool:
 
 def _stamps(folder: Path) -> dict[str, str]:
     stamps = {}
-    for parent, _, names in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            status = os.lstat(path)
-            # In seconds, which is all that survives a CI system's cache.
-            stamps[path[len(str(folder)) :]] = f"{status.st_size} {int(status.st_mtime)}"
+    for path in _files(folder):
+        status = os.lstat(path)
+        # In seconds, which is all that survives a CI system's cache.
+        stamps[path[len(str(folder)) :]] = f"{status.st_size} {int(status.st_mtime)}"
     return stamps
+
+
+def _files(folder: Path) -> Iterator[str]:
+    return (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def remove_tree(path: Path) -> None:

@@ -61,6 +61,20 @@ def is_whole(cache: Cache, prefix: Path, *, thorough: bool = False) -> bool:
         return False
 
 
+def record_sums(cache: Cache, prefix: Path) -> None:
+    """For `is_whole`, of a prefix that something else made."""
+    cache.record(_listing(prefix), "sdk-listings", prefix.name)
+
+
+def has_sums(cache: Cache, prefix: Path) -> bool:
+    return cache.recall("sdk-listings", prefix.name) is not None
+
+
+def _listing(top: Path) -> dict[str, list[int]]:
+    files = (path for path in folder_entries(top) if not (top / path).is_symlink())
+    return {path: _sums(top / path) for path in files}
+
+
 def _sums(file: Path) -> list[int]:
     return list(measure(DiskEntry(file).chunks())[:2])
 
@@ -89,8 +103,7 @@ def _lay_out(cache: Cache, release: Release, archives: Sequence[Path], prefix: P
                 _relocate(draft, prefix, file.name)
         _link(links, draft, archives[0])
         top = draft / _top(folder_entries(draft), release)
-        files = (path for path in folder_entries(top) if not (top / path).is_symlink())
-        listing = {path: _sums(top / path) for path in files}
+        listing = _listing(top)
         for path in (one for one in listing if one.startswith("bin/")):
             (top / path).chmod(0o755)
         cache.path("sdk-listings", prefix.name).unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache, measure
 from nativepkg.store.folders import remove_tree
 from nativepkg.store.leases import alone, last_used, take_lease
-from nativepkg.store.prefixes import is_whole
+from nativepkg.store.prefixes import has_sums, is_whole
 
 _AGEING = (
     *("archives", "unpacked", "sdks", "deflated", "relocated", "partial"),
@@ -35,10 +35,11 @@ def sizes(cache: Cache) -> dict[str, int]:
 
 
 def verify(cache: Cache, progress: Progress) -> Verified:
-    """Read every download and SDK again, and remove the damaged ones."""
+    """Read every download, SDK and build again, and remove the damaged ones."""
     take_lease(cache)
     archives, sdks = _children(cache.path("archives")), _children(cache.path("sdks"))
     sdks = [sdk for sdk in sdks if not sdk.name.startswith(".")]
+    sdks += [one for one in _children(cache.path("builds")) if has_sums(cache, one)]
     damaged = [one for one in archives if measure(DiskEntry(one).chunks()).sha256 != one.name]
     for sdk in sdks:
         with cache.lock(sdk):
