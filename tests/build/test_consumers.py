@@ -59,6 +59,29 @@ def test_a_recipe_without_releases_says_where_to_ask_for_a_build():
     assert '`nativepkg bundle "demo[source]"`' in nativepkg("bundle", "recipes/demo").stderr
 
 
+def configure(*more):
+    options = (
+        f"-DCMAKE_MODULE_PATH={nativepkg('cmake-dir').stdout.strip()}",
+        f"-DNATIVEPKG_COMMAND={sys.executable};-m;nativepkg",
+        f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}",
+    )
+    command = [tool("cmake"), "-B", "out", "-G", "Ninja", *options, *more]
+    return subprocess.check_output(command, text=True)
+
+
+@pytest.mark.not_on_windows("builds for Linux")
+@pytest.mark.parametrize("compiler", [None, "gcc"])
+def test_cmake_takes_the_build_that_is_bundled_from_its_first_run_on(compiler, monkeypatch):
+    if compiler:
+        monkeypatch.setenv("CC", compiler)
+    write_tree("tree", {"include/demo.h": ""})
+    recipe(f"[build]{COPYING}", "recipes/demo", "demo")
+    project = "project(app C)\ninclude(nativepkg)\nnativepkg_fetch(demo[source])"
+    write_tree(".", {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{project}"})
+    prefix = nativepkg("fetch", "demo[source]", "--platform", "linux-64").stdout.strip()
+    assert f"is in {prefix}\n" in configure(f"-DCMAKE_C_COMPILER={tool('clang-19')}")
+
+
 @pytest.mark.not_on_windows("builds for Linux")
 def test_cmake_builds_an_edited_library_again():
     write_tree("tree", {"include/demo.h": "one"})
@@ -71,13 +94,8 @@ def test_cmake_builds_an_edited_library_again():
         file(COPY_FILE "${demo_PREFIX}/include/demo.h" "${CMAKE_BINARY_DIR}/seen")
         """
     write_tree(".", {"CMakeLists.txt": project})
-    options = (
-        f"-DCMAKE_MODULE_PATH={nativepkg('cmake-dir').stdout.strip()}",
-        f"-DNATIVEPKG_COMMAND={sys.executable};-m;nativepkg",
-        f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}",
-    )
     build = [tool("cmake"), "--build", "out"]
-    subprocess.run([tool("cmake"), "-B", "out", "-G", "Ninja", *options], check=True)
+    configure()
     write_tree("tree", {"include/demo.h": "two"})
     subprocess.run(build, check=True)
     assert Path("out/seen").read_text() == "two"

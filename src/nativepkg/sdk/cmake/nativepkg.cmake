@@ -37,6 +37,27 @@ function(_nativepkg_platform result)
   set(${result} ${name} PARENT_SCOPE)
 endfunction()
 
+# On its first run alone, CMake puts the compilers that it chose into its environment. A source
+# build for Linux would follow them, and so differ from the one that `bundle` ships.
+function(_nativepkg_users_compilers result)
+  set(unset "")
+  set(given "")
+  set(variables CC CXX CUDACXX)
+  set(languages C CXX CUDA)
+  foreach(variable language IN ZIP_LISTS variables languages)
+    if(EXISTS /proc/self/environ AND CMAKE_${language}_COMPILER
+       AND "$ENV{${variable}}" STREQUAL "${CMAKE_${language}_COMPILER}")
+      file(STRINGS /proc/self/environ at_start REGEX "^${variable}=" LIMIT_COUNT 1 ENCODING UTF-8)
+      list(APPEND unset --unset=${variable})
+      list(APPEND given ${at_start})
+    endif()
+  endforeach()
+  set(${result} "" PARENT_SCOPE)
+  if(unset)
+    set(${result} "${CMAKE_COMMAND}" -E env ${unset} ${given} PARENT_SCOPE)
+  endif()
+endfunction()
+
 function(_nativepkg_script script spec)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "CUDA;CONFIG;FROM;PLATFORM" "")
   if(arg_UNPARSED_ARGUMENTS)
@@ -57,8 +78,9 @@ function(_nativepkg_script script spec)
     endif()
   endforeach()
   get_property(command GLOBAL PROPERTY NATIVEPKG_COMMAND)
+  _nativepkg_users_compilers(environment)
   execute_process(
-    COMMAND ${command} flags "${spec}" ${options} --json
+    COMMAND ${environment} ${command} flags "${spec}" ${options} --json
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     OUTPUT_VARIABLE answer
     RESULT_VARIABLE status
