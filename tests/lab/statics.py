@@ -13,12 +13,14 @@ _DEMANDS = {
 }
 
 
-def static_library(path, *runtimes, c=False, flags=()):
+def static_library(path, *runtimes, c=False, flags=(), level=None):
     """One object for each runtime, such as `MD`. C code only names it as a default library."""
 
     def fill(folder):
         for runtime in runtimes:
             pragma = f'#pragma detect_mismatch("RuntimeLibrary", "{_DEMANDS[runtime]}")\n'
+            if level is not None:
+                pragma += f'#pragma detect_mismatch("_ITERATOR_DEBUG_LEVEL", "{level}")\n'
             source = folder / f"compiled_with_{runtime}.c"
             source.write_text(f"{'' if c else pragma}int {runtime}(void) {{ return 1; }}\n")
             call(
@@ -27,5 +29,5 @@ def static_library(path, *runtimes, c=False, flags=()):
         call("lld-link-19", "/lib", "/out:static.lib", *sorted(folder.glob("*.obj")), cwd=folder)
 
     Path(path).parent.mkdir(parents=True, exist_ok=True)
-    made = cached(f"statics/{digest(runtimes, c, flags)}", fill)
+    made = cached(f"statics/{digest(runtimes, c, flags, level)}", fill)
     return Path(shutil.copyfile(made / "static.lib", path))

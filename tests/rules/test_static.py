@@ -12,6 +12,7 @@ from lab import pe, upstream
 from lab.cli import nativepkg
 from lab.server import pack_zip
 from lab.statics import static_library
+from lab.tools import call
 from nativepkg.binary.facts import DamagedError
 from nativepkg.binary.static import read_static
 
@@ -41,6 +42,30 @@ def test_a_lone_library_is_held_against_itself_and_not_its_neighbours():
     result = nativepkg("check", static_library("one.lib", "MT"))
     assert (result.status, "compiled for /MT" in result.stdout) == (0, True)
     assert verdicts("mixed.lib") == [("mixed-runtime", "error", "mixed.lib")]
+
+
+def test_libraries_that_disagree_on_iterator_debugging():
+    static_library("sdk/a.lib", "MDd", level=0)
+    static_library("sdk/b.lib", "MDd", level=0)
+    assert verdicts("sdk") == []
+    static_library("sdk/c.lib", "MDd", level=2)
+    assert verdicts("sdk") == [("mixed-runtime", "error", "c.lib")]
+    assert "_ITERATOR_DEBUG_LEVEL=2 in `c.lib`" in nativepkg("check", "sdk").stdout
+
+
+def test_a_library_for_another_machine_than_the_one_named():
+    static_library("a.lib", "MD")
+    assert verdicts("a.lib", "--platform", "win-64") == []
+    assert verdicts("a.lib", "--platform", "win-32") == [("wrong-machine", "error", "a.lib")]
+
+
+def test_a_thin_archive_is_not_damage():
+    Path("a.c").write_text("int f(void) { return 1; }")
+    call("clang-19", "--driver-mode=cl", "/c", "a.c")
+    call("lld-link-19", "/lib", "/llvmlibthin", "/out:a.lib", "a.obj")
+    result = nativepkg("check", "a.lib", "--json")
+    assert result.status == 0
+    assert [one["reason"][:14] for one in result.json["unchecked"]] == ["a thin archive"]
 
 
 def test_c_code_only_earns_a_warning():

@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 
 from nativepkg.binary.facts import DamagedError
 
-MAGIC = b"!<arch>\n"
+MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 RUNTIMES = {
     "MT_StaticRelease": "/MT",
     "MTd_StaticDebug": "/MTd",
@@ -18,6 +18,7 @@ _DEFAULTS = {b"libcmt": "/MT", b"libcmtd": "/MTd", b"msvcrt": "/MD", b"msvcrtd":
 _MACHINES = {0x14C: "x86", 0x8664: "x64", 0xAA64: "arm64"}
 _BIG_OBJECT = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
 _DEMAND = re.compile(rb'[/-]FAILIFMISMATCH:"?RuntimeLibrary=(\w+)', re.IGNORECASE)
+_LEVEL = re.compile(rb'[/-]FAILIFMISMATCH:"?(_ITERATOR_DEBUG_LEVEL=\d+)', re.IGNORECASE)
 _DEFAULT = re.compile(rb'[/-]DEFAULTLIB:"?(libcmtd?|msvcrtd?)\b', re.IGNORECASE)
 
 
@@ -27,6 +28,8 @@ class StaticLibrary(NamedTuple):
     """For each runtime (`/MD`) that the linker must agree on, the first object that says so."""
     defaults: dict[str, str]
     """The same for objects that only name it as a default library, as C code does."""
+    levels: dict[str, str]
+    """The same for each `_ITERATOR_DEBUG_LEVEL=N`, which the linker must agree on too."""
     opaque: int
     """How many objects hold no machine code yet (/GL, LTO), and cannot be read."""
 
@@ -45,6 +48,7 @@ def read_static(stream: BinaryIO) -> StaticLibrary | None:
     machine, opaque = None, 0
     demands: dict[str, str] = {}
     defaults: dict[str, str] = {}
+    levels: dict[str, str] = {}
     for number, member in enumerate(_members(stream)):
         # An import library has tens of thousands of members, all named after its DLL.
         if number == 0 and member.name.lower().endswith((".dll", ".exe", ".pyd")):
@@ -63,7 +67,9 @@ def read_static(stream: BinaryIO) -> StaticLibrary | None:
             demands.setdefault(RUNTIMES.get(found.decode(), found.decode()), member.name)
         for found in _DEFAULT.findall(text):
             defaults.setdefault(_DEFAULTS[found.lower()], member.name)
-    return StaticLibrary(machine, demands, defaults, opaque) if machine or opaque else None
+        for found in _LEVEL.findall(text):
+            levels.setdefault(found.decode(), member.name)
+    return StaticLibrary(machine, demands, defaults, levels, opaque) if machine or opaque else None
 
 
 def _members(stream: BinaryIO) -> Iterator[_Member]:

@@ -6,15 +6,19 @@ from typing import NamedTuple
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.archive.tree import Tree
 from nativepkg.binary.facts import DamagedError
-from nativepkg.binary.static import MAGIC, StaticLibrary, read_static
+from nativepkg.binary.static import MAGIC, THIN_MAGIC, StaticLibrary, read_static
 from nativepkg.rules.case import Case
 from nativepkg.rules.report import Finding, Unchecked
 from nativepkg.text import base_name, count, folder_of, quoted
+
+_FATAL = "linking them together fails with LNK2038"
 
 
 class Statics(NamedTuple):
     libraries: dict[str, StaticLibrary]
     damaged: dict[str, str]
+    thin: list[str]
+    """They only name their objects, which lie elsewhere."""
 
 
 def libraries_in(tree: Tree) -> list[str]:
@@ -22,7 +26,7 @@ def libraries_in(tree: Tree) -> list[str]:
 
 
 def read_statics(case: Case) -> Statics:
-    found = Statics({}, {})
+    found = Statics({}, {}, [])
     for path in case.static_libraries:
         entry = case.world.tree.entries[path]
         # Inflating a bundle's .lib files would cost more than all the rest of its check.
@@ -30,7 +34,10 @@ def read_statics(case: Case) -> Statics:
             try:
                 with entry.open() as stream:
                     # Beside DLLs, a file of another kind may well have this suffix.
-                    if stream.read(len(MAGIC)) != MAGIC and not case.graph.modules:
+                    magic = stream.read(len(MAGIC))
+                    if magic == THIN_MAGIC:
+                        found.thin.append(path)
+                    elif magic != MAGIC and not case.graph.modules:
                         raise DamagedError("is neither a static nor an import library")
                     if library := read_static(stream):
                         found.libraries[path] = library
@@ -58,12 +65,43 @@ def static_findings(case: Case, statics: Statics) -> Iterator[Finding]:
     for group in groups.values():
         demands = {path: library.demands for path, library in group.items()}
         either = {path: library.defaults | library.demands for path, library in group.items()}
-        fatal = _disagreement(demands, severity, "linking them together fails with LNK2038")
-        if finding := fatal or _disagreement(either, "warning", "the linker warns with LNK4098"):
+        levels = {path: library.levels for path, library in group.items()}
+        if finding := (
+            _disagreement(demands, severity, _FATAL)
+            or _disagreement(levels, severity, _FATAL, "set it with `add_compile_definitions`")
+            or _disagreement(either, "warning", "the linker warns with LNK4098")
+        ):
             yield finding
+    yield from _foreign(case, statics)
 
 
-def _disagreement(said: dict[str, dict[str, str]], severity: str, effect: str) -> Finding | None:
+def _foreign(case: Case, statics: Statics) -> Iterator[Finding]:
+    """An SDK may hold libraries for several machines, but one must be the one that was named."""
+    built = {path: one.machine for path, one in statics.libraries.items() if one.machine}
+    machine = case.world.machine
+    if (
+        built
+        and case.settings.platform
+        and not case.graph.modules
+        and machine not in built.values()
+    ):
+        path = next(iter(built))
+        yield Finding(
+            code="wrong-machine",
+            severity="error",
+            library=base_name(path),
+            path=path,
+            message=f"`{path}` is built for {built[path]}, and {case.platform} needs {machine}",
+            help=f"build it for {machine}, or pass the right `--platform`",
+        )
+
+
+def _disagreement(
+    said: dict[str, dict[str, str]],
+    severity: str,
+    effect: str,
+    in_cmake: str = "set `CMAKE_MSVC_RUNTIME_LIBRARY`",
+) -> Finding | None:
     users: dict[str, dict[str, str]] = {}
     for path, runtimes in said.items():
         for runtime, member in runtimes.items():
@@ -85,8 +123,7 @@ def _disagreement(said: dict[str, dict[str, str]], severity: str, effect: str) -
             for path, member in list(users[runtime].items())[:1]
         ),
         notes=(effect,),
-        help=f"build them all with one, such as {ordered[0]}: in CMake, set "
-        "`CMAKE_MSVC_RUNTIME_LIBRARY`",
+        help=f"build them all with one, such as {ordered[0]}: in CMake, {in_cmake}",
     )
 
 
@@ -95,13 +132,19 @@ def static_blind_spots(case: Case, statics: Statics) -> Iterator[Unchecked]:
         if library.opaque:
             objects = count(library.opaque, "object")
             yield Unchecked(path, f"the C runtime of {objects} compiled with /GL or LTO is unknown")
+    for path in statics.thin:
+        yield Unchecked(path, "a thin archive: the objects that it names are not read")
     if not case.graph.modules:
-        for path in (one for one in case.static_libraries if one not in statics.damaged):
-            yield Unchecked(path, _alone(statics.libraries.get(path)))
+        for path in case.static_libraries:
+            if path not in statics.damaged and path not in statics.thin:
+                yield Unchecked(path, _alone(statics.libraries.get(path)))
 
 
 def _alone(library: StaticLibrary | None) -> str:
     if library is None:
         return "no static library: for an import library, check its DLL"
-    runtimes = " and ".join(sorted(library.defaults | library.demands)) or "no particular runtime"
-    return f"compiled for {runtimes}; what it loads only shows once it is linked"
+    runtimes = " and ".join(sorted(library.defaults | library.demands))
+    unlinked = "what it loads only shows once it is linked"
+    if library.opaque and not runtimes:
+        return unlinked
+    return f"compiled for {runtimes or 'no particular runtime'}; {unlinked}"
