@@ -48,10 +48,10 @@ def _rows(parser: argparse.ArgumentParser) -> Iterator[tuple[str, str]]:
         if action.dest != "help" and action.help != argparse.SUPPRESS:
             value = "|".join(action.choices) if action.choices else action.metavar
             words = [
-                *action.option_strings[-1:],
+                *filter(None, [", ".join(action.option_strings)]),
                 *([value or action.dest.upper()] * (action.nargs != 0)),
             ]
-            yield " ".join(map(str, words)), action.help or ""
+            yield " ".join(map(str, words)), (action.help or "") % vars(action)
 
 
 def _line(row: tuple[str, str]) -> str:
@@ -65,12 +65,13 @@ def markdown() -> str:
         for words, parser in _parsers(name, parser_of(name))
     }
     uses = Counter(row for own in rows.values() for row in own if row[0].startswith("-"))
-    shared = [row for row, number in uses.items() if number >= _SHARED_FROM]
+    usual = {row[0]: row for row, _ in reversed(uses.most_common())}  # One meaning for each flag.
+    shared = [row for row, n in uses.items() if n >= _SHARED_FROM and usual[row[0]] == row]
     lines = [INTRODUCTION.rstrip(), *_HEADING, *map(_line, shared)]
     for words, own in rows.items():
         summary = COMMANDS[words.split()[0]]
         lines += ["", f"## {words}", "", f"{summary[0].upper()}{summary[1:]}."]
-        if also := [f"`{row[0].split()[0]}`" for row in own if row in shared]:
+        if also := [f"`{row[0].rpartition(', ')[2].split()[0]}`" for row in own if row in shared]:
             lines.append(f"Shared options: {', '.join(also)}.")
         if particular := [row for row in own if row not in shared]:
             lines += [*_HEADING, *map(_line, particular)]

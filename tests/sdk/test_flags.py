@@ -160,6 +160,7 @@ def test_the_abi_is_read_from_the_sdk(site, source, kind, config, abi):
         ("libtorch --prefix sdk", "does not say which release"),
         ("libtorch==2.9.1 --prefix none", "is not a folder"),
         ("libtorch==2.9.1 --prefix sdk/include", "holds no libtorch to link"),
+        ("libtorch==2.9.1 --prefix sdk --platform win-arm64", "for x64, not for win-arm64"),
         ("libtorch --platform linux-64 --for msvc", "MSVC does not build for linux-64"),
         ("libtorch --only link", "needs a compiler"),
         ("libtroch", "did you mean `libtorch`?"),

@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     path, *others = arguments.paths
     if stranger := next((other for other in others if other not in whole_set(path)), None):
         raise NativepkgError(
-            f"`{path}` and `{stranger}` are not parts of one split zip",
-            "check one bundle at a time, or the folder that holds them both",
+            f"`{path}` and `{stranger}` are not parts of one split zip, and `check` takes one path",
+            "check one at a time, or the folder that holds them both",
         )
     with options.opened_case(arguments, path) as case:
         report = judge(case)

@@ -85,7 +85,7 @@ class Catalog:
         fetchable = sorted(library.name for library in self.libraries.values() if library.sources)
         raise NativepkgError(
             f"no recipe is named `{name}`",
-            f"{suggest(name, fetchable)} Your own recipes go in `recipes/NAME/{FILE_NAME}`.",
+            f"your own recipes go in `recipes/NAME/{FILE_NAME}`; {suggest(name, fetchable)}",
         )
 
 

@@ -7,6 +7,7 @@ from typing import BinaryIO, NamedTuple, TypeVar
 
 from nativepkg.binary.facts import DamagedError
 from nativepkg.binary.pe import read_binary
+from nativepkg.binary.segments import identify
 from nativepkg.binary.static import StaticLibrary, read_static
 from nativepkg.errors import NativepkgError
 from nativepkg.recipe.catalog import load_catalog
@@ -76,6 +77,16 @@ def _crt(sdk: Sdk, archives: Iterable[StaticLibrary | None]) -> str:
 def _runtime_in(archives: Iterable[StaticLibrary | None]) -> str | None:
     named = (name for one in archives if one for name in (*one.demands, *one.defaults))
     return next(named, None)
+
+
+def machine_of(sdk: Sdk) -> str | None:
+    """What its smallest shared library was built for."""
+    files = filter(None, map(sdk.shared, sdk.linked))
+    file = min(files, key=lambda one: one.stat().st_size, default=None)
+    if file and sdk.is_windows:
+        return _read(file, read_binary).machine
+    identity = file and _read(file, lambda stream: identify(stream.read(20)))
+    return identity.machine if identity else None
 
 
 def config_of(sdk: Sdk) -> str | None:

@@ -3,10 +3,11 @@
 import re
 
 from nativepkg.errors import NativepkgError
+from nativepkg.platforms import EVERY
 from nativepkg.recipe.catalog import load_catalog
 from nativepkg.recipe.variant import CudaRelease, Spec, cuda_releases, describe_cuda, in_range
 from nativepkg.sdk.contents import Sdk
-from nativepkg.sdk.flags import config_of
+from nativepkg.sdk.flags import config_of, machine_of
 
 
 def refuse_mismatch(sdk: Sdk, spec: Spec, config: str | None) -> None:
@@ -15,6 +16,10 @@ def refuse_mismatch(sdk: Sdk, spec: Spec, config: str | None) -> None:
     version, built_for = sdk.usage.release_in(sdk.prefix) or (None, None)
     if version and not _is_wanted(version, spec):
         raise _mismatch(sdk, f"{name} {version}, not {spec}", f"ask for `{name}=={version}`")
+    platform = EVERY[sdk.variant.platform]
+    if (machine := machine_of(sdk)) not in (None, platform.machine):
+        held = f"{name} for {machine}, not for {platform.name}"
+        raise _mismatch(sdk, held, "correct `--platform`")
     if cuda and sdk.usage.cuda_if and sdk.usage.cuda_if not in sdk.linked:
         raise _mismatch(sdk, f"a CPU build of {name}, not one for CUDA {cuda}", "drop `--cuda`")
     releases = _cuda_told(sdk, built_for) if cuda else None

@@ -79,10 +79,15 @@ def combinations(wanted: Wanted, source: Source) -> str:
     known = [*source.releases, *(one for one in exact if is_later(source, one))]
     asked = [version for version in known if in_range(version, wanted.range_for(source))]
     parts = []
-    if asked:
-        made = _variants(source, asked[-1])
+    if asked and (made := _variants(source, asked[-1])):
         here = [one for one in made if one.platform == variant.platform]
-        parts.append(f"{name} {asked[-1]} exists for {_summary(here or made)}")
+        is_new = is_later(source, asked[-1])
+        verb = "is newer than the recipe, and could only exist" if is_new else "exists"
+        parts.append(f"{name} {asked[-1]} {verb} for {_summary(here or made)}")
+    elif asked:
+        parts.append(f"the source `{source.title}` has no build of {name} {asked[-1]}")
+    elif exact and "+" in exact[0]:
+        parts.append(f"leave out `+{exact[0].partition('+')[2]}`: `--cuda` selects the build")
     others = [version for version in source.releases if source.made_for(version, variant)]
     if others:
         many = len(others) > _MOST_NAMED

@@ -24,6 +24,7 @@ __all__ = [
 ]
 
 _UNVERSIONED = "0"
+_OWN_COPY = "bundle your own copy with `--search DIR`"
 
 
 def choose(downloads: Downloads, wanted: Wanted) -> Release:
@@ -162,7 +163,7 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
         offered = "; ".join(dict.fromkeys(map(describe, sources))) or "none"
         return UnavailableError(
             f"the recipe of {name} has no source for {variant}",
-            f"pass `--search` with a folder that holds it. Its sources serve: {offered}",
+            f"its sources serve: {offered}. Or {_OWN_COPY}",
         )
     if absent := _absent_from_address(downloads, wanted, fitting):
         return absent
@@ -170,7 +171,7 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
         there = [release.version for s in fitting for release in installed.installations(wanted, s)]
         return UnavailableError(
             f"{wanted.spec} for {variant} is not installed",
-            f"there are: {', '.join(there)}" if there else "install it, or pass `--search DIR`",
+            f"there are: {', '.join(there)}" if there else f"install it, or {_OWN_COPY}",
         )
     if downloads.offline:
         return UnavailableError(
@@ -204,13 +205,13 @@ def _alternatives(downloads: Downloads, wanted: Wanted) -> str:
     """The releases that do exist, as a help line."""
     name, variant, fitting = wanted.library.name, wanted.variant, wanted.fitting_sources()
     versions = [v for source in fitting for v in _versions(downloads, wanted, source)]
-    help = f"pass `--search` with a folder that holds it, or name one release: `{name}==VERSION`"
+    help = f"name one release, as in `{name}==VERSION`, or {_OWN_COPY}"
     if versions:
         help = "there are: " + ", ".join(_around(versions, wanted.spec))
     elif any(source.kind in ("pypi", "conda") for source in fitting):
         help = (
             "your package indexes list none at all: check pip's and conda's settings, or "
-            "pass `--search DIR`"
+            f"{_OWN_COPY}"
         )
     others = (
         one for one in wanted.sources if one not in fitting and one.when.holds_but_for_cuda(variant)
