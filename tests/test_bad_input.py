@@ -29,7 +29,8 @@ _CAPPED = """
 import resource
 resource.setrlimit(resource.RLIMIT_AS, (768 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
-import nativepkg.__main__"""
+from nativepkg.__main__ import start
+raise SystemExit(start())"""
 
 
 def capped(*args):
@@ -285,7 +286,8 @@ def hook(event, details):
     if event.startswith(ACTS) and not (os.name == "nt" and is_windows_itself(event, details)):
         os._exit(9)
 sys.addaudithook(hook)
-import nativepkg.__main__"""
+from nativepkg.__main__ import start
+raise SystemExit(start())"""
     assert subprocess.run([sys.executable, "-c", watch, "check", "app"]).returncode == 0
 
 

@@ -262,7 +262,8 @@ def test_ctrl_c_during_parallel_downloads(project, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(project.upstream.RequestHandlerClass, "do_GET", trickle)
-        start = "import signal as s; s.signal(2, s.default_int_handler); import nativepkg.__main__"
+        start = "import signal as s; s.signal(2, s.default_int_handler)\n"
+        start += "from nativepkg.__main__ import start; raise SystemExit(start())"
         command = [sys.executable, "-c", start, *BUNDLE]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:

@@ -17,7 +17,7 @@ from lab.elf import lay_out, uses
 from lab.server import pack_conda, pack_wheel, pack_zip, tar_bytes
 from nativepkg.archive.entry import MemoryEntry, same_content
 from nativepkg.archive.opening import open_path
-from nativepkg.archive.tars import unpack
+from nativepkg.archive.tars import Unpacked
 from nativepkg.errors import NativepkgError
 
 FILES = {"app.exe": b"program " * 40, "Lib/Dep.dll": b"library " * 30, "empty.txt": b""}
@@ -138,7 +138,7 @@ def test_a_link_that_leaves_a_tar_is_refused(kind, target, tmp_path):
     Path("secret").write_text("secret")
     path = Path(tar_with_links({"lib/a.dll": target.format(here=tmp_path)}, kind))
     with pytest.raises(NativepkgError, match="outside its folder"):
-        unpack(path, path.name, tmp_path / "out")
+        Unpacked(path, path.name, tmp_path / "out").copy_links()
     assert not Path("out/lib/a.dll").exists()
 
 

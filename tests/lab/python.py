@@ -9,7 +9,7 @@ import requests
 
 from lab import upstream
 from lab.tools import cached
-from nativepkg.archive.tars import unpack
+from nativepkg.archive.tars import unpack_files
 
 _COMPILED = ("zlib-ng==0.5.1", "zstandard==0.23.0")
 
@@ -29,7 +29,8 @@ def _install(folder):
             response.raise_for_status()
             package = folder.parent / record.file_name
             package.write_bytes(response.content)
-            unpack(package, package.name, folder)
+            unpack_files(package, package.name, folder)
+            shutil.rmtree(folder / "info")  # Those of two packages clash by letter case.
     for requirement in _COMPILED:
         with zipfile.ZipFile(upstream.wheel(requirement)) as wheel:
             wheel.extractall(folder / "compiled")

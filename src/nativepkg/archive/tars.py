@@ -70,11 +70,6 @@ class _Metered(io.RawIOBase):
         return data
 
 
-def unpack(archive: Path, name: str, folder: Path) -> None:
-    """Write the regular files into `folder`. A link to one of them becomes a copy."""
-    Unpacked(archive, name, folder).copy_links()
-
-
 def unpack_files(
     archive: Path, name: str, folder: Path, *, empty_folders: bool = False
 ) -> dict[str, str]:
@@ -104,6 +99,7 @@ class Unpacked:
         return entries
 
     def copy_links(self) -> None:
+        """A link to one of the files becomes a copy of it."""
         _copy_links(self.targets(), self._archive, self._name, self._folder)
 
 
