@@ -35,7 +35,7 @@ NOT_RUN = {
     "testing: To ship and check": "lines of a report",
     "limits: ci/fuzz": "these tests' own commands",
     "windows: ci/test-windows": "these tests' own commands",
-    "building: --target c10": "takes about an hour",
+    "building: ci/build-libtorch": "takes about an hour",
 }
 SQUARE = """
     #include <ATen/core/Tensor.h>
