@@ -238,6 +238,7 @@ def test_ctrl_c_while_nativepkg_is_imported():
         def interrupt(event, details):
             if event == "import" and details[0] == "nativepkg.errors":
                 signal.raise_signal(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.addaudithook(interrupt)
         runpy.run_module("nativepkg", run_name="__main__")"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
