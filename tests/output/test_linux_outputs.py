@@ -1,6 +1,5 @@
 """What only Linux allows: links, symbol versions, and any bytes in a name."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ from lab.elf import lay_out, library, program, uses
 from lab.project import recipe
 
 pytestmark = pytest.mark.not_on_windows("needs links, modes and names that are not text")
-LATIN_1 = os.fsdecode(b"caf\xe9")
+LATIN_1 = b"caf\xe9".decode("utf-8", "surrogateescape")
 
 
 def with_data(name):
