@@ -85,8 +85,9 @@ def test_a_script_beside_the_recipe_is_an_input():
         assert built() == word
 
 
-def test_a_damaged_result_is_built_again():
-    Path(nativepkg("build", "demo").stdout.strip(), "out.txt").write_text("eno")
+@pytest.mark.parametrize("content", ["", "eno"])
+def test_a_damaged_result_is_built_again(content):
+    Path(nativepkg("build", "demo").stdout.strip(), "out.txt").write_text(content)
     assert (built(), runs()) == ("one", 2)
 
 

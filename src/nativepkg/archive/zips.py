@@ -139,8 +139,9 @@ class ZipEntry(Entry):
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with io.BytesIO() if self.size <= _IN_MEMORY else tempfile.TemporaryFile() as spool:
-            with naming(tempfile.gettempdir()) if self.size > _IN_MEMORY else nullcontext():
+        is_small = self.size <= _IN_MEMORY
+        with io.BytesIO() if is_small else tempfile.TemporaryFile() as spool:
+            with nullcontext() if is_small else naming(tempfile.gettempdir()):
                 spool.writelines(self.chunks())
                 spool.seek(0)
             yield cast(BinaryIO, spool)

@@ -1,6 +1,7 @@
 """An ELF file's headers, and reading it by the addresses that its tables use."""
 
 import struct
+from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 from nativepkg import limits
@@ -86,6 +87,7 @@ class Segments:
             raise DamagedError(f"has a table that runs past its segment (address {address:#x})")
         return data
 
+    @cached_property
     def section_table(self) -> list[tuple[int, ...]]:
         """Empty where it is missing or cut off: the loader never reads it."""
         start, number = struct.unpack_from("<40xQ12xH", self._head)
@@ -95,7 +97,7 @@ class Segments:
 
     def data_sections(self) -> dict[str, Span]:
         """By name. They only narrow a search."""
-        rows, index = self.section_table(), int.from_bytes(self._head[62:], "little")
+        rows, index = self.section_table, int.from_bytes(self._head[62:], "little")
         try:
             names = self.stored(*rows[index][3:]) if index < len(rows) else b""
         except DamagedError:

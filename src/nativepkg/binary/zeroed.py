@@ -37,7 +37,7 @@ def _is_blank(image: Image, address: int, size: int) -> bool:
 def refuse_zeroed_elf(segments: Segments) -> None:
     """Data may well be zeros, but then neither what follows it nor the section table is."""
     end = max(segment.offset + segment.stored for segment in segments.loads)
-    table = segments.section_table()
+    table = segments.section_table
     if len(table) > 1 and not any(map(any, table)):
         following = segments.stored(end, min(_PAGE, max(segments.size - end, 0)))
         if following and not any(following):

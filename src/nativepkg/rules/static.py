@@ -33,10 +33,10 @@ def read_statics(case: Case) -> Statics:
         if isinstance(entry, DiskEntry) or not case.graph.modules:
             try:
                 with entry.open() as stream:
-                    # Beside DLLs, a file of another kind may well have this suffix.
                     magic = stream.read(len(MAGIC))
                     if magic == THIN_MAGIC:
                         found.thin.append(path)
+                    # Beside DLLs, a file of another kind may well have this suffix.
                     elif magic != MAGIC and not case.graph.modules:
                         raise DamagedError("is neither a static nor an import library")
                     if library := read_static(stream):
