@@ -7,7 +7,6 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +16,8 @@ from nativepkg.locks import lock_descriptor
 CHUNK = 1 << 20
 _DRAFT = re.compile(r"\.[0-9a-f]{12}\.part")
 _SETTLED = 10
+_NAMES_PER_WRITE = 32
+_writes_before_sweep: dict[Path, int] = {}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -24,7 +25,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(path.parent.absolute())
+    _sweep_if_due(path.parent.absolute())
     with _draft(path) as (draft, stream):
         with naming(path), stream:
             yield stream
@@ -84,10 +85,19 @@ def _draft(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
                 return
 
 
-@cache
-def _sweep(folder: Path) -> None:
-    """Once for each folder, remove the drafts of runs that were killed."""
-    for name in filter(_DRAFT.fullmatch, os.listdir(folder)):
+def _sweep_if_due(folder: Path) -> None:
+    """A process may outlive many killed ones. A large folder is listed less often, to save time."""
+    if (writes := _writes_before_sweep.pop(folder, 0)) == 0:
+        names = os.listdir(folder)
+        sweep(folder, names)
+        writes = len(names) // _NAMES_PER_WRITE + 1
+    if writes > 1:
+        _writes_before_sweep[folder] = writes - 1
+
+
+def sweep(folder: Path, names: Iterable[str]) -> None:
+    """Among these files of a folder, remove the drafts of runs that were killed."""
+    for name in filter(_DRAFT.fullmatch, names):
         draft = folder / name
         with suppress(OSError):
             if os.name == "nt":  # It keeps a draft that is open, and the age keeps one just closed.

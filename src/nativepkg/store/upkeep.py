@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry
+from nativepkg.files import sweep
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache, measure
 from nativepkg.store.folders import remove_tree
@@ -65,6 +66,8 @@ def prune(cache: Cache, days: float | None, progress: Progress) -> int:
         freed = sum(map(_size, doomed))
         for path in doomed:
             remove_tree(path)
+        for folder, _, names in os.walk(cache.root):
+            sweep(Path(folder), names)
     return freed
 
 
