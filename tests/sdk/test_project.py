@@ -100,6 +100,13 @@ def test_lock_keeps_its_pins_until_it_is_told_to_upgrade(project):
     assert not Path("dist").exists()
 
 
+def test_lock_says_when_a_release_has_other_files(project, site):
+    nativepkg("lock", "--upgrade")
+    files = {"demo/demo.dll": dll_bytes("demo.dll"), "demo/more.txt": ""}
+    simple_index(site.folder / "simple", [pack_wheel(".", "demo", "2.0", files)])
+    assert "demo 2.0, pinned to other files" in nativepkg("lock", "--upgrade-only", "demo").stdout
+
+
 def test_lock_writes_nothing_for_a_program_that_would_not_start(project):
     before = Path("nativepkg.lock").read_text()
     pe.exe("app.exe", imports={"gone.dll": ["f"]})

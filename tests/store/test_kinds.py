@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import random
 import shutil
 import tarfile
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 from lab import pe
 from lab.cli import nativepkg
-from lab.server import conda_channel, pack_conda, pack_wheel, simple_index, tar_bytes
+from lab.server import conda_channel, pack_conda, pack_wheel, pack_zip, simple_index, tar_bytes
 from lab.tools import call, tool
 from lab.vendors import dll_bytes, own_library
 
@@ -32,6 +33,24 @@ def seven(archive, files, *switches):
 
 
 needs_7_zip = pytest.mark.not_under_wine("needs 7-Zip for Windows")
+
+
+@pytest.mark.parametrize("suffix", ["tar", "tgz", "nupkg", pytest.param("7z", marks=needs_7_zip)])
+def test_an_archive_that_is_cut_short_is_not_pinned(site, suffix):
+    files, archive = {"demo.dll": random.Random(1).randbytes(50_000)}, site.folder / f"a.{suffix}"
+    if suffix == "7z":
+        seven(archive, files)
+    elif suffix == "nupkg":
+        pack_zip(archive, files)
+    else:
+        archive.write_bytes((gzip.compress if suffix == "tgz" else bytes)(tar_bytes(files)))
+    own_library(f'url = "{site.url}/{archive.name}"\nversion = "1"')
+    whole = archive.read_bytes()
+    archive.write_bytes(whole[:25_000])
+    refused = nativepkg("fetch", "demo")
+    assert (refused.status, "trusting" in refused.stderr) == (2, False)
+    archive.write_bytes(whole)
+    assert list(files_of(nativepkg("fetch", "demo")).values()) == list(files.values())
 
 
 @pytest.mark.parametrize("suffix", ["tar.gz", "tar.xz", pytest.param("7z", marks=needs_7_zip)])

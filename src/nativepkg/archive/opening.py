@@ -17,7 +17,7 @@ from nativepkg.files import scratch_folder
 
 BINARY_SUFFIXES = (".exe", ".dll", ".pyd", ".ocx", ".node", ".vst3", ".mexw64")
 _TAR_SUFFIXES = (".conda", ".tar", ".tgz", ".tzst", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
-_ZIP_SUFFIXES = (".zip", ".whl", ".nupkg")
+ZIP_SUFFIXES = (".zip", ".whl", ".nupkg")
 _PREFIX_FOLDERS = ("bin", "lib", "lib64")
 """No wrappers on Linux, even alone: a run path such as `$ORIGIN/../lib` names them."""
 _SPARE_EFFORT, _EFFORT_TO_OPEN = 1 << 22, 1 << 14
@@ -40,7 +40,7 @@ def is_zip(path: Path, name: str) -> bool:
     if name.lower().endswith(BINARY_SUFFIXES) or is_tar(name):
         return False
     with path.open("rb") as stream:
-        return name.lower().endswith(_ZIP_SUFFIXES) or stream.read(4) == b"PK\3\4"
+        return name.lower().endswith(ZIP_SUFFIXES) or stream.read(4) == b"PK\3\4"
 
 
 Listing = Mapping[str, Entry]

@@ -15,9 +15,13 @@ from nativepkg.text import decode
 _LINK = re.compile(r"^(Attributes = .*\bl[rwx-]{9}|Attributes = [A-Z]*L|\w+ Link = .)", re.M)
 
 
+def list_7z(archive: Path, name: str) -> str:
+    return _call(archive, name, "l", "-slt").partition("\n----------\n")[2]
+
+
 def unpack_7z(archive: Path, name: str, folder: Path) -> None:
     """Nothing is written until the listing shows only files and folders that stay inside."""
-    listing = _call(archive, name, "l", "-slt").partition("\n----------\n")[2]
+    listing = list_7z(archive, name)
     allowance, names = Allowance(archive, name), WindowsNames(name)
     for block in listing.split("\n\n"):
         allowance.take(sum(map(int, re.findall(r"^Size = (\d{1,20})$", block, re.MULTILINE))))

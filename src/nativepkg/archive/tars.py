@@ -10,7 +10,7 @@ import shutil
 import tarfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, BinaryIO, Self, cast
 
@@ -20,7 +20,7 @@ from nativepkg import limits
 from nativepkg.archive.allowance import Allowance
 from nativepkg.archive.entry import Entry, Link
 from nativepkg.archive.names import WindowsNames, follow, link_target, refuse_clashes
-from nativepkg.archive.sevenzip import unpack_7z
+from nativepkg.archive.sevenzip import list_7z, unpack_7z
 from nativepkg.archive.tree import folder_entries, safe_path
 from nativepkg.archive.zips import is_damage, zip_entries
 from nativepkg.errors import NativepkgError
@@ -139,7 +139,7 @@ def _write_files(
         unpack_7z(archive, name, folder)
         return links
     names, shown = WindowsNames(name), Path(name)
-    try:
+    with _damage_named(name):
         for tar, member in _members(archive, name):
             path = safe_path(member.name, shown)
             if member.issym() or member.islnk():
@@ -156,11 +156,26 @@ def _write_files(
                 _write(source, folder, path, name)
                 if member.mode & 0o100:
                     (folder / path).chmod(0o755)
+    return links
+
+
+def require_whole(archive: Path, name: str) -> None:
+    """Fail on an archive that is cut short, without unpacking it."""
+    if name.lower().endswith(".7z"):
+        list_7z(archive, name)
+        return
+    with _damage_named(name):
+        deque(_members(archive, name), 0)
+
+
+@contextmanager
+def _damage_named(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         if not (is_damage(error) or isinstance(error, tarfile.TarError | zstandard.ZstdError)):
             raise
         raise NativepkgError(f"`{name}` is not a whole archive: {error}", _AGAIN) from None
-    return links
 
 
 def _write(source: IO[bytes], folder: Path, path: str, name: str) -> None:

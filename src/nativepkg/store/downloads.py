@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from nativepkg.archive.opening import ZIP_SUFFIXES, is_tar
 from nativepkg.errors import NativepkgError, UnavailableError
 from nativepkg.files import chunks, move, remove
 from nativepkg.progress import Progress
@@ -124,6 +125,10 @@ class Downloads:
             content = measure(chunks(stream))
         try:
             _verified(file, content, expected, part, mirrored)
+            if not expected and is_tar(file.name):
+                from nativepkg.archive.tars import require_whole
+
+                require_whole(part, file.name)
         except NativepkgError:
             remove(part)
             if resumed:
@@ -169,7 +174,7 @@ def _verified(
             f"`{where}` gave {'a web page' if head else 'nothing'} instead of {file.name}",
             "a proxy or a login page may be in the way: open the address in a browser",
         )
-    if not expected and file.name.lower().endswith(".zip") and not zipfile.is_zipfile(path):
+    if not expected and file.name.lower().endswith(ZIP_SUFFIXES) and not zipfile.is_zipfile(path):
         raise NativepkgError(
             f"`{where}` gave something other than a whole zip for {file.name}",
             "run the command again; if it stays so, open the address in a browser",
