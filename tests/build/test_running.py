@@ -63,9 +63,10 @@ def test_each_changed_input_builds_again(tree):
     for arguments in others:
         built(*arguments)
     built(env={"CFLAGS": "-O1"})
-    assert runs() == 8
+    built(env={"CPATH": "headers"})
+    assert runs() == 9
     write_tree(tree, {"value.txt": "one\n"})
-    assert (built(), runs()) == ("one", 8)
+    assert (built(), runs()) == ("one", 9)
 
 
 @pytest.mark.not_under_wine("needs Git for Windows")

@@ -24,6 +24,11 @@ _COMPILER_VARIABLES = (
     *("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAFLAGS", "CL", "_CL_", "LINK"),
     *("CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
 )
+_INPUTS_IF_SET = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
+    *("CUDAHOSTCXX", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+)
+"""Unset, they leave no mark on a build's key, so builds that are filed without them are found."""
 _FOLDER_ELSEWHERE = {"cmd": "C:/nativepkg", "sh": "/var/tmp/nativepkg"}
 
 
@@ -114,7 +119,8 @@ def plan_build(request: Request, cache: Cache, pin: Pin | None = None) -> Plan:
 
 def _inputs(setup: Setup) -> str:
     facts, layer = setup.facts, setup.layer
-    names = sorted({*_COMPILER_VARIABLES, *layer.reads, *layer.variables})
+    is_set = filter(os.environ.get, _INPUTS_IF_SET)
+    names = sorted({*_COMPILER_VARIABLES, *is_set, *layer.reads, *layer.variables})
     return key_of(
         (setup.title, facts.variant.platform, facts.variant.config, setup.toolkit.release),
         (facts.gpus, facts.linkage, facts.crt, layer.expect),
