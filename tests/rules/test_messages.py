@@ -3,6 +3,9 @@
 # ruff: noqa: E501
 
 import zipfile
+from pathlib import Path
+
+import pytest
 
 from lab.cli import nativepkg
 from lab.layouts import LIB, lay_out, uses
@@ -128,3 +131,18 @@ def test_odd_names_stay_text():
     ]
     assert "%250A" in lines[0]
     assert not any("##[" in line for line in lines if not line.startswith("::"))
+
+
+@pytest.mark.parametrize(
+    ("content", "platform", "cure"),
+    [
+        (b"\x7fELF" + bytes(99), "win-64", "use its Windows build, or pass `--platform linux-64`"),
+        (b"MZ" + bytes(99), "linux-64", "use its Linux build, or pass `--platform win-64`"),
+        (b"PK\3\4" + bytes(99), "win-64", "use the binary inside it; for a wheel, run"),
+        (b"int main() {}", "win-64", "use the compiled file"),
+    ],
+    ids=["elf", "pe", "zip", "source"],
+)
+def test_another_kind_of_file_has_a_cure_of_its_own(content, platform, cure):
+    Path("app").write_bytes(content)
+    assert f"help: {cure}" in nativepkg("bundle", "app", "--platform", platform).stdout

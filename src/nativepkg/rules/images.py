@@ -7,6 +7,14 @@ from nativepkg.rules.case import Case, Use, grouped, on_edges, on_module
 from nativepkg.rules.dialect import dialect_of
 from nativepkg.rules.report import Finding
 
+_CURES = {
+    "Git LFS": "run `git lfs pull`",
+    "is a Linux binary": "use its Windows build, or pass `--platform linux-64`",
+    "is a Windows binary": "use its Linux build, or pass `--platform win-64`",
+    "is a zip archive": "use the binary inside it; for a wheel, run `nativepkg wheel repair`",
+    "does not start with": "use the compiled file; if this should be it, copy or build it again",
+}
+
 
 def damaged_binaries(case: Case) -> Iterator[Finding]:
     faults: dict[Module, tuple[str, str] | None] = {}
@@ -31,7 +39,8 @@ def _fault(case: Case, module: Module) -> tuple[str, str] | None:
     """What keeps a module from loading, and the cure."""
     binary, damage = module.binary, module.damage or ""
     if binary is None:
-        return damage, "run `git lfs pull`" if "Git LFS" in damage else "copy or build it again"
+        cures = (cure for words, cure in _CURES.items() if words in damage)
+        return damage, next(cures, "copy or build it again")
     return None if module.host else dialect_of(case).load_fault(case, module, binary)
 
 
