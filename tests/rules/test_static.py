@@ -102,9 +102,35 @@ def test_a_big_object():
     assert read_static(io.BytesIO(archive)).demands == {"/MTd": "big.obj"}
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-50], lambda data: b"version https://git"])
+def last_member(data):
+    return data.rindex(b"`\n") - 58
+
+
+DAMAGE = {
+    "cut": lambda data: data[:-50],
+    "cut between members": lambda data: data[: last_member(data)],
+    "zeroed tail": lambda data: data[:-200] + bytes(200),
+    "zeroed member": lambda data: data[: last_member(data) + 60].ljust(len(data), b"\0"),
+    "pointer": lambda data: b"version https://git",
+}
+
+
+def test_a_library_for_windows_when_linux_is_asked_for():
+    result = nativepkg("check", static_library("a.lib", "MD"), "--platform", "linux-64")
+    assert (result.status, "correct or leave out `--platform`" in result.stderr) == (2, True)
+
+
+@pytest.mark.not_on_windows("builds for Linux")
+def test_a_library_for_linux():
+    Path("a.c").write_text("int f;")
+    call("gcc", "-c", "a.c")
+    call("ar", "rc", "a.lib", "a.o")
+    assert verdicts("a.lib") == [("damaged-binary", "error", "a.lib")]
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
 def test_a_damaged_library(damage):
-    file = static_library("a.lib", "MD")
+    file = static_library("a.lib", "MD", "MD")
     file.write_bytes(damage(file.read_bytes()))
     assert verdicts(file) == [("damaged-binary", "error", "a.lib")]
 
@@ -130,4 +156,5 @@ def test_real_libraries():
     assert list(read("fmt.lib").demands) == ["/MD"]
     assert (read("cpuinfo.lib").demands, list(read("cpuinfo.lib").defaults)) == ({}, ["/MD"])
     assert read("torch_cpu.lib") is None
-    assert nativepkg("check", folder, "--json").findings("mixed-runtime", "error") == []
+    result = nativepkg("check", folder, "--json")
+    assert result.findings("mixed-runtime", "error") == result.findings("damaged-binary") == []

@@ -56,12 +56,18 @@ def read_static(stream: BinaryIO) -> StaticLibrary | None:
         head = _read(stream, member, 0, min(56, member.size)).ljust(56, b"\0")
         if head[:6] == b"\0\0\xff\xff\0\0":
             continue
+        if head[:4] == b"\x7fELF":
+            raise DamagedError("is a static library for Linux, not for Windows")
+        if member.size and not any(head):
+            raise DamagedError(f"has a zeroed member, `{member.name}`")
         is_big = head[:4] == b"\0\0\xff\xff" and head[12:28] == _BIG_OBJECT
         kind, sections, optional = struct.unpack_from("<6xH36xIH" if is_big else "<HH12xH", head)
         if kind not in _MACHINES:
             opaque += head[:4] in (b"\0\0\xff\xff", b"BC\xc0\xde")
             continue
         machine = machine or _MACHINES[kind]
+        if _ends_in_zeros(stream, member, head, is_big=is_big):
+            raise DamagedError(f"has a member whose end is zeroed, `{member.name}`")
         text = _directives(stream, member, 56 if is_big else 20 + optional, sections)
         for found in _DEMAND.findall(text):
             demands.setdefault(RUNTIMES.get(found.decode(), found.decode()), member.name)
@@ -81,6 +87,8 @@ def _members(stream: BinaryIO) -> Iterator[_Member]:
         if header[58:] != b"`\n" or not size.isdigit() or at + 60 + int(size) > end:
             raise DamagedError("is a static library that is cut short or corrupt")
         name = header[:16].rstrip()
+        if name == b"/" and at == len(MAGIC) and _last_indexed(stream, int(size)) >= end:
+            raise DamagedError("is a static library that is cut short")
         if name == b"//":
             long_names = stream.read(int(size))
         elif name[:1] != b"/" or name[1:].isdigit():
@@ -89,6 +97,28 @@ def _members(stream: BinaryIO) -> Iterator[_Member]:
             last = re.split(rb"[/\\]", name.rstrip(b"/"))[-1]
             yield _Member(last.decode(errors="replace"), at + 60, int(size))
         at += 60 + int(size) + int(size) % 2
+
+
+def _last_indexed(stream: BinaryIO, size: int) -> int:
+    """Where the member lies that the symbol index names last."""
+    symbols = int.from_bytes(stream.read(4), "big")
+    if not 0 < symbols < size // 4:
+        return 0
+    stream.seek(4 * (symbols - 1), 1)
+    return int.from_bytes(stream.read(4), "big")
+
+
+def _ends_in_zeros(stream: BinaryIO, member: _Member, head: bytes, *, is_big: bool) -> bool:
+    """An object ends with its symbols, the size of their names, and those names."""
+    table, symbols = struct.unpack_from("<II", head, 48 if is_big else 8)
+    record = 20 if is_big else 18
+    names = table + record * symbols
+    if not table or symbols < 2 or names + 4 > member.size:
+        return False
+    # One record can be empty, if it is auxiliary, but not the symbol before it too.
+    last = _read(stream, member, names - 2 * record, 2 * record + 4)
+    size = int.from_bytes(last[-4:], "little")
+    return not any(_read(stream, member, names + size - 12, 12) if size > 16 else last)
 
 
 def _directives(stream: BinaryIO, member: _Member, table: int, sections: int) -> bytes:

@@ -111,21 +111,22 @@ def _open_bundle(
         settings = with_defaults(settings, manifest)
     candidates = [only] if only else binaries_in(tree, os.name)
     statics = [] if only or manifest or os.is_exact else libraries_in(tree)
-    if only and only.lower().endswith(".lib"):
+    if only and only.lower().endswith(".lib") and not os.is_exact:
         candidates, statics, tree = [], [only], Tree({only: tree.entries[only]})
         only = None
     if not candidates and not manifest and not statics:
         raise NativepkgError(
             f"`{path}` holds no {os.title} program or library",
-            "name an .exe, a .dll, a Linux binary, or a folder or zip that holds one",
+            _or_the_flags(
+                "name an .exe, a .dll, a Linux binary, or a folder or zip that holds one", settings
+            ),
         )
     modules = Modules(load_catalog().on(os.name))
     if only and not os.has_binary_name(only):
         binary, damage = modules.facts(only, tree.entries[only])
         if binary is None:
-            raise NativepkgError(
-                f"`{path}` {damage}", f"name a {os.title} program or library, a folder or a zip"
-            )
+            help = f"name a whole {os.title} program or shared library, a folder or a zip"
+            raise NativepkgError(f"`{path}` {damage}", _or_the_flags(help, settings))
     platform = platform_of(modules, settings, ((one, tree.entries[one]) for one in candidates))
     variant = settings.variant(platform.name)
     hosted = hosted_libraries(
@@ -143,6 +144,11 @@ def _open_bundle(
         origins=manifest.origins(tree) if manifest else {},
         static_libraries=statics,
     )
+
+
+def _or_the_flags(help: str, settings: Settings) -> str:
+    flag = "--platform" if settings.platform else "--os" if settings.os else None
+    return f"correct or leave out `{flag}`, or {help}" if flag else help
 
 
 def _manifest_of(opened: Opened) -> Manifest | None:
