@@ -60,6 +60,8 @@ DEFAULT = EVERY["win-64"]
 
 
 def named(name: str) -> Platform:
+    if name.lower().startswith(("osx", "mac", "darwin")):
+        raise NativepkgError("nativepkg serves Windows and Linux, not macOS", "name one of those")
     if name.lower() not in EVERY:
         raise NativepkgError(f"unknown platform `{name}`", suggest(name, EVERY))
     return EVERY[name.lower()]

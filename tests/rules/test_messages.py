@@ -146,3 +146,10 @@ def test_odd_names_stay_text():
 def test_another_kind_of_file_has_a_cure_of_its_own(content, platform, cure):
     Path("app").write_bytes(content)
     assert f"help: {cure}" in nativepkg("bundle", "app", "--platform", platform).stdout
+
+
+def test_macos_and_a_folder_of_source_code_are_named_as_such():
+    Path("src").mkdir()
+    Path("src/CMakeLists.txt").touch()
+    assert "holds source code" in nativepkg("bundle", "./src/").stderr
+    assert "not macOS" in nativepkg("check", "src", "--platform", "osx-arm64").stderr

@@ -43,10 +43,8 @@ def find_subject(app: str) -> Subject:
         return Subject(
             Application(path.stem, None, path.parent, programs=(program,)), load_catalog()
         )
-    if path.is_dir() and not is_name:
-        raise _no_recipe(path)
-    if not is_name:
-        raise not_found(path)
+    if not is_name or "/" in app or "\\" in app:
+        raise _no_recipe(path) if path.is_dir() else not_found(path)
     return _from_name(app)
 
 
@@ -91,6 +89,11 @@ def _from_library(spec: Spec, catalog: Catalog) -> Subject:
 
 
 def _no_recipe(folder: Path) -> NativepkgError:
+    if (folder / "CMakeLists.txt").is_file():
+        return NativepkgError(
+            f"`{folder}` holds source code, but no {FILE_NAME}",
+            "name the program that you built from it; for a library, write a recipe with [build]",
+        )
     program = next(folder.glob("*.exe"), folder / "app.exe")
     return NativepkgError(
         f"`{folder}` holds no {FILE_NAME}", f"name the program itself, as in `{program}`"
