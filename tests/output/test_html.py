@@ -122,6 +122,14 @@ def test_a_file_that_cannot_be_written_leaves_nothing_behind(app, file):
     assert set(Path().rglob("*")) == before
 
 
+@pytest.mark.not_on_windows("needs symbolic links")
+def test_the_page_never_replaces_a_binary_through_a_link(app):
+    before = Path("app/app.exe").read_bytes()
+    Path("page.html").symlink_to("app/app.exe")
+    assert nativepkg("check", "app/app.exe", "--html", "page.html").status == 2
+    assert Path("app/app.exe").read_bytes() == before
+
+
 def test_the_page_never_replaces_a_binary(app):
     before = Path("app/app.exe").read_bytes()
     result = nativepkg("check", "app/app.exe", "--html", "app/app.exe")

@@ -34,7 +34,7 @@ def write_page(file: Path, title: str, case: Case, report: Report) -> None:
 
 def _spare_binary(file: Path) -> None:
     """In `check --html *.zip`, the first zip is taken for the page."""
-    if file.is_file() and file.suffix.lower() not in (".html", ".htm"):
+    if file.is_file() and file.resolve().suffix.lower() not in (".html", ".htm"):
         with file.open("rb") as stream:
             if b"\0" in stream.read(1 << 12):
                 raise NativepkgError(
