@@ -52,6 +52,11 @@ def test_an_sdk_that_lost_a_file_is_laid_out_again(site):
     assert (fetch(site, "2.9.1") / "include/a.h").is_file()
 
 
+def test_an_sdk_with_an_edited_file_of_the_same_size_is_laid_out_again(site):
+    (fetch(site, "2.9.1") / "include/a.h").write_text("1.9.2")
+    assert (fetch(site, "2.9.1") / "include/a.h").read_text() == "2.9.1"
+
+
 def test_prune_goes_by_the_last_use(site):
     fetch(site, "2.9.0")
     fetch(site, "2.9.1")

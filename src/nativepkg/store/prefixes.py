@@ -5,7 +5,9 @@ import os
 import posixpath
 import re
 import shutil
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from nativepkg.text import folder_of, matches
 
 _LIBRARY = re.compile(r"\.(dll|lib|a|so(\.\d+)*)$", re.IGNORECASE)
 _BELOW_TOP = re.compile(r"(^|/)(bin|lib|lib64|include)(/.*)?$", re.IGNORECASE)
+_CLOCK_SLACK_NS = 2 * 10**9
 _PYTHON = (".py", ".pyi", ".pyc", ".pyd")
 
 
@@ -49,16 +52,34 @@ def prefix_of(packages: Packages, release: Release) -> Path:
 
 
 def is_whole(cache: Cache, prefix: Path, *, thorough: bool = False) -> bool:
-    """By the files' sizes, or with `thorough` by their checksums."""
+    """By sizes, and by the checksums of files newer than the listing; with `thorough`, of all."""
     listing = cache.recall("sdk-listings", prefix.name)
+    if listing is None:
+        return False
+    record, began = cache.path("sdk-listings", prefix.name), time.time_ns() - _CLOCK_SLACK_NS
+    any_newer = False
     try:
-        return listing is not None and all(
-            os.stat(f"{prefix}/{path}").st_size == size
-            and (not thorough or _sums(prefix / path) == [size, crc32])
-            for path, (size, crc32) in listing.items()
-        )
+        listed = record.stat().st_mtime_ns
+        for path, (size, crc32) in listing.items():
+            status = os.stat(f"{prefix}/{path}")
+            any_newer |= (is_newer := status.st_mtime_ns >= listed)
+            if status.st_size != size:
+                return False
+            if (thorough or is_newer) and _sums(prefix / path) != [size, crc32]:
+                return False
     except OSError:
         return False
+    if any_newer and began > listed:  # Or a copied cache would be read through on every use.
+        with suppress(OSError):
+            os.utime(record, ns=(began, began))
+    return True
+
+
+def libraries_are_sound(cache: Cache, prefix: Path) -> bool:
+    """They are what gets shipped, so their times alone are not believed."""
+    listing = cache.recall("sdk-listings", prefix.name) or {}
+    libraries = filter(_LIBRARY.search, listing)
+    return all(list(cache.content(prefix / path)[:2]) == listing[path] for path in libraries)
 
 
 def record_sums(cache: Cache, prefix: Path) -> None:
