@@ -15,6 +15,7 @@ from lab.cli import nativepkg
 from lab.sources import MAKER, made_by_script, runs, write_tree
 from nativepkg.build import machine
 from nativepkg.build.process import Meter
+from nativepkg.store.cache import Cache
 
 pytestmark = pytest.mark.usefixtures("developer_prompt")
 
@@ -90,6 +91,23 @@ def test_a_script_beside_the_recipe_is_an_input():
 def test_a_damaged_result_is_built_again(content):
     Path(nativepkg("build", "demo").stdout.strip(), "out.txt").write_text(content)
     assert (built(), runs()) == ("one", 2)
+
+
+def test_rot_in_a_built_library_is_found_on_every_use(tree):
+    write_tree(tree, {"demo.lib": "whole"})
+    with_steps('[[build.step]]\ncopy = "{source}/demo.lib"\nto = "{prefix}"')
+    file = Path(nativepkg("build", "demo").stdout.strip(), "demo.lib")
+    status = file.stat()
+    file.write_text("holey")
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    nativepkg("build", "demo")
+    assert file.read_text() == "whole"
+
+
+def test_a_lost_result_is_built_from_the_real_source():
+    Path(nativepkg("build", "demo").stdout.strip(), "out.txt").unlink()
+    next(Cache().path("work").glob("*/source/value.txt")).write_text("rot\n")
+    assert built() == "one"
 
 
 def test_verifying_finds_rot_in_a_result():

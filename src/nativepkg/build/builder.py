@@ -22,7 +22,7 @@ from nativepkg.recipe.lock import Pin, PinnedFile
 from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.folders import is_sealed, remove_tree, seal
 from nativepkg.store.packages import Packages
-from nativepkg.store.prefixes import record_sums
+from nativepkg.store.prefixes import libraries_are_sound, record_sums
 
 
 class Built(NamedTuple):
@@ -61,7 +61,9 @@ def build(plan: Plan, packages: Packages, catalog: Catalog, *, fresh: bool = Fal
     done = Built(pin, prefix, prefix.with_name(f"{prefix.name}.log"), is_new=False, warnings=())
 
     def is_done() -> bool:
-        return not fresh and not setup.choices.targets and is_sealed(cache, prefix)
+        if fresh or setup.choices.targets:
+            return False
+        return is_sealed(cache, prefix) and libraries_are_sound(cache, prefix)
 
     if is_done():
         return done
@@ -126,5 +128,4 @@ def _publish(plan: Plan, work: Work, built: Built, cache: Cache) -> None:
     seal(cache, built.folder)
     remove(work.log)
     if not sources.local_tree(plan.release):  # Only a local tree is likely to change.
-        cache.path("work", plan.work.name, "journal").unlink(missing_ok=True)
         shutil.rmtree(plan.work, ignore_errors=True)

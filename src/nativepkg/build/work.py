@@ -13,6 +13,7 @@ from nativepkg.build.closure import gather
 from nativepkg.build.cmake import unused_options
 from nativepkg.build.commands import commands_of
 from nativepkg.build.failure import failure
+from nativepkg.build.headers import Headers
 from nativepkg.build.plan import Plan
 from nativepkg.build.process import duration, run_logged
 from nativepkg.build.sources import Code, describe, local_tree
@@ -35,6 +36,7 @@ class Work:
             plan.work / name for name in ("source", "build", "prefix", "build.log")
         )
         self._journal = ("work", plan.work.name, "journal")
+        self._headers = Headers(cache, self.source, self.build)
         toolchain, commands = plan.setup.toolchain, plan.commands
         self._env = {
             **own_environment(),
@@ -44,6 +46,9 @@ class Work:
             "GIT_CEILING_DIRECTORIES": str(plan.work.resolve()),
             "NINJA_STATUS": "[%f/%t] ",
             "DESTDIR": "",
+            # Without the preprocessor, these caches miss a new header that hides another.
+            "CCACHE_NODIRECT": "1",
+            "SCCACHE_DIRECT": "false",
             **commands.env,
         }
 
@@ -68,15 +73,29 @@ class Work:
             self._cache.record(marks[:number], *self._journal)
             if number == 0:
                 self._prepare(code)
-            else:
-                self._progress.say(f"[{number}/{len(steps)}] {steps[number - 1].name}")
-                self._take(steps[number - 1])
+                continue
+            step = steps[number - 1]
+            self._progress.say(f"[{number}/{len(steps)}] {step.name}")
+            if step.name != "configure" or self._plan.setup.recipe.cmake is None:
+                self._take(step)
+            elif not self._configure(step):
+                return self.run(code, content)
         self._cache.record(marks, *self._journal)
         return True
 
     def forget_steps(self) -> None:
-        """Have the next run take every step again, on the source and objects that are there."""
-        self._cache.record((self._cache.recall(*self._journal) or [])[:1], *self._journal)
+        """Have the next run copy the source and take every step again. The objects stay."""
+        remove_tree(self._cache.path(*self._journal))
+
+    def _configure(self, step: Step) -> bool:
+        """False if the build has to start again."""
+        self._headers.before_configuring()
+        self._take(step)
+        if header := self._headers.changed_by_configuring():
+            self._progress.say(f"compiling everything again: the generated `{header}` came or went")
+            self.forget_steps()
+            self._headers.empty_build()
+        return header is None
 
     def _prepare(self, code: Code) -> None:
         setup, tree = self._plan.setup, code.folder()
@@ -93,6 +112,8 @@ class Work:
         for step in self._plan.patching:
             self._progress.say(step.name)
             self._take(step)
+        if header := self._headers.new_in_source():
+            self._progress.say(f"compiling everything again: `{header}` is new")
 
     def _note(self, *lines: str) -> None:
         with self.log.open("a", encoding="utf-8", errors="replace") as stream:
