@@ -96,7 +96,13 @@ def test_cmake_builds_an_edited_library_again():
     write_tree(".", {"CMakeLists.txt": project})
     build = [tool("cmake"), "--build", "out"]
     configure()
-    write_tree("tree", {"include/demo.h": "two"})
+    write_tree("tree", {"include/demo.h": "two\n"})
     subprocess.run(build, check=True)
-    assert Path("out/seen").read_text() == "two"
+    assert Path("out/seen").read_text() == "two\n"
     assert b"nativepkg:" not in subprocess.check_output(build)
+    write_tree(
+        ".", {"a.patch": "--- a/include/demo.h\n+++ b/include/demo.h\n@@ -1 +1 @@\n-two\n+2\n"}
+    )
+    recipe('[requirements.source.demo]\npatches = ["a.patch"]\n[bundle]\nprograms = "app"')
+    subprocess.run(build, check=True)
+    assert Path("out/seen").read_text() == "2\n"

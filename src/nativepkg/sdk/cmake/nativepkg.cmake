@@ -101,6 +101,7 @@ function(_nativepkg_script script spec)
   if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/nativepkg.lock")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS nativepkg.lock)
   endif()
+  file(GLOB unused CONFIGURE_DEPENDS nativepkg.lock recipe.toml) # Either may be written later.
   # And when what a source build was made from is edited.
   string(JSON inputs GET "${answer}" cmake_depends)
   file(REAL_PATH "${CMAKE_BINARY_DIR}" own)
