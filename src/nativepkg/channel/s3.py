@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from importlib.util import find_spec
@@ -21,6 +21,7 @@ from nativepkg.files import CHUNK, scratch_folder
 from nativepkg.progress import Progress
 from nativepkg.store.http import shown
 from nativepkg.text import base_name, join
+from nativepkg.threads import Pool
 
 _PART, _MOST_PARTS, _AT_ONCE = 8 << 20, 10_000, 4
 _LOGIN = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
@@ -219,7 +220,7 @@ class Bucket(Storage):
         under_way: deque[Future[dict[str, Any]]] = deque()
         with (
             self._progress.transfer(package.file, package.size) as advance,
-            ThreadPoolExecutor(_AT_ONCE) as pool,
+            Pool(_AT_ONCE) as pool,
         ):
             for number, data in enumerate(package.pieces(advance, size), 1):
                 under_way.append(pool.submit(send, number, data))

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from nativepkg.archive.parts import part_names, stem_of
 from nativepkg.errors import NativepkgError
 from nativepkg.files import naming
-from nativepkg.locks import folder_lock, uninterrupted
+from nativepkg.locks import folder_lock
 from nativepkg.output.conda import options
 from nativepkg.output.drafts import Drafts
 from nativepkg.output.folder import FolderUpdate, recover
@@ -19,6 +18,7 @@ from nativepkg.output.payload import Packed
 from nativepkg.output.zip import write_zips
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache
+from nativepkg.threads import Pool
 
 if TYPE_CHECKING:
     from nativepkg.output.conda.outputs import CondaOutputs
@@ -64,11 +64,10 @@ def write_release(
         if folder:
             cleanup.callback(folder.discard)
             outputs["dir"] = [output / stem]
-        with ThreadPoolExecutor(1) as pool, ExitStack() as stop:
+        with Pool(1) as pool, ExitStack() as stop:
             if folder:
                 stop.callback(folder.cancel)
-            with uninterrupted():  # The pool would not wait for a thread that is just starting.
-                copying = pool.submit(folder.prepare) if folder else None
+            copying = pool.submit(folder.prepare) if folder else None
             if "zip" in formats:
                 outputs["zip"] = _zips(release, output, max_size, drafts, cache)
             if "tar.zst" in formats:

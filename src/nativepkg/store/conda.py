@@ -235,7 +235,8 @@ def hash_of(record: "RepoDataRecord") -> str | None:
 def awaited(work: Coroutine[Any, Any, T]) -> T:
     """Run one of rattler's coroutines in a thread: the caller may run an event loop of its own."""
     import asyncio
-    from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(1) as pool:
+    from nativepkg.threads import Pool
+
+    with Pool(1) as pool:
         return pool.submit(asyncio.run, work).result()

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,6 +15,7 @@ from nativepkg.errors import NativepkgError
 from nativepkg.files import chunks, replacing, written
 from nativepkg.store.cache import Cache, Content, measure
 from nativepkg.store.members import Member
+from nativepkg.threads import Pool
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -63,7 +64,7 @@ def _level(data: bytes) -> int:
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map` on every core, reading only a few items ahead so that memory stays flat."""
     cores = min(os.cpu_count() or 1, 32)
-    with ThreadPoolExecutor(cores) as pool:
+    with Pool(cores) as pool:
         running: deque[Future[R]] = deque()
         for item in items:
             running.append(pool.submit(work, item))

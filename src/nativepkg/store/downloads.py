@@ -68,13 +68,23 @@ class Downloads:
 
     def side_by_side(self, fetch: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """`map` in a few threads, whose downloads Ctrl-C stops."""
-        from concurrent.futures import ThreadPoolExecutor
+        from concurrent.futures import FIRST_EXCEPTION, wait
 
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        from nativepkg.threads import Pool
+
+        with Pool(_AT_ONCE) as pool:
             try:
-                return list(pool.map(fetch, items))
+                jobs = [pool.submit(fetch, item) for item in items]
+                unfinished = set(jobs)
+                while unfinished:  # On Windows Ctrl-C does not end a wait, so each is short.
+                    done, unfinished = wait(unfinished, 0.2, FIRST_EXCEPTION)
+                    if any(job.exception() for job in done):  # What has begun goes on to the cache.
+                        unfinished = {job for job in unfinished if not job.cancel()}
+                return [job.result() for job in jobs if not job.cancelled()]
             except KeyboardInterrupt:
                 self.progress.cancelled = True
+                pool.shutdown(cancel_futures=True)
+                self.progress.cancelled = False
                 raise
 
     def _expected(self, file: Listed) -> str | None:

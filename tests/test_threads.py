@@ -1,0 +1,102 @@
+"""Ctrl-C while threads work: they stop, and none outlives the call that started it."""
+
+import _thread
+import signal
+import threading
+import time
+
+import pytest
+
+from nativepkg.errors import NativepkgError
+from nativepkg.progress import Progress
+from nativepkg.store.cache import Cache
+from nativepkg.store.deflated import in_parallel
+from nativepkg.store.downloads import Downloads
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A job in the background starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def ctrl_c_as_a_thread_starts(monkeypatch):
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+
+
+@pytest.fixture
+def downloads():
+    return Downloads(Cache(), Progress(), offline=True)
+
+
+def until_cancelled(progress):
+    """Like a download that would take hours. Says whether it was stopped."""
+    for _ in range(1000):
+        if progress.cancelled:
+            time.sleep(0.05)
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_a_download_that_is_just_starting_is_waited_for(downloads, ctrl_c_as_a_thread_starts):
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        downloads.side_by_side(until_cancelled, [downloads.progress] * 9)
+    assert set(threading.enumerate()) <= before
+
+
+def test_compression_that_is_just_starting_is_waited_for(ctrl_c_as_a_thread_starts):
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        list(in_parallel(time.sleep, [0.1]))
+    assert set(threading.enumerate()) <= before
+
+
+def test_ctrl_c_is_seen_though_it_wakes_no_wait(downloads):
+    """So it is on Windows."""
+    stopped = []
+
+    def fetch(progress):
+        time.sleep(0.1)
+        _thread.interrupt_main()
+        stopped.append(until_cancelled(progress))
+
+    with pytest.raises(KeyboardInterrupt):
+        downloads.side_by_side(fetch, [downloads.progress])
+    assert stopped == [True]
+
+
+def test_the_downloads_beside_a_failed_one_are_stopped(downloads):
+    both, stopped = threading.Barrier(2), []
+
+    def fetch(name):
+        both.wait(60)
+        if name == "missing":
+            raise NativepkgError("not found")
+        time.sleep(0.1)
+        _thread.interrupt_main()
+        stopped.append(until_cancelled(downloads.progress))
+
+    with pytest.raises(KeyboardInterrupt):
+        downloads.side_by_side(fetch, ["missing", "huge"])
+    assert stopped == [True]
+
+
+def test_a_progress_can_be_used_again_after_ctrl_c(downloads):
+    def fetch(progress):
+        _thread.interrupt_main()
+        until_cancelled(progress)
+
+    with pytest.raises(KeyboardInterrupt):
+        downloads.side_by_side(fetch, [downloads.progress])
+    assert downloads.side_by_side(lambda one: one.cancelled, [downloads.progress]) == [False]
