@@ -1,11 +1,10 @@
-"""Headers that come or go between two builds in one folder.
+"""Headers that CMake starts or stops generating between two builds in one folder.
 
 A build tool knows which headers a compiler read, but not where it looked in vain. So it misses a
 new header that hides another, and goes on using one that CMake no longer generates.
 """
 
 import os
-from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +12,13 @@ from nativepkg.files import remove
 from nativepkg.store.cache import Cache
 from nativepkg.store.folders import remove_tree
 
-_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def")
+SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def")
 _CMAKES_OWN = ("CMakeFiles", "_deps")
 
 
 class Headers:
-    def __init__(self, cache: Cache, source: Path, build: Path) -> None:
-        self._cache, self._source, self._build = cache, source, build
-
-    def new_in_source(self) -> str | None:
-        """Empties the build folder if the patched source has a new header, and names it."""
-        now = _listed(self._source, (*_SUFFIXES, ""))
-        before = self._recall("headers")
-        added = sorted(now.difference(before or ()))
-        if added:
-            self.empty_build()
-        self._record("headers", sorted(now))
-        return added[0] if added and before is not None else None
+    def __init__(self, cache: Cache, build: Path) -> None:
+        self._cache, self._build = cache, build
 
     def before_configuring(self) -> None:
         """Remove what CMake generated last time, to see whether it does so again."""
@@ -38,12 +27,12 @@ class Headers:
             if file.is_file() and self._cache.content(file).sha256 == sha256:
                 remove(file)  # One that the build rewrote stays, and so counts as gone.
         if self._recall("kept") is None:  # Else a configuring did not finish.
-            self._record("kept", sorted(_listed(self._build, _SUFFIXES, _CMAKES_OWN)))
+            self._record("kept", sorted(_listed(self._build)))
 
     def changed_by_configuring(self) -> str | None:
         """One that came or went. Those that are as before get their old time back."""
         before = self._recall("generated")
-        made = _listed(self._build, _SUFFIXES, _CMAKES_OWN).difference(self._recall("kept") or ())
+        made = _listed(self._build).difference(self._recall("kept") or ())
         if before is not None and (changed := made.symmetric_difference(before)):
             return min(changed)
         now = {}
@@ -70,11 +59,11 @@ class Headers:
         self._cache.record(value, "work", self._build.parent.name, name)
 
 
-def _listed(top: Path, suffixes: Container[str], passed_over: Container[str] = ()) -> set[str]:
+def _listed(top: Path) -> set[str]:
     found = set()
     for parent, folders, names in os.walk(top):
-        folders[:] = (name for name in folders if name not in passed_over)
+        folders[:] = (name for name in folders if name not in _CMAKES_OWN)
         for file in (Path(parent, name) for name in names if not name.startswith(".")):
-            if file.suffix.lower() in suffixes and file.is_file():
+            if file.suffix.lower() in SUFFIXES and file.is_file():
                 found.add(file.relative_to(top).as_posix())
     return found

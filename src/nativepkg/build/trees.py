@@ -46,19 +46,21 @@ def _walk(folder: Path, prefix: str, barred: tuple[Path, ...]) -> Iterator[tuple
 
 def content_key(listing: Listing, cache: Cache) -> str:
     """The files are only read again once one of them has been touched."""
-    stamps = [
-        (path, status.st_size, status.st_mtime_ns, changed_ns(file, status), status.st_mode & 0o100)
-        for path in listing.files
-        for file in [os.path.join(listing.root, path)]
-        for status in [os.stat(file)]
-    ]
+    stamps = [(path, _stamp(os.path.join(listing.root, path))) for path in listing.files]
     place, stamp = key_of(str(listing.root.resolve())), key_of(stamps)
     known: list[str] | None = cache.recall("trees", place)
     if known is None or known[0] != stamp:
-        sums = [(row[0], row[-1], cache.content(listing.root / row[0]).sha256) for row in stamps]
+        sums = [(path, row[-1], cache.content(listing.root / path).sha256) for path, row in stamps]
         known = [stamp, key_of(sums)]
         cache.record(known, "trees", place)
     return known[1]
+
+
+def _stamp(file: str) -> tuple[int, ...]:
+    """With the inode, since a link can be turned to another file of the same size and times."""
+    status = os.stat(file)
+    times = status.st_mtime_ns, changed_ns(file, status)
+    return status.st_ino, status.st_size, *times, status.st_mode & 0o100
 
 
 def mirror(listing: Listing, copy: Path) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from nativepkg.build import pitfalls
+from nativepkg.build import edits, pitfalls
 from nativepkg.build.closure import gather
 from nativepkg.build.cmake import unused_options
 from nativepkg.build.commands import commands_of
@@ -27,6 +27,7 @@ from nativepkg.store.git import own_environment
 from nativepkg.text import quoted
 
 _CMAKE_CACHE = "CMakeCache.txt"
+_SCCACHE_KEY = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
 
 
 class Work:
@@ -36,7 +37,8 @@ class Work:
             plan.work / name for name in ("source", "build", "prefix", "build.log")
         )
         self._journal = ("work", plan.work.name, "journal")
-        self._headers = Headers(cache, self.source, self.build)
+        self._sums = ("work", plan.work.name, "sums")
+        self._headers = Headers(cache, self.build)
         toolchain, commands = plan.setup.toolchain, plan.commands
         self._env = {
             **own_environment(),
@@ -112,8 +114,23 @@ class Work:
         for step in self._plan.patching:
             self._progress.say(step.name)
             self._take(step)
-        if header := self._headers.new_in_source():
-            self._progress.say(f"compiling everything again: `{header}` is new")
+        self._drop_stale_objects()
+
+    def _drop_stale_objects(self) -> None:
+        before, now = self._cache.recall(*self._sums), edits.sums_of(self.source, self._cache)
+        if before is None:
+            self._headers.empty_build()
+        elif change := edits.unseen_change(before, now, self.source, self.build):
+            self._progress.say(f"compiling everything again: {change}")
+            self._headers.empty_build()
+        self._cache.record(now, *self._sums)
+
+    def _environment(self) -> dict[str, str]:
+        """sccache does not know what `.incbin` reads, so such files become part of its key."""
+        if self._plan.setup.compiler_cache != "sccache":
+            return self._env
+        key = edits.key_of_unreported(self._cache.recall(*self._sums) or {})
+        return self._env | {_SCCACHE_KEY: self._env.get(_SCCACHE_KEY, "") + key}
 
     def _note(self, *lines: str) -> None:
         with self.log.open("a", encoding="utf-8", errors="replace") as stream:
@@ -128,7 +145,7 @@ class Work:
             self._copy(step, folder)
         elif step.action == "loadable":
             self._make_loadable(step)
-        elif status := run_logged(step.arguments, folder, self._env, self.log, self._say):
+        elif status := run_logged(step.arguments, folder, self._environment(), self.log, self._say):
             what = f"{self._plan.setup.title}: `{step.name}` failed with exit status {status}"
             tree = local_tree(self._plan.release)
             raise failure(what, self.log, start, {self.source: tree.resolve()} if tree else {})
