@@ -4,9 +4,11 @@ import _thread
 import signal
 import threading
 import time
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
+from lab.server import serve
 from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache
@@ -100,3 +102,34 @@ def test_a_progress_can_be_used_again_after_ctrl_c(downloads):
     with pytest.raises(KeyboardInterrupt):
         downloads.side_by_side(fetch, [downloads.progress])
     assert downloads.side_by_side(lambda one: one.cancelled, [downloads.progress]) == [False]
+
+
+@pytest.mark.parametrize("stall", ["headers", "body", "pause"])
+@pytest.mark.parametrize("is_parallel", [True, False])
+def test_ctrl_c_does_not_wait_for_a_silent_server(downloads, tmp_path, stall, is_parallel):
+    over, asked, outwaited = threading.Event(), [], []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            if stall != "headers":
+                self.send_response_only(200 if stall == "body" else 503)
+                self.send_header("Content-Length", "100")
+                self.send_header("Retry-After", "40")
+                self.end_headers()
+                self.wfile.write(b"start")
+            time.sleep(0.2)
+            _thread.interrupt_main()
+            outwaited.append(not over.wait(30))
+
+    def fetch(url):
+        downloads.http.download(url, tmp_path / "part", "file")
+
+    with serve(tmp_path) as server:
+        server.RequestHandlerClass = Handler
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                downloads.side_by_side(fetch, [server.url]) if is_parallel else fetch(server.url)
+            assert (asked, outwaited) == (["/"], [])
+        finally:
+            over.set()

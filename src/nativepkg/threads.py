@@ -1,13 +1,19 @@
-"""The thread pool for all our work."""
+"""Threads that Ctrl-C can deal with."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from queue import Empty, Queue
 from typing import ParamSpec, TypeVar
 
 from nativepkg.locks import uninterrupted
+from nativepkg.progress import Progress
 
 P = ParamSpec("P")
 R = TypeVar("R")
+SHORT_WAIT = 0.2
+"""On Windows Ctrl-C does not end a wait, and no other thread than the main one ever sees it."""
 
 
 class Pool(ThreadPoolExecutor):
@@ -16,3 +22,45 @@ class Pool(ThreadPoolExecutor):
     def submit(self, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
         with uninterrupted():
             return super().submit(work, *args, **kwargs)
+
+
+def cancellable(items: Generator[R, None, None], progress: Progress) -> Generator[R, None, None]:
+    """The same items, made in a thread that Ctrl-C leaves behind, so it must write no file."""
+    ready: Queue[tuple[R] | BaseException | None] = Queue(4)
+    unwanted = threading.Event()
+
+    def make() -> None:
+        try:
+            with closing(items):
+                for item in items:
+                    ready.put((item,))
+                    if unwanted.is_set():
+                        break
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    if not progress.cancelled:
+        threading.Thread(target=make, daemon=True).start()
+    try:
+        while not progress.cancelled:
+            try:
+                made = ready.get(timeout=SHORT_WAIT)
+            except Empty:
+                continue
+            if made is None:
+                return
+            if isinstance(made, BaseException):
+                raise made
+            yield made[0]
+        raise KeyboardInterrupt
+    finally:
+        unwanted.set()
+        while not ready.empty():  # Room for its last words.
+            ready.get()
+
+
+def waited_for(call: Callable[[], R], progress: Progress) -> R:
+    """The result of a call that may block for long, as `cancellable` makes it."""
+    [result] = cancellable((one() for one in [call]), progress)
+    return result

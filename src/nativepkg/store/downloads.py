@@ -70,14 +70,14 @@ class Downloads:
         """`map` in a few threads, whose downloads Ctrl-C stops."""
         from concurrent.futures import FIRST_EXCEPTION, wait
 
-        from nativepkg.threads import Pool
+        from nativepkg.threads import SHORT_WAIT, Pool
 
         with Pool(_AT_ONCE) as pool:
             try:
                 jobs = [pool.submit(fetch, item) for item in items]
                 unfinished = set(jobs)
-                while unfinished:  # On Windows Ctrl-C does not end a wait, so each is short.
-                    done, unfinished = wait(unfinished, 0.2, FIRST_EXCEPTION)
+                while unfinished:
+                    done, unfinished = wait(unfinished, SHORT_WAIT, FIRST_EXCEPTION)
                     if any(job.exception() for job in done):  # What has begun goes on to the cache.
                         unfinished = {job for job in unfinished if not job.cancel()}
                 return [job.result() for job in jobs if not job.cancelled()]

@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -123,9 +124,12 @@ class Http:
             self._retrying(url, lambda: self._resume(url, part, name), lambda: part.stat().st_size)
 
     def _resume(self, url: str, part: Path, name: str) -> None:
+        from nativepkg.threads import cancellable
+
         start = part.stat().st_size
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-        with self._request(url, headers, stream=True) as response:
+        with ExitStack() as stack:
+            response = stack.enter_context(self._request(url, headers, stream=True))
             resumed = response.headers.get("Content-Range", "").startswith(f"bytes {start}-")
             if start and response.headers.get("Content-Range") == f"bytes */{start}":
                 return  # An earlier run got all of it.
@@ -137,12 +141,11 @@ class Http:
             total = done + int(length) if length.isdecimal() else None
             with part.open("r+b") as stream, self._progress.transfer(name, total) as advance:
                 stream.truncate(stream.seek(done))
-                # Not decoded: servers label a .tar.gz as gzip-encoded, and its hash is of the file.
-                while data := response.raw.read1(1 << 20, decode_content=False):
+                stack.pop_all()  # Closing it here would wait for the thread that reads it.
+                body = cancellable(_body(response), self._progress)
+                for data in stack.enter_context(closing(body)):
                     done += stream.write(data)
                     advance(done)
-                    if self._progress.cancelled:
-                        raise KeyboardInterrupt
             if total is not None and done < total:
                 raise _TryAgainError("the connection was dropped")
 
@@ -151,7 +154,8 @@ class Http:
     ) -> "requests.Response":
         network, parts = self._network, urlsplit(url)
         trusted = {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(network.trusted_hosts)
-        response = self._session.get(
+        get = partial(
+            self._session.get,
             url,
             headers=dict(headers),
             stream=stream,
@@ -160,6 +164,7 @@ class Http:
             proxies=dict(network.proxies),
             timeout=network.timeout,
         )
+        response = self._waited_for(get)
         status = response.status_code
         if response.ok or (status == 416 and "Range" in headers):
             return response
@@ -219,7 +224,31 @@ class Http:
                     "check the network and your proxy settings; `--offline` uses only the cache",
                 )
             backoff = _FIRST_PAUSE * 2 ** (failures - 1)
-            time.sleep(backoff if failure.pause is None else failure.pause)
+            pause = backoff if failure.pause is None else failure.pause
+            self._waited_for(partial(time.sleep, pause))
+
+    def _waited_for(self, call: Callable[[], T]) -> T:
+        from nativepkg.threads import waited_for
+
+        return waited_for(call, self._progress)
+
+
+def _body(response: "requests.Response") -> Generator[bytes, None, None]:
+    """In batches: passing each TLS record to another thread would halve the speed."""
+    batch: list[bytes] = []
+    due = 0.0
+    with response:
+        try:
+            # Not decoded: servers label a .tar.gz as gzip-encoded, and its hash is of the file.
+            while data := response.raw.read1(1 << 16, decode_content=False):
+                batch.append(data)
+                if len(batch) == 64 or time.monotonic() >= due:
+                    yield b"".join(batch)
+                    batch, due = [], time.monotonic() + 0.05
+        except Exception:
+            yield b"".join(batch)  # The next try goes on after it.
+            raise
+    yield b"".join(batch)
 
 
 def _origin(url: SplitResult) -> tuple[str, str | None, int | None]:
