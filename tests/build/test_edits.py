@@ -69,10 +69,20 @@ def test_a_new_file_of_any_kind_hides_another(tree, name):
     assert built() == (2, True)
 
 
+def test_a_header_that_was_only_asked_after_goes(tree):
+    code = "#if __has_include(<v.h>)\n#define V 1\n#else\n#define V 0\n#endif\n"
+    write_tree(tree, {"demo.c": code + "int f(void) { return V; }"})
+    assert built()[0] == 1
+    (tree / "second/v.h").unlink()
+    assert built()[0] == 0
+
+
 def test_a_new_source_file_and_an_editors_litter_compile_nothing(tree):
     write_tree(tree, {"demo.c~": "1", ".idea/state.xml": "1"})
     built()
-    write_tree(tree, {"other.c": "", "demo.c~": "2", ".idea/state.xml": "2"})
+    write_tree(
+        tree, {"other.c": "", "#demo.c#": "", "LICENSE": "", "demo.c~": "2", ".idea/state.xml": "2"}
+    )
     assert built() == (1, False)
 
 

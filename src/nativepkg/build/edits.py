@@ -17,8 +17,8 @@ from nativepkg.store.cache import Cache, key_of
 _CODE = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _REPORTED = {*_CODE, *SUFFIXES} - {".def"}  # That may be the linker's.
 _NEVER_COMPILED = re.compile(
-    r"(^|/)\.|~$|\.(md|rst|patch|diff|orig|rej|bak|cmake)$"
-    rf"|(^|/)(CMakeLists\.txt|{re.escape(package.FILE_NAME)})$"
+    r"(^|/)\.|[~#]$|\.(md|rst|patch|diff|orig|rej|bak|cmake)$"
+    rf"|(^|/)(CMakeLists\.txt|CMake\w*Presets\.json|LICENSE|{re.escape(package.FILE_NAME)})$"
 )
 
 Sums = Mapping[str, str]
@@ -39,7 +39,10 @@ def unseen_change(before: Sums, now: Sums, source: Path, build: Path) -> str | N
     for path in sorted(now.keys() - before.keys()):
         if _suffix(path) not in _CODE or names[_name(path)] > 1:
             return f"`{path}` is new"
-    changed = [path for path in _unreported(before) if before[path] != now.get(path)]
+    for path in sorted(before.keys() - now.keys()):
+        if _suffix(path) not in _CODE:  # `__has_include` leaves no trace.
+            return f"`{path}` is gone"
+    changed = [path for path in _unreported(before) if before[path] != now[path]]
     declared = _declared(source, build) if changed else set()
     undeclared = (path for path in changed if path not in declared)
     return next((f"`{path}` has changed, and any step may read it" for path in undeclared), None)

@@ -123,6 +123,8 @@ class Work:
         elif change := edits.unseen_change(before, now, self.source, self.build):
             self._progress.say(f"compiling everything again: {change}")
             self._headers.empty_build()
+        elif any(self.build.iterdir()):
+            self._progress.say("reusing objects; if a step reads undeclared files, pass `--fresh`")
         self._cache.record(now, *self._sums)
 
     def _environment(self) -> dict[str, str]:
