@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from nativepkg.progress import Progress
 from nativepkg.store.cache import Cache
 from nativepkg.store.deflated import in_parallel
 from nativepkg.store.downloads import Downloads
+from nativepkg.store.index import Listed
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +125,7 @@ def test_ctrl_c_does_not_wait_for_a_silent_server(downloads, tmp_path, stall, is
             outwaited.append(not over.wait(30))
 
     def fetch(url):
-        downloads.http.download(url, tmp_path / "part", "file")
+        downloads.http.download(url, tmp_path / "part", "file", lambda: True)
 
     with serve(tmp_path) as server:
         server.RequestHandlerClass = Handler
@@ -133,3 +135,18 @@ def test_ctrl_c_does_not_wait_for_a_silent_server(downloads, tmp_path, stall, is
             assert (asked, outwaited) == (["/"], [])
         finally:
             over.set()
+
+
+def test_a_wait_for_another_runs_download_is_told_and_can_be_ended(downloads, monkeypatch):
+    said = []
+
+    def say(message):
+        said.append(message)
+        _thread.interrupt_main()
+
+    monkeypatch.setattr(downloads.progress, "say", say)
+    source = SimpleNamespace(kind="url")
+    file = Listed("a.zip", "1.0", "0" * 64, "http://127.0.0.1:9/a.zip")
+    with downloads.cache.lock("archive", file.sha256), pytest.raises(KeyboardInterrupt):
+        downloads.side_by_side(lambda one: downloads.fetch(source, one, str), [file])
+    assert said == ["waiting for another run to download a.zip"]

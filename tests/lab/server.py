@@ -48,6 +48,7 @@ class Fault:
     drop_after: int | None = None
     """Close the connection after this many bytes of the body."""
     ignore_ranges: bool = False
+    no_length: bool = False
     status: int | None = None
     retry_after: int | None = None
     html: bool = False
@@ -99,7 +100,8 @@ class _Handler(BaseHTTPRequestHandler):
         status, headers, body = self._answer(path, fault)
         with suppress(ConnectionError):
             self.send_response(status)
-            for name, value in {**headers, "Content-Length": len(body)}.items():
+            length = {} if fault.no_length else {"Content-Length": len(body)}
+            for name, value in (headers | length).items():
                 self.send_header(name, str(value))
             self.end_headers()
             if self.command != "HEAD":

@@ -13,6 +13,8 @@ from lab.cli import nativepkg
 from lab.server import conda_channel, pack_conda, pack_wheel, pack_zip, serve, simple_index
 from lab.vendors import PYTORCH, libtorch_zip, mirrors, own_library
 from nativepkg.store import http
+from nativepkg.store.cache import Cache
+from nativepkg.store.folders import remove_tree
 
 PAYLOAD = random.Random(1).randbytes(200_000)
 FILES = {"include/a.h": "", "lib/torch.lib": "", "lib/data.bin": PAYLOAD}
@@ -57,6 +59,18 @@ def test_dropped_connections_resume_for_as_long_as_they_get_further(site, archiv
     site.inject(drop_after=25_000, times=7)
     assert payload_of(nativepkg(*FETCH)) == PAYLOAD
     assert ranges(site) == [None, *(f"bytes={25_000 * n}-" for n in range(1, 8))]
+
+
+def test_a_drop_with_no_length_to_show_it_resumes_if_the_hash_is_known(site, archive):
+    assert payload_of(nativepkg(*FETCH)) == PAYLOAD
+    for area in ("archives", "sdks"):
+        remove_tree(Cache().path(area))
+    site.inject(drop_after=50_000, no_length=True)
+    site.inject(no_length=True)
+    result = nativepkg(*FETCH)
+    assert payload_of(result) == PAYLOAD
+    assert ranges(site) == [None, None, "bytes=50000-"]
+    assert "it gives no length, and the file has another hash; trying again" in result.stderr
 
 
 def test_a_server_that_ignores_ranges_starts_over(site, archive):

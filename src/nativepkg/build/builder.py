@@ -1,10 +1,10 @@
 """One source build, from its plan to a prefix in the store."""
 
 import shutil
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,14 +87,9 @@ def build(plan: Plan, packages: Packages, catalog: Catalog, *, fresh: bool = Fal
 
 @contextmanager
 def _turn(plan: Plan, prefix: Path, cache: Cache, progress: Progress) -> Iterator[None]:
-    notice = threading.Timer(2, progress.say, [f"waiting for another build of {plan.setup.title}"])
-    notice.start()
-    try:
-        with cache.lock(plan.work), cache.lock(prefix):
-            notice.cancel()
-            yield
-    finally:
-        notice.cancel()
+    lock = partial(cache.lock, progress=progress, job=f"build {plan.setup.title}")
+    with lock(plan.work), lock(prefix):
+        yield
 
 
 def _scripts(plan: Plan, cache: Cache) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from zlib_ng import zlib_ng
 from nativepkg.errors import NativepkgError
 from nativepkg.files import chunks, write_whole
 from nativepkg.host import changed_ns
+from nativepkg.progress import Progress
 
 LARGE = 1 << 20
 """Below this size, reading a file again is cheaper than remembering anything about it."""
@@ -63,17 +64,20 @@ class Cache:
         return self.root.joinpath(area, *names)
 
     @contextmanager
-    def lock(self, *what: object) -> Iterator[None]:
-        """Keeps two runs from doing one job twice, or from writing one file at once."""
-        from filelock import FileLock
+    def lock(
+        self, *what: object, progress: Progress | None = None, job: str = ""
+    ) -> Iterator[None]:
+        """Keeps two runs from doing one job twice, or from writing one file at once.
 
+        For a long `job`, `progress` is told of the wait, and can cancel it.
+        """
         path = self.path("locks", key_of(*what))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            held = FileLock(path).acquire()
+            held = _acquired(path, progress or Progress(), job)
         except OSError as error:
             if self.clear_way(error):
-                with self.lock(*what):
+                with self.lock(*what, progress=progress, job=job):
                     yield
                 return
             raise NativepkgError(
@@ -153,6 +157,19 @@ class Cache:
 
 def _file_key(file: Path) -> str:
     return key_of(os.path.abspath(file))
+
+
+def _acquired(path: Path, progress: Progress, job: str) -> AbstractContextManager[object]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    with suppress(Timeout):
+        return lock.acquire(timeout=0)
+    progress.say(f"waiting for another run to {job}")
+    while not progress.cancelled:
+        with suppress(Timeout):
+            return lock.acquire(timeout=0.2)
+    raise KeyboardInterrupt
 
 
 def _stamp(file: Path) -> list[int]:

@@ -112,7 +112,8 @@ class Downloads:
         if local and local.is_file() and not expected:
             expected = self.cache.content(local).sha256
         if not self._is_cached(expected):
-            with self.cache.lock("archive", expected or _identity(file)):
+            key, job = expected or _identity(file), f"download {file.name}"
+            with self.cache.lock("archive", key, progress=self.progress, job=job):
                 expected = expected or self._expected(file)
                 if not self._is_cached(expected):
                     expected = self._download(source, file, file.url or locate(), expected)
@@ -130,9 +131,8 @@ class Downloads:
         if self.offline and not local_path(mirrored):
             raise not_cached(file.name)
         http = self.index(source).http if source.kind in ("pypi", "conda") else self.http
-        http.download(url, part, file.name)
-        with part.open("rb") as stream:
-            content = measure(chunks(stream))
+        http.download(url, part, file.name, lambda: expected in (None, _measured(part).sha256))
+        content = _measured(part)
         try:
             _verified(file, content, expected, part, mirrored)
             if not expected and is_tar(file.name):
@@ -159,6 +159,11 @@ class Downloads:
 
 def not_cached(name: str) -> UnavailableError:
     return UnavailableError(f"`{name}` is not in the cache", "run once without `--offline`")
+
+
+def _measured(path: Path) -> Content:
+    with path.open("rb") as stream:
+        return measure(chunks(stream))
 
 
 def _on_disk(file: Listed) -> Path | None:

@@ -112,8 +112,11 @@ class Http:
             return False
         return True
 
-    def download(self, url: str, part: Path, name: str) -> None:
-        """Fetch into `part`, going on from what it holds already."""
+    def download(self, url: str, part: Path, name: str, is_whole: Callable[[], bool]) -> None:
+        """Fetch into `part`, going on from what it holds already.
+
+        `is_whole` is asked where the server gives no length, and so a drop looks like the end.
+        """
         part.parent.mkdir(parents=True, exist_ok=True)
         url = user_config().mirrored(url)
         if local := local_path(url):
@@ -121,9 +124,10 @@ class Http:
             return
         part.touch()
         with naming(part):
-            self._retrying(url, lambda: self._resume(url, part, name), lambda: part.stat().st_size)
+            attempt = partial(self._resume, url, part, name, is_whole)
+            self._retrying(url, attempt, lambda: part.stat().st_size)
 
-    def _resume(self, url: str, part: Path, name: str) -> None:
+    def _resume(self, url: str, part: Path, name: str, is_whole: Callable[[], bool]) -> None:
         from nativepkg.threads import cancellable
 
         start = part.stat().st_size
@@ -148,6 +152,8 @@ class Http:
                     advance(done)
             if total is not None and done < total:
                 raise _TryAgainError("the connection was dropped")
+            if total is None and not response.raw.chunked and not is_whole():
+                raise _TryAgainError("it gives no length, and the file has another hash")
 
     def _request(
         self, url: str, headers: Mapping[str, str], *, stream: bool
@@ -225,6 +231,8 @@ class Http:
                 )
             backoff = _FIRST_PAUSE * 2 ** (failures - 1)
             pause = backoff if failure.pause is None else failure.pause
+            again = f"trying again in {pause:.0f} s" if pause >= 1 else "trying again"
+            self._progress.say(f"`{shown(url)}`: {failure.cause}; {again}")
             self._waited_for(partial(time.sleep, pause))
 
     def _waited_for(self, call: Callable[[], T]) -> T:
