@@ -1,4 +1,4 @@
-"""Ctrl-C while threads work: they stop, and none outlives the call that started it."""
+"""Ctrl-C while threads work: they stop, and none that writes outlives its call."""
 
 import _thread
 import signal

@@ -3,8 +3,30 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nativepkg.progress import Progress
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+SHORT_WAIT = 0.2
+"""On Windows Ctrl-C does not end a wait, and no other thread than the main one ever sees it."""
+
+
+def acquired(lock: "BaseFileLock", progress: Progress, who: str) -> AbstractContextManager[object]:
+    """If it is taken, `progress` hears `who` holds it, and can cancel the wait."""
+    from filelock import Timeout
+
+    with suppress(Timeout):
+        return lock.acquire(timeout=0)
+    progress.say(f"waiting for {who}")
+    while not progress.cancelled:
+        with suppress(Timeout):
+            return lock.acquire(timeout=SHORT_WAIT)
+    raise KeyboardInterrupt
 
 
 def lock_descriptor(descriptor: int, *, wait: bool) -> bool:

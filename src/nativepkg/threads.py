@@ -7,13 +7,11 @@ from contextlib import closing
 from queue import Empty, Queue
 from typing import ParamSpec, TypeVar
 
-from nativepkg.locks import uninterrupted
+from nativepkg.locks import SHORT_WAIT, uninterrupted
 from nativepkg.progress import Progress
 
 P = ParamSpec("P")
 R = TypeVar("R")
-SHORT_WAIT = 0.2
-"""On Windows Ctrl-C does not end a wait, and no other thread than the main one ever sees it."""
 
 
 class Pool(ThreadPoolExecutor):

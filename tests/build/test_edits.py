@@ -10,7 +10,7 @@ from lab.cli import nativepkg
 from lab.project import recipe
 from lab.sources import write_tree
 from lab.tools import tool
-from nativepkg.build import settling, trees
+from nativepkg.build import settling
 
 pytestmark = [pytest.mark.lengthy, pytest.mark.not_on_windows("builds for Linux")]
 
@@ -132,7 +132,8 @@ def test_such_a_file_is_part_of_the_key_of_sccache(tree, monkeypatch):
 
 
 def test_a_link_is_turned_to_a_file_of_the_same_size_and_times(tree, monkeypatch):
-    monkeypatch.setattr(trees, "changed_ns", lambda *_: 0)  # As within one tick of the clock.
+    # As within one tick of the clock.
+    monkeypatch.setattr("nativepkg.store.cache.changed_ns", lambda *_: 0)
     write_tree(tree, {"7.h": "#define V 7", "8.h": "#define V 8"})
     for value in (7, 8):
         os.utime(tree / f"{value}.h", (1e9, 1e9))

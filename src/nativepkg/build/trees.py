@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry, same_content
-from nativepkg.host import changed_ns
 from nativepkg.recipe import lock, package
-from nativepkg.store.cache import Cache, key_of
+from nativepkg.store.cache import Cache, key_of, stamp_of
 from nativepkg.store.folders import remove_tree
 
 _NEVER_SOURCE = (".git", "__pycache__", lock.FILE_NAME)
@@ -57,10 +56,8 @@ def content_key(listing: Listing, cache: Cache) -> str:
 
 
 def _stamp(file: str) -> tuple[int, ...]:
-    """With the inode, since a link can be turned to another file of the same size and times."""
     status = os.stat(file)
-    times = status.st_mtime_ns, changed_ns(file, status)
-    return status.st_ino, status.st_size, *times, status.st_mode & 0o100
+    return *stamp_of(file, status), status.st_mode & 0o100
 
 
 def mirror(listing: Listing, copy: Path) -> None:

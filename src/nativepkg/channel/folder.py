@@ -12,6 +12,7 @@ from nativepkg.channel.static import Storage, Stored
 from nativepkg.channel.target import Action
 from nativepkg.errors import NativepkgError
 from nativepkg.files import move, remove
+from nativepkg.locks import acquired
 from nativepkg.progress import Progress
 
 _LOCK = ".nativepkg.lock"
@@ -34,17 +35,12 @@ class Folder(Storage):
     @contextmanager
     def lock(self) -> Iterator[None]:
         """The system's own lock, which ends with the process that holds it."""
-        from filelock import FileLock, Timeout
+        from filelock import FileLock
 
         try:
             self._root.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self._root / _LOCK, mode=0o666)  # Every publisher has to open it.
-            try:
-                held = lock.acquire(timeout=0)
-            except Timeout:
-                self._progress.say(f"waiting for another publisher to `{self.name}`")
-                held = lock.acquire()
-            with held:
+            with acquired(lock, self._progress, f"another publisher to `{self.name}`"):
                 for draft in self._root.glob(f"*/{_DRAFT.format('*')}"):  # Of killed publishers.
                     with suppress(OSError):
                         draft.unlink()

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from zlib_ng import zlib_ng
 from nativepkg.errors import NativepkgError
 from nativepkg.files import chunks, write_whole
 from nativepkg.host import changed_ns
+from nativepkg.locks import acquired
 from nativepkg.progress import Progress
 
 LARGE = 1 << 20
@@ -39,6 +40,11 @@ def measure(pieces: Iterable[bytes]) -> Content:
         crc32 = zlib_ng.crc32(data, crc32)
         sha256.update(data)
     return Content(size, crc32, sha256.hexdigest())
+
+
+def measure_file(file: Path) -> Content:
+    with file.open("rb") as stream:
+        return measure(chunks(stream))
 
 
 def key_of(*parts: object) -> str:
@@ -71,10 +77,12 @@ class Cache:
 
         For a long `job`, `progress` is told of the wait, and can cancel it.
         """
+        from filelock import FileLock
+
         path = self.path("locks", key_of(*what))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            held = _acquired(path, progress or Progress(), job)
+            held = acquired(FileLock(path), progress or Progress(), f"another run to {job}")
         except OSError as error:
             if self.clear_way(error):
                 with self.lock(*what, progress=progress, job=job):
@@ -121,26 +129,24 @@ class Cache:
 
     def content(self, file: Path) -> Content:
         """A file's checksums. A large one is only read again once it has been touched."""
-        stamp = _stamp(file)
+        stamp = stamp_of(file, file.stat())
         if stamp[0] >= LARGE:
             known = self.recall("checksums", _file_key(file))
             if known and known[0] == stamp:
                 return Content(*known[1])
-        with file.open("rb") as stream:
-            content = measure(chunks(stream))
+        content = measure_file(file)
         if stamp[0] >= LARGE:
             self.record([stamp, content], "checksums", _file_key(file))
         return content
 
     def remember(self, file: Path, content: Content) -> None:
         if content.size >= LARGE:
-            self.record([_stamp(file), content], "checksums", _file_key(file))
+            self.record([stamp_of(file, file.stat()), content], "checksums", _file_key(file))
 
     def reread(self, file: Path) -> None:
         """Raise `StaleError` if a file has changed in a way that its times do not show."""
-        with file.open("rb") as stream:
-            if self.content(file) != measure(chunks(stream)):
-                raise self.stale(file)
+        if self.content(file) != measure_file(file):
+            raise self.stale(file)
 
     def stale(self, file: Path) -> StaleError:
         """Forget a file that turned out to differ from its checksum."""
@@ -159,19 +165,6 @@ def _file_key(file: Path) -> str:
     return key_of(os.path.abspath(file))
 
 
-def _acquired(path: Path, progress: Progress, job: str) -> AbstractContextManager[object]:
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(path)
-    with suppress(Timeout):
-        return lock.acquire(timeout=0)
-    progress.say(f"waiting for another run to {job}")
-    while not progress.cancelled:
-        with suppress(Timeout):
-            return lock.acquire(timeout=0.2)
-    raise KeyboardInterrupt
-
-
-def _stamp(file: Path) -> list[int]:
-    status = file.stat()
+def stamp_of(file: str | Path, status: os.stat_result) -> list[int]:
+    """With the inode, since a link can be turned to another file of the same size and times."""
     return [status.st_size, status.st_mtime_ns, changed_ns(file, status), status.st_ino]

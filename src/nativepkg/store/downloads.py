@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from nativepkg.archive.opening import ZIP_SUFFIXES, is_tar
 from nativepkg.errors import NativepkgError, UnavailableError
-from nativepkg.files import chunks, move, remove
+from nativepkg.files import move, remove
+from nativepkg.locks import SHORT_WAIT
 from nativepkg.progress import Progress
 from nativepkg.recipe.source import Source
-from nativepkg.store.cache import Cache, Content, key_of, measure
+from nativepkg.store.cache import Cache, Content, key_of, measure_file
 from nativepkg.store.conda import Conda
 from nativepkg.store.config import user_config
 from nativepkg.store.http import Http, Network, local_path, shown
@@ -70,7 +71,7 @@ class Downloads:
         """`map` in a few threads, whose downloads Ctrl-C stops."""
         from concurrent.futures import FIRST_EXCEPTION, wait
 
-        from nativepkg.threads import SHORT_WAIT, Pool
+        from nativepkg.threads import Pool
 
         with Pool(_AT_ONCE) as pool:
             try:
@@ -131,8 +132,10 @@ class Downloads:
         if self.offline and not local_path(mirrored):
             raise not_cached(file.name)
         http = self.index(source).http if source.kind in ("pypi", "conda") else self.http
-        http.download(url, part, file.name, lambda: expected in (None, _measured(part).sha256))
-        content = _measured(part)
+        http.download(
+            url, part, file.name, lambda: not expected or measure_file(part).sha256 == expected
+        )
+        content = measure_file(part)
         try:
             _verified(file, content, expected, part, mirrored)
             if not expected and is_tar(file.name):
@@ -159,11 +162,6 @@ class Downloads:
 
 def not_cached(name: str) -> UnavailableError:
     return UnavailableError(f"`{name}` is not in the cache", "run once without `--offline`")
-
-
-def _measured(path: Path) -> Content:
-    with path.open("rb") as stream:
-        return measure(chunks(stream))
 
 
 def _on_disk(file: Listed) -> Path | None:
