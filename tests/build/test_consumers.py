@@ -13,6 +13,8 @@ from lab.project import recipe
 from lab.sources import write_tree
 from lab.tools import tool
 
+pytestmark = pytest.mark.lengthy
+
 COPYING = """
     [[build.source]]
     path = "../../tree"

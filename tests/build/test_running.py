@@ -17,7 +17,7 @@ from nativepkg.build import machine
 from nativepkg.build.process import Meter
 from nativepkg.store.cache import Cache
 
-pytestmark = pytest.mark.usefixtures("developer_prompt")
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("developer_prompt")]
 
 PATCH = "--- a/value.txt\n+++ b/value.txt\n@@ -1 +1 @@\n-one\n+{}\n"
 

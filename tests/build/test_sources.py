@@ -16,7 +16,7 @@ from lab.project import bundled, recipe
 from lab.server import serve
 from lab.sources import MAKER, commit, git, made_by_script, runs, write_tree
 
-pytestmark = pytest.mark.usefixtures("developer_prompt")
+pytestmark = [pytest.mark.lengthy, pytest.mark.usefixtures("developer_prompt")]
 
 FILES = {"make.py": MAKER, "value.txt": "one\n"}
 INSTALL_DLL = '[[build.step]]\ncopy = "{source}/demo.dll"\nto = "bin"'

@@ -15,6 +15,8 @@ from lab.cli import nativepkg_process
 from lab.server import serve
 from lab.services import SERVICES, TOKEN, USER, mock_service
 
+pytestmark = pytest.mark.lengthy
+
 PLACE = "win-64/app-1.0-0.conda"
 ONE_REQUEST = ["artifactory", "prefix", "quetz"]
 
@@ -250,7 +252,6 @@ def test_a_refusal_by_anacondas_storage_is_explained(service):
 
 
 @only("anaconda")
-@pytest.mark.lengthy
 def test_anaconda_clients_settings_and_token_are_used(service, home):
     folder = home / ".continuum" / "anaconda-client"
     (folder / "tokens").mkdir(parents=True)
@@ -298,7 +299,6 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 @pytest.mark.not_on_windows("reads /proc")
 @only("anaconda", "prefix")
-@pytest.mark.lengthy
 def test_memory_does_not_grow_with_the_package(service):
     def peak(path, channel):
         command = [sys.executable, "-c", PEAK_MEMORY, "publish", path, "--channel", channel]

@@ -9,7 +9,7 @@ from lab.cli import nativepkg
 from lab.project import bundled
 from lab.tools import call
 
-pytestmark = pytest.mark.not_on_windows("runs Linux programs")
+pytestmark = [pytest.mark.lengthy, pytest.mark.not_on_windows("runs Linux programs")]
 PROGRAM = r"""
 #include <dlfcn.h>
 #include <stdio.h>

@@ -9,7 +9,10 @@ from lab.elf import uses
 from lab.server import pack_wheel
 from lab.wheels import check, members, repair
 
-pytestmark = pytest.mark.not_on_windows("needs a Linux linker, and auditwheel")
+pytestmark = [
+    pytest.mark.lengthy,
+    pytest.mark.not_on_windows("needs a Linux linker, and auditwheel"),
+]
 EXTENSION, INIT = "demo/_c.cpython-311-x86_64-linux-gnu.so", "demo/__init__.py"
 
 

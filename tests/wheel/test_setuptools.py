@@ -13,6 +13,8 @@ from nativepkg.errors import NativepkgError
 from nativepkg.progress import Progress
 from nativepkg.wheel.project import Project
 
+pytestmark = pytest.mark.lengthy
+
 SETUP = """
 from setuptools.command.bdist_wheel import bdist_wheel
 from nativepkg.setuptools import setup
