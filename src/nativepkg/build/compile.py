@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import platform as this_machine
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from nativepkg.recipe.variant import Variant
 from nativepkg.store.cache import Cache, key_of
 from nativepkg.store.members import content_of
 from nativepkg.text import decode, quoted
+
+_INCLUDE = re.compile(r'^\s*#\s*(?:include|embed)\s*"([^"\0]+)"', re.MULTILINE)
 
 
 class Compiler(NamedTuple):
@@ -58,10 +61,11 @@ def compile_program(
             f"{app.file}: no requirement holds {quoted(absent)}",
             "correct `link`, or add its library to `run`",
         )
-    headers = sorted({header for source in sources for header in source.parent.glob("*.h")})
-    inputs = [*map(DiskEntry, sources + headers), *libraries.values()]
+    inputs = [*map(DiskEntry, _with_headers(sources)), *libraries.values()]
     key = key_of(variant, app.compile, [content_of(cache, entry).sha256 for entry in inputs])
-    if program.is_file() and cache.recall("compiled", key) == cache.content(program).sha256:
+    # A flag with a path, as for headers or a library, adds inputs that the key knows nothing of.
+    made = None if any(map(_has_path, app.compile.flags)) else cache.recall("compiled", key)
+    if program.is_file() and made == cache.content(program).sha256:
         return
     with scratch_folder() as scratch:
         arguments = [*map(str, sources), *app.compile.flags]
@@ -78,6 +82,22 @@ def compile_program(
         write_whole(program, Path(scratch, program.name).read_bytes())
         shutil.copymode(scratch / program.name, program)
     cache.record(cache.content(program).sha256, "compiled", key)
+
+
+def _with_headers(sources: list[Path]) -> list[Path]:
+    """Those beside a source count in any case, since a macro may name them."""
+    files = sources + sorted({one for source in sources for one in source.parent.glob("*.h")})
+    for file in files:  # It grows.
+        for name in _INCLUDE.findall(decode(file.read_bytes(), "replace")):
+            header = Path(os.path.realpath(file.parent / name))
+            if header not in files and os.path.isfile(header):
+                files.append(header)
+    return files
+
+
+def _has_path(flag: str) -> bool:
+    """A slash in front starts an option of MSVC's."""
+    return "/" in flag[1:] or "\\" in flag
 
 
 def _working_compiler(habits: _Habits, variant: Variant, scratch: Path) -> Compiler:

@@ -180,7 +180,11 @@ class Planner:
             )
             return next(candidates, None)
 
-        links = {name: import_library(name) for name in app.compile.link}
+        links = {}
+        for name in app.compile.link:
+            is_mingws = not import_library(name) and import_library(f"lib{name}")
+            spelled = f"lib{name}" if is_mingws else name
+            links[spelled] = import_library(spelled)
         compile_program(app, links, self._variant, self._packages.downloads.cache, self._progress)
 
     def _binaries(self) -> list[str]:
