@@ -124,3 +124,13 @@ def test_init_says_what_an_empty_run_is_for():
     assert nativepkg("init", "app.exe").status == 0
     assert recipe()["requirements"]["run"] == []
     assert '"NAME[source]"' in Path("recipe.toml").read_text()
+
+
+@pytest.mark.parametrize("given", [[], ["--with", "demo"]])
+def test_init_names_what_the_cmake_project_fetches(given):
+    own_library('url = "http://127.0.0.1:9/demo.zip"')
+    pe.exe("build/app.exe")
+    Path("build/CMakeCache.txt").write_bytes(b"NATIVEPKG_demo_LAST:INTERNAL=C:/prefix\r\n")
+    result = nativepkg("init", "build/app.exe", "--json", *given)
+    assert result.json["undecided"] == ([] if given else ["demo"])
+    assert ("fetches demo" in Path("recipe.toml").read_text()) == (not given)

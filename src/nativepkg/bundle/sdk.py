@@ -51,6 +51,11 @@ class Sdks:
                 places.setdefault(folder.resolve(), folder_place(folder, f"the SDK of {label}"))
         return list(places.values())
 
+    def fetched(self) -> list[str]:
+        """The libraries that `nativepkg_fetch` has given to the CMake project."""
+        found = (re.fullmatch(r"NATIVEPKG_(.+)_LAST", name) for name in self._cmake)
+        return [one[1] for one in found if one]
+
     def cuda(self) -> tuple[str, str] | None:
         """The CUDA release that the SDKs are for, and what says so."""
         for name in _CUDA_VARIABLES:

@@ -24,6 +24,10 @@ _NOTHING_REQUIRED = """\
 # Libraries beside the program are shipped. To fetch and pin one, add "NAME ==VERSION";
 # to build it from source, "NAME[source]".\
 """
+_FETCHED = """\
+# Your CMake project fetches {}. Add it as `nativepkg_fetch` names it: otherwise the copy beside
+# the program is shipped as your own file, without its licence.\
+"""
 
 
 class Started(NamedTuple):
@@ -61,6 +65,8 @@ def write_recipe(
             undecided.append(library.name)
     if not cuda and any(library.choose == "cuda" for library in used) and (found := sdks.cuda()):
         cuda = found[0]
+    automatic = [name for name, one in catalog.libraries.items() if one.choose != "ask"]
+    fetched = [one for one in sdks.fetched() if one not in (*requirements, *undecided, *automatic)]
     release = binary.version.file
     lines = [
         f"format = {FORMAT}",
@@ -69,7 +75,8 @@ def write_recipe(
         f"version = {_text(dotted(release[:3]) if any(release) else '0.1.0')}",
         "\n[requirements]",
         *(f'# Add the release that you built against: "{one} ==VERSION"' for one in undecided),
-        *([] if requirements or undecided else [_NOTHING_REQUIRED]),
+        *map(_FETCHED.format, fetched),
+        *([] if requirements or undecided or fetched else [_NOTHING_REQUIRED]),
         f"run = {_list(map(_spaced, requirements.values()))}",
         "\n[bundle]",
         f"programs = {_list([_relative(program, folder)])}",
@@ -78,7 +85,7 @@ def write_recipe(
         *(["\n[test]", f"command = {_list([program.name])}"] if binary.is_program else []),
     ]
     write_named(file, "\n".join([*lines, ""]).encode())
-    return Started(file, list(requirements.values()), undecided)
+    return Started(file, list(requirements.values()), undecided + fetched)
 
 
 def _release(library: Library, sdks: Sdks) -> tuple[str, str | None] | None:
