@@ -3,6 +3,7 @@
 import pytest
 
 from lab.cli import nativepkg
+from lab.project import recipe
 
 
 @pytest.mark.parametrize(
@@ -18,3 +19,11 @@ from lab.cli import nativepkg
 def test_a_dry_run_refuses_what_the_recipe_rules_out(words, status, said):
     result = nativepkg("fetch", *words.split(), "--dry-run")
     assert result.status == status and said in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["--dry-run", "--offline"])
+@pytest.mark.parametrize("source", ['url = "http://127.0.0.1:9/demo.zip"', 'path = "."'])
+def test_a_release_that_the_recipe_lacks_is_not_blamed_on_the_cache(flag, source):
+    recipe(f'[[source]]\n{source}\nversion = "1.0"', "recipes/demo", "demo")
+    said = nativepkg("fetch", "demo==2", flag).stderr
+    assert "no release of demo==2 exists" in said and "there are: 1.0" in said

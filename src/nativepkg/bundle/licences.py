@@ -60,7 +60,10 @@ def _add_texts(
     texts = list(_texts(name, library, place))
     if library and not texts:
         texts = [_pointer(library)]
-        progress.say(f"found no licence text for {name}: add it to `data` before you ship")
+        progress.say(
+            f"found no licence text for {name}: before you ship, name one in "
+            "`about.license_text` of its recipe, or in `data` of yours"
+        )
     for item in texts:
         if shipment.tree.find(item.path) is None:
             item.kind, item.reason = "licence", f"the licence of {name}"

@@ -173,7 +173,8 @@ def nothing_fits(downloads: Downloads, wanted: Wanted) -> UnavailableError:
             f"{wanted.spec} for {variant} is not installed",
             f"there are: {', '.join(there)}" if there else f"install it, or {_OWN_COPY}",
         )
-    if downloads.offline:
+    is_looked_up = any(one.kind in ("pypi", "conda", "redist") or one.releases for one in fitting)
+    if downloads.offline and is_looked_up:
         return UnavailableError(
             f"{wanted.spec} for {variant} is not in the cache", "run once without `--offline`"
         )
