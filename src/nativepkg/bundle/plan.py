@@ -171,20 +171,17 @@ class Planner:
         for spec in app.requirements:
             fetcher.now(spec)
 
-        def import_library(name: str) -> Entry | None:
+        def import_library(name: str) -> tuple[str, Entry | None]:
             candidates = (
-                f.entry
+                (spelled, f.entry)
+                for spelled in (name, f"lib{name}")  # As MinGW names it.
                 for p in supplier.places()
                 for pattern in self._layout.link_names
-                for f in p.find(pattern.format(name))
+                for f in p.find(pattern.format(spelled))
             )
-            return next(candidates, None)
+            return next(candidates, (name, None))
 
-        links = {}
-        for name in app.compile.link:
-            is_mingws = not import_library(name) and import_library(f"lib{name}")
-            spelled = f"lib{name}" if is_mingws else name
-            links[spelled] = import_library(spelled)
+        links = dict(map(import_library, app.compile.link))
         compile_program(app, links, self._variant, self._packages.downloads.cache, self._progress)
 
     def _binaries(self) -> list[str]:
