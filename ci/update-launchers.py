@@ -15,7 +15,7 @@ BUNDLE = Path(__file__).resolve().parent.parent / "src/nativepkg/bundle"
 # For each stored file, its sources and its own flags for the linker. The doctor takes Windows' DLLs
 # from System32 alone, so that no file in the bundle can keep it from starting.
 PROGRAMS = {
-    "launchers.toml": ("launcher.c", ""),
+    "windows/launchers.toml": ("windows/launcher.c", ""),
     "doctor/doctors.toml": ("doctor/c/*.c", "/dependentloadflag:0x800"),
 }
 MACHINES = {

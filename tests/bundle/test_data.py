@@ -10,7 +10,7 @@ from lab.pe import dll, exe
 from lab.project import manifest, recipe
 from lab.tools import call
 from nativepkg.archive.entry import DiskEntry, MemoryEntry
-from nativepkg.bundle.private_keys import holds_private_key
+from nativepkg.bundle.roots.private_keys import holds_private_key
 
 BODY = base64.b64encode(bytes(48)).decode()
 KEY = "-----BEGIN {0} KEY-----\n{1}\n-----END {0} KEY-----\n".format("OPENSSH PRIVATE", BODY)

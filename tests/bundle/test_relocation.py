@@ -21,8 +21,8 @@ from lab.pe import dll, exe, mingw
 from lab.project import manifest, recipe
 from lab.signer import ADD_CERTIFICATE_TABLE
 from lab.tools import call
-from nativepkg.bundle.baked_paths import baked_paths
 from nativepkg.bundle.linux.descriptors import Descriptors
+from nativepkg.bundle.relocation.baked_paths import baked_paths
 
 on_linux = pytest.mark.not_on_windows("runs a Linux program")
 LIBRARY = r"""

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from nativepkg.bundle import staging
+from nativepkg.bundle.output import staging
 
 PARTS = [Path(f"a.part{number}of3.zip") for number in (1, 2, 3)]
 

@@ -65,7 +65,7 @@ def test_the_stored_programs_are_those_of_their_source(tmp_path):
     tool("clang-19")
     call(sys.executable, ROOT / "ci/update-launchers.py", tmp_path)
 
-    for file in ("launchers.toml", "doctor/doctors.toml"):
+    for file in ("windows/launchers.toml", "doctor/doctors.toml"):
         assert images(tmp_path / file) == images(ROOT / "src/nativepkg/bundle" / file)
 
 

@@ -18,7 +18,7 @@ from lab.project import manifest, recipe, registry_at
 from lab.server import pack_conda
 from lab.tools import call
 from nativepkg.archive.zips import ZipEntry
-from nativepkg.bundle.pack_sizes import _order
+from nativepkg.bundle.output.pack_sizes import _order
 from nativepkg.cache.cache import LARGE
 from nativepkg.formats import packs
 

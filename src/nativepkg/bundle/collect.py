@@ -6,18 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry
-from nativepkg.bundle import licences
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.layout import layout
-from nativepkg.bundle.package_files import PackageFiles
-from nativepkg.bundle.plugins import PluginFinder
-from nativepkg.bundle.prefixes import relocate
+from nativepkg.bundle.libraries.sdk import Sdks
+from nativepkg.bundle.libraries.vendor import Vendor
+from nativepkg.bundle.licences import texts as licences
 from nativepkg.bundle.project import Project
-from nativepkg.bundle.roots import Roots
+from nativepkg.bundle.relocation.prefixes import relocate
+from nativepkg.bundle.roots.adding import Roots
 from nativepkg.bundle.rules import BundleRules
-from nativepkg.bundle.sdk import Sdks
-from nativepkg.bundle.vendor import Vendor
-from nativepkg.bundle.windows import WindowsVendor
+from nativepkg.bundle.unimported.package_files import PackageFiles
+from nativepkg.bundle.unimported.plugins import PluginFinder
+from nativepkg.bundle.windows.vendor import WindowsVendor
 from nativepkg.check.context import InputRules
 from nativepkg.check.pipeline import analyze, run_checks
 from nativepkg.check.report import Finding, Report

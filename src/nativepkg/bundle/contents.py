@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry, same_content
 from nativepkg.archive.tree import Tree
-from nativepkg.bundle.locations import Found, SearchLocation
+from nativepkg.bundle.libraries.locations import Found, SearchLocation
 from nativepkg.loader.graph import LoadKind
 from nativepkg.origins.finder import Origins
 from nativepkg.origins.package import OriginPackage

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.archive.opening import not_found
-from nativepkg.bundle.sdk import Sdks
+from nativepkg.bundle.libraries.sdk import Sdks
 from nativepkg.inputs.opening import analyze_path
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.package import FILE_NAME, FORMAT, name_part

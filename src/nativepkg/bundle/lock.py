@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nativepkg.bundle.advice import with_advice
+from nativepkg.bundle.apps.conda_outputs import built_packages, recipe_variant
+from nativepkg.bundle.apps.package_specs import NoProgramsError, conda_recipe
 from nativepkg.bundle.collect import collect
-from nativepkg.bundle.conda_outputs import built_packages, recipe_variant
-from nativepkg.bundle.cuda import CudaSet
-from nativepkg.bundle.package_apps import NoProgramsError, conda_recipe
-from nativepkg.bundle.patterns import expand
+from nativepkg.bundle.libraries.advice import with_advice
+from nativepkg.bundle.libraries.cuda import CudaSet
+from nativepkg.bundle.libraries.sdk import Sdks
 from nativepkg.bundle.pins import Lock
 from nativepkg.bundle.project import Project, choose_variant, load_project
-from nativepkg.bundle.sdk import Sdks
+from nativepkg.bundle.roots.patterns import expand
 from nativepkg.check.report import Report
 from nativepkg.recipe import lock
 from nativepkg.recipe.lock import Pin

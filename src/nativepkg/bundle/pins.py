@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nativepkg.archive.entry import same_content
+from nativepkg.bundle.apps.package_specs import RecipeOutput, names_package
 from nativepkg.bundle.collect import Plan
-from nativepkg.bundle.fetching import supplies
 from nativepkg.bundle.layout import layout
-from nativepkg.bundle.locations import package_location
-from nativepkg.bundle.package_apps import RecipeOutput, names_package
+from nativepkg.bundle.libraries.fetching import supplies
+from nativepkg.bundle.libraries.locations import package_location
 from nativepkg.bundle.project import Project
 from nativepkg.recipe import lock
 from nativepkg.recipe.application import Application
@@ -53,7 +53,7 @@ class Lock:
         downloads = session.downloads if upgrade is None else session.fresh_downloads
         self._named, local = None, []
         if any(names_package(pattern.glob) for pattern in project.application.programs):
-            from nativepkg.bundle.package_programs import PackagePrograms
+            from nativepkg.bundle.apps.package_programs import PackagePrograms
 
             self._named = PackagePrograms(project, downloads, built.siblings if built else ())
             pins, local = self._named.complete(pins), self._named.local

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from nativepkg.bundle.apps.package_specs import RecipeOutput
 from nativepkg.bundle.collect import Plan, collect
-from nativepkg.bundle.outputs import BundleFiles, Format, FormatOptions, write_outputs
-from nativepkg.bundle.package_apps import RecipeOutput
-from nativepkg.bundle.payload import with_manifest
+from nativepkg.bundle.output.payload import with_manifest
+from nativepkg.bundle.output.writing import BundleFiles, Format, FormatOptions, write_outputs
 from nativepkg.bundle.pins import Lock, shipped_pins
 from nativepkg.bundle.project import Overrides, Project, choose_variant, load_programs
 from nativepkg.bundle.result import Bundle, BundledFile
@@ -57,7 +57,7 @@ def bundle(request: BundleRequest, session: Session) -> Bundle:
     plan = collect(project, lock.packages, request.output, session)
     report, learner = plan.check(), None
     if report.ok and request.learn is not None:
-        from nativepkg.bundle.learn import Learner
+        from nativepkg.bundle.learn.pipeline import Learner
 
         learner = Learner(request.learn, session)
         again = partial(collect, packages=lock.packages, output=request.output, session=session)
@@ -68,7 +68,7 @@ def bundle(request: BundleRequest, session: Session) -> Bundle:
 
         plan = with_doctor(plan, report.requirements, name, app.cpu)
     if report.ok and app.sign:
-        from nativepkg.bundle.signing import sign
+        from nativepkg.bundle.output.signing import sign
 
         plan = sign(plan, app, session)
         report = plan.check()
@@ -97,7 +97,7 @@ def bundle(request: BundleRequest, session: Session) -> Bundle:
 
 def _explained(report: Report, plan: Plan, app: Application, session: Session) -> Report:
     """Add advice to a failed check, once a damaged cache has been ruled out as its cause."""
-    from nativepkg.bundle.advice import with_advice
+    from nativepkg.bundle.libraries.advice import with_advice
 
     verify_cached_files(session.cache, (item.entry for item in plan.items))
     return with_advice(report, plan, app.search, session.downloads)
@@ -167,6 +167,6 @@ def _write(releases: dict[Format, BundleFiles], output: Path, session: Session) 
     written = Bundle(name, version, report, files, paths, sbom, checksums)
     if not first.manifest.packs:
         return written
-    from nativepkg.bundle.pack_sizes import with_pack_sizes
+    from nativepkg.bundle.output.pack_sizes import with_pack_sizes
 
     return with_pack_sizes(written, first, output)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.archive.opening import BINARY_SUFFIXES, not_found
 from nativepkg.archive.tree import find_on_disk
-from nativepkg.bundle.package_apps import package_application
-from nativepkg.bundle.patterns import expand
-from nativepkg.bundle.scripts import started_programs
+from nativepkg.bundle.apps.package_specs import package_application
+from nativepkg.bundle.relocation.scripts import started_programs
+from nativepkg.bundle.roots.patterns import expand
 from nativepkg.inputs.detection import os_of, platform_of
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.target import Target, target_for
@@ -129,7 +129,7 @@ def load_project(app: str, session: Session) -> Project:
         name = path.name if path.suffix[1:2].isdigit() else path.stem  # As in `tclsh8.6`.
         return Project(Application(name, None, path.parent, programs=(program,)), session.catalog())
     if path.is_dir():
-        from nativepkg.bundle.hosted import application_in
+        from nativepkg.bundle.apps.hosted import application_in
 
         if application := application_in(path, session.catalog()):
             return Project(application, session.catalog(), is_whole_folder=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry, same_content
 from nativepkg.bundle.contents import BundleContents
-from nativepkg.bundle.vendor import Vendor
+from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.check.context import CheckContext, Hint, InputRules, Use, on_edges
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache

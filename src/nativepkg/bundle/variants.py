@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nativepkg.bundle.package_apps import NoProgramsError, conda_recipe
+from nativepkg.bundle.apps.package_specs import NoProgramsError, conda_recipe
 from nativepkg.bundle.pins import require_entry
 from nativepkg.bundle.pipeline import BundleRequest, bundle
 from nativepkg.bundle.project import choose_variant, load_programs
@@ -32,7 +32,7 @@ def bundle_variants(request: BundleRequest, each: Sequence[Settings], session: S
 
 
 def _of_recipe(recipe: Path, request: BundleRequest, session: Session) -> Iterator[VariantResult]:
-    from nativepkg.bundle.conda_outputs import built_packages, recipe_variant
+    from nativepkg.bundle.apps.conda_outputs import built_packages, recipe_variant
 
     variant = recipe_variant(request.overrides.settings)
     overrides = request.overrides

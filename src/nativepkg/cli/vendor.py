@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from nativepkg.bundle.in_place import VendorRequest, vendor
+from nativepkg.bundle.build_folder.in_place import VendorRequest, vendor
 from nativepkg.cli import options
 from nativepkg.cli.terminal import print_json
 from nativepkg.recipe.settings import settings_from_arguments
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace, session: Session) -> int:
     search = list(dict.fromkeys(folder.absolute() for folder in folders))
     request = VendorRequest(list(map(parse_spec, arguments.libraries)), search, settings)
     if arguments.install:
-        from nativepkg.bundle.install import install
+        from nativepkg.bundle.build_folder.install import install
 
         name = arguments.libs or arguments.program.name
         done = install(arguments.program, arguments.install, name, request, session)

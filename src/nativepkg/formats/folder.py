@@ -8,8 +8,8 @@ from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry, Link
 from nativepkg.archive.tree import folder_listing
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
-from nativepkg.bundle.payload import Packed
+from nativepkg.bundle.output.payload import Packed
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.cache.cache import Cache, measure
 from nativepkg.recipe import manifest
 from nativepkg.util.errors import NativepkgError

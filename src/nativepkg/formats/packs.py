@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from nativepkg.bundle.carriers import with_texts
 from nativepkg.bundle.collect import Plan
 from nativepkg.bundle.contents import FileKind, Item
-from nativepkg.bundle.licences import FOLDER as LICENCES
-from nativepkg.bundle.outputs import BundleFiles
-from nativepkg.bundle.payload import Packed, manifest_file, with_manifest
+from nativepkg.bundle.licences.carriers import with_texts
+from nativepkg.bundle.licences.texts import FOLDER as LICENCES
+from nativepkg.bundle.output.payload import Packed, manifest_file, with_manifest
+from nativepkg.bundle.output.writing import BundleFiles
 from nativepkg.check.pipeline import check
 from nativepkg.check.report import Report
 from nativepkg.formats.zip import may_split

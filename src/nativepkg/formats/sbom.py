@@ -13,7 +13,7 @@ from typing import Any
 
 from nativepkg import __version__
 from nativepkg.bundle.contents import FileKind
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.origins.licences import spdx_expression
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.manifest import Component, Manifest, ManifestFile

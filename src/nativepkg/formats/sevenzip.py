@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nativepkg.archive.sevenzip import find_7zip
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import scratch_folder
 from nativepkg.util.tools import run_tool

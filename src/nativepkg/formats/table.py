@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
-from nativepkg.bundle.outputs import Format, FormatOptions
+from nativepkg.bundle.output.writing import Format, FormatOptions
 from nativepkg.formats.zip import parse_size
 from nativepkg.recipe.settings import one_of
 from nativepkg.util.errors import NativepkgError

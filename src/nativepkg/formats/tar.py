@@ -9,8 +9,8 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
-from nativepkg.bundle.payload import Packed
+from nativepkg.bundle.output.payload import Packed
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.cache.cache import Cache
 from nativepkg.util.errors import NativepkgError
 

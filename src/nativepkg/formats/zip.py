@@ -7,10 +7,10 @@ from pathlib import Path
 
 from nativepkg.archive.parts import PACK_COMMENT, is_pack, part_names, stem_of, zips_named
 from nativepkg.archive.zips import members_of, verify_members
-from nativepkg.bundle.checksums import read_lines
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
-from nativepkg.bundle.payload import Packed
-from nativepkg.bundle.staging import CHECKSUMS
+from nativepkg.bundle.output.checksums import read_lines
+from nativepkg.bundle.output.payload import Packed
+from nativepkg.bundle.output.staging import CHECKSUMS
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.cache.cache import LARGE, Cache
 from nativepkg.cache.deflated import Deflated, compressed, deflate, deflated, in_parallel
 from nativepkg.cache.members import Member

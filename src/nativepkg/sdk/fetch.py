@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nativepkg.bundle.cuda import CudaSet
-from nativepkg.bundle.origin_records import has_origins
-from nativepkg.bundle.sdk import Sdks
+from nativepkg.bundle.libraries.cuda import CudaSet
+from nativepkg.bundle.libraries.sdk import Sdks
+from nativepkg.bundle.licences.origin_records import has_origins
 from nativepkg.cache.repair import retry_after_cache_repair
 from nativepkg.recipe import lock
 from nativepkg.recipe.application import Application, parse_application
@@ -102,7 +102,7 @@ def _fetch(request: SdkRequest, session: Session) -> Fetched:
         session.progress.say(f"chose {release.library.name} {release.version}")
     prefix = prefix_of(packages, release)
     if release.files and not release.source.is_direct and not has_origins(prefix):
-        from nativepkg.bundle.licences import record_sdk
+        from nativepkg.bundle.licences.texts import record_sdk
 
         os = EVERY[release.variant.platform].os
         record_sdk(prefix, packages.open([release])[0], catalog.on(os))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.bundle.contents import BundleContents, Item
-from nativepkg.bundle.sdk import Sdks
-from nativepkg.bundle.vendor import Vendor
+from nativepkg.bundle.libraries.sdk import Sdks
+from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.check.context import Hint
 from nativepkg.inputs.site import SiteEnvironment
 from nativepkg.loader.graph import Edge, Graph, Provider, Role

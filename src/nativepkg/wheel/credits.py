@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
-from nativepkg.bundle.licences import add_licences
-from nativepkg.bundle.payload import with_manifest
+from nativepkg.bundle.licences.texts import add_licences
+from nativepkg.bundle.output.payload import with_manifest
 from nativepkg.cache.cache import Cache
 from nativepkg.formats.sbom import sbom
 from nativepkg.recipe.catalog import Catalog

@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.linux.vendor import LinuxVendor
-from nativepkg.bundle.locations import SearchLocation, folder_location
 from nativepkg.loader.graph import Edge, Graph, Process, Provider
 from nativepkg.pyimport.roots import site_graph
 from nativepkg.util.text import base_name

@@ -2,7 +2,7 @@
 
 import glob
 
-from nativepkg.bundle.windows import WindowsVendor
+from nativepkg.bundle.windows.vendor import WindowsVendor
 from nativepkg.loader.graph import Edge, Graph, Module, Need, Process, Provider, Role
 from nativepkg.loader.windows.walk import SEARCH_FLAGS
 from nativepkg.pyimport.roots import repaired_graph, site_graph

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from nativepkg.bundle.collect import Plan
 from nativepkg.bundle.doctor.checklist import gpu_needs, processor_level, shipped_path
-from nativepkg.bundle.windows_launcher import stored_program
-from nativepkg.bundle.windows_resources import with_data
+from nativepkg.bundle.windows.launcher import stored_program
+from nativepkg.bundle.windows.resources import with_data
 from nativepkg.check.report import WindowsRequirements
 from nativepkg.loader.graph import Edge, LoadKind, Module, Process, Provider, Role
 from nativepkg.loader.windows.system import releases

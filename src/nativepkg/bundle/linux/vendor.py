@@ -9,10 +9,10 @@ from nativepkg.archive.entry import DiskEntry, Entry, Link, same_content
 from nativepkg.binary.facts import Binary
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.layout import LIB
+from nativepkg.bundle.libraries.locations import Found, SearchLocation, folder_location
+from nativepkg.bundle.libraries.sdk import Sdks
+from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.linux.relocation import Relocator
-from nativepkg.bundle.locations import Found, SearchLocation, folder_location
-from nativepkg.bundle.sdk import Sdks
-from nativepkg.bundle.vendor import Vendor
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Edge, Graph, Module, Need, Provider
 from nativepkg.loader.linux.distribution import distribution

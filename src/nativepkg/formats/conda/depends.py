@@ -9,7 +9,7 @@ from nativepkg.archive.tree import Tree
 from nativepkg.bundle.collect import Plan
 from nativepkg.bundle.contents import FileKind
 from nativepkg.bundle.layout import LIB
-from nativepkg.bundle.locations import package_location
+from nativepkg.bundle.libraries.locations import package_location
 from nativepkg.check.report import Requirements
 from nativepkg.check.windows.runtimes import toolset_of
 from nativepkg.formats.conda.naming import bounds

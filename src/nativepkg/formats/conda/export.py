@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.cache.cache import Cache
 from nativepkg.formats.conda.meta_yaml import (
     FINISH,

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from nativepkg.archive.entry import Entry, MemoryEntry
 from nativepkg.bundle.contents import FileKind, Item
-from nativepkg.bundle.variables import BUNDLE, Variable
-from nativepkg.bundle.windows_launcher import WindowsLauncher
+from nativepkg.bundle.relocation.variables import BUNDLE, Variable
+from nativepkg.bundle.windows.launcher import WindowsLauncher
 from nativepkg.inputs.conda import private_folder
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.util.platforms import OsName, windows_for

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from nativepkg.archive.entry import Link
 from nativepkg.bundle.contents import FileKind, Item
-from nativepkg.bundle.launchers import ShellLauncher
 from nativepkg.bundle.layout import LIB
 from nativepkg.bundle.linux.patching import RunPath, with_run_path
+from nativepkg.bundle.relocation.launchers import ShellLauncher
 from nativepkg.check.linux.libraries import run_path_entry
 from nativepkg.check.report import LinuxRequirements
 from nativepkg.formats.conda.layout import still_shipped

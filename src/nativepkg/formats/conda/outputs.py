@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.formats.conda.conda_build import build_package
 from nativepkg.formats.conda.linux import LinuxPlanner
 from nativepkg.formats.conda.package import CondaRelease

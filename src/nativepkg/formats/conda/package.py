@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nativepkg.archive.conda import CondaRecord
-from nativepkg.bundle.outputs import BundleFiles
-from nativepkg.bundle.payload import Packed
+from nativepkg.bundle.output.payload import Packed
+from nativepkg.bundle.output.writing import BundleFiles
 from nativepkg.recipe.package import About
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from nativepkg.archive.conda import CondaRecord
 from nativepkg.archive.entry import Entry
-from nativepkg.bundle import licences
 from nativepkg.bundle.contents import FileKind, Item
-from nativepkg.bundle.fetching import supplies
-from nativepkg.bundle.outputs import BundleFiles
-from nativepkg.bundle.payload import Packed, with_manifest
+from nativepkg.bundle.libraries.fetching import supplies
+from nativepkg.bundle.licences import texts as licences
+from nativepkg.bundle.output.payload import Packed, with_manifest
+from nativepkg.bundle.output.writing import BundleFiles
 from nativepkg.cache.cache import key_of
 from nativepkg.cache.members import content_of
 from nativepkg.check.pipeline import check

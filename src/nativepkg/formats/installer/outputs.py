@@ -10,12 +10,12 @@ from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.archive.parts import INSTALLER_MARK
-from nativepkg.bundle.checksums import read_lines
 from nativepkg.bundle.contents import FileKind
-from nativepkg.bundle.outputs import BundleFiles, OutputFolder
-from nativepkg.bundle.payload import Packed
-from nativepkg.bundle.signing import sign_file
-from nativepkg.bundle.staging import CHECKSUMS
+from nativepkg.bundle.output.checksums import read_lines
+from nativepkg.bundle.output.payload import Packed
+from nativepkg.bundle.output.signing import sign_file
+from nativepkg.bundle.output.staging import CHECKSUMS
+from nativepkg.bundle.output.writing import BundleFiles, OutputFolder
 from nativepkg.formats import packs
 from nativepkg.formats.installer.nsis import compile_script, write_list
 from nativepkg.recipe.manifest import installer_files

@@ -1,0 +1,1 @@
+"""`bundle --learn`: shipping what a watched run used."""

@@ -1,0 +1,1 @@
+"""Finding and fetching the libraries that the loader model asks for."""

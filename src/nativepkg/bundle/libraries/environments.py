@@ -1,0 +1,136 @@
+"""Installed packages as places to take libraries from, and their files' paths in a bundle."""
+
+import posixpath
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from nativepkg.bundle.contents import BundleContents, FileKind, Item
+from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
+from nativepkg.loader.target import Target
+from nativepkg.origins.environment import Environment
+from nativepkg.origins.finder import Origins
+from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.util.files import relative_path
+from nativepkg.util.text import folder_of, join
+
+SELF_CONTAINED = (Manager.PYPI, Manager.NPM)
+"""Each of their packages has a folder of its own. The others share `bin`, `lib` and `share`."""
+
+
+class EnvironmentSearch:
+    """Gives the library folders of the environments that files and folders lie in."""
+
+    def __init__(self, origins: Origins, target: Target) -> None:
+        self._origins, self._target = origins, target
+        self._locations: dict[Path, SearchLocation] = {}
+        self._by_file: dict[Path, list[SearchLocation]] = {}
+        self._folders: dict[tuple[Environment, OriginPackage | None], list[Path]] = {}
+
+    def around(self, file: Path) -> list[SearchLocation]:
+        """Where a binary finds its libraries in its environment, its own package's first."""
+        if file not in self._by_file:
+            self._by_file[file] = [
+                self.location(folder)
+                for environment in self._origins.environments_of(file)
+                for folder in self.library_folders(environment, environment.owner(file))
+            ]
+        return self._by_file[file]
+
+    def at(self, folder: Path) -> list[SearchLocation]:
+        """The library folders of each environment that a folder is, holds or lies in."""
+        environments = self._origins.environments_at(folder)
+        return [self.location(path) for env in environments for path in self.library_folders(env)]
+
+    def library_folders(
+        self, env: Environment, importer: OriginPackage | None = None
+    ) -> list[Path]:
+        """The folders in which an environment keeps the libraries that are found by name."""
+        if (env, importer) not in self._folders:
+            debug = self._target.config == "debug"
+            folders = env.library_folders(self._target.os.name, importer, debug=debug)
+            self._folders[env, importer] = [(env.prefix / name).resolve() for name in folders]
+        return self._folders[env, importer]
+
+    def location(self, folder: Path) -> SearchLocation:
+        """One folder of an environment."""
+        if folder not in self._locations:
+            self._locations[folder] = folder_location(folder, "an installed package")
+        return self._locations[folder]
+
+
+class InstalledFile(NamedTuple):
+    """A binary of the bundle that a package manager installed."""
+
+    item: Item
+    file: Path
+    environment: Environment
+    package: OriginPackage
+
+
+def installed_files(contents: BundleContents) -> list[InstalledFile]:
+    """The shipped binaries that belong to installed packages, the programs first."""
+    found = []
+    for item in contents.items.values():
+        file = contents.file_of(item.path)
+        if file and (installed := contents.origins.installed_by(file)):
+            found.append(InstalledFile(item, file.resolve(), *installed))
+    return sorted(found, key=lambda binary: binary.item.kind is not FileKind.PROGRAM)
+
+
+class Placement:
+    """Keeps each file of a package where the package's shipped binaries expect it."""
+
+    def __init__(self, contents: BundleContents, search: EnvironmentSearch) -> None:
+        self._anchors: dict[object, dict[Path, str]] = {}
+        """By environment or package, folders on disk with the bundle's folder that each became."""
+        for item, file, environment, package in installed_files(contents):
+            if environment.manager in SELF_CONTAINED:
+                self._anchors.setdefault(package, {}).setdefault(file.parent, folder_of(item.path))
+            elif not (
+                item.kind is FileKind.PROGRAM
+                or file.parent in search.library_folders(environment, package)
+            ):
+                continue
+            anchors = self._anchors.setdefault(environment, {})
+            anchors.setdefault(file.parent, folder_of(item.path))
+            if environment.manager is Manager.DEB:
+                anchors.setdefault(environment.prefix / "usr", "")
+
+    def path_of(
+        self, file: Path, env: Environment, package: OriginPackage | None = None
+    ) -> str | None:
+        """The path in the bundle for a file or folder on disk. It may start with `../`."""
+        if anchor := self._nearest(file, env, package):
+            disk, folder = anchor
+            path = posixpath.normpath(join(folder, relative_path(file, disk)))
+            return "" if path == "." else path
+        return None
+
+    def folders_above(self, file: Path, env: Environment, package: OriginPackage | None) -> str:
+        """The folders that the bundle has to move into, so that the file lies inside it."""
+        levels = (self.path_of(file, env, package) or "").split("/").count("..")
+        anchor = self._nearest(file, env, package)
+        if not levels or not anchor:
+            return ""
+        disk, folder = anchor
+        top = disk.parts[: len(disk.parts) - len(PurePosixPath(folder).parts)]
+        return "/".join(top[-levels:])
+
+    def _nearest(
+        self, file: Path, env: Environment, package: OriginPackage | None
+    ) -> tuple[Path, str] | None:
+        def distance(anchor: tuple[Path, str]) -> tuple[int, int]:
+            steps = relative_path(file, anchor[0]).split("/")
+            return steps.count(".."), len(steps)
+
+        anchors = self._anchors.get(package) or self._anchors.get(env) or {}
+        return min(anchors.items(), key=distance, default=None)
+
+
+def path_in_prefix(origins: Origins, program: Path) -> str | None:
+    """A program's path in an environment whose packages share `bin`, `lib` and `share`."""
+    installed = origins.installed_by(program)
+    if installed is None or installed[0].manager in SELF_CONTAINED:
+        return None
+    folder = relative_path(program.resolve().parent, installed[0].prefix)
+    return None if folder.startswith(".") else join(folder.removeprefix("usr/"), program.name)

@@ -1,0 +1,1 @@
+"""The package and the licence of each shipped file."""

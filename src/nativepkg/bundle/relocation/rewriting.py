@@ -1,0 +1,274 @@
+"""Rewriting the paths into environments that a bundle's files hold."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from glob import escape, iglob
+from typing import NamedTuple
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.bundle.contents import BundleContents, FileKind, Item
+from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
+from nativepkg.bundle.linux.descriptors import Descriptors
+from nativepkg.bundle.linux.patching import Replacement, with_replacements
+from nativepkg.bundle.relocation.baked_paths import BakedPath, baked_paths, other_names
+from nativepkg.bundle.relocation.shipped_paths import ShippedPaths, is_shared
+from nativepkg.bundle.relocation.variables import Variable, leads_to
+from nativepkg.bundle.unimported.package_files import package_facts
+from nativepkg.cache.cache import Cache
+from nativepkg.check.report import Finding, Severity
+from nativepkg.loader.binaries import BinaryCache
+from nativepkg.origins.environment import Environment
+from nativepkg.origins.package import Manager
+from nativepkg.recipe.application import Application
+from nativepkg.recipe.codes import Code
+from nativepkg.util.text import base_name, matches, quoted
+
+_LARGEST_SETTINGS_FILE = 1 << 20
+_NOT_SHIPPED = "what the path names is not in the bundle"
+_JOINED = "the path is put together while the program runs, so it cannot be rewritten"
+_BELOW_PREFIX = re.compile(rb"(?<![\w/.-])(?:lib|libexec|share)/[\w/.+-]+")
+_LOCATORS = ("readlink", "__readlink_chk", "realpath", "__realpath_chk", "dladdr")
+"""A module that imports one of these can work out where it lies."""
+_NOWHERE = b"/nonexistent"
+_PIECE = 16
+"""A compiler may copy a string in pieces of this size, of which the last overlaps the others."""
+
+
+class _Mention(NamedTuple):
+    """A path into an environment, in a shipped file."""
+
+    path: BakedPath
+    environment: Environment
+    name: str
+    """Relative to the prefix."""
+    is_shipped: bool
+    room: int | None = None
+    """How many of its first bytes may change, if not all."""
+
+
+class PrefixRewriter:
+    """Rewrites the paths into environments that shipped files hold, and reports the others."""
+
+    def __init__(
+        self,
+        contents: BundleContents,
+        binaries: BinaryCache,
+        shipped: ShippedPaths,
+        descriptors: Descriptors,
+    ) -> None:
+        self._contents, self._binaries = contents, binaries
+        self._shipped, self._descriptors = shipped, descriptors
+        self._starts = {
+            os.fsencode(start): environment
+            for environment in shipped.environments
+            if environment.manager not in SELF_CONTAINED
+            for start in self._spellings(environment)
+        }
+        scanned = ((item, list(self._mentions(item))) for item in contents.items.values())
+        self._found = {item: mentions for item, mentions in scanned if mentions}
+        self._left: dict[tuple[str, str], dict[str, tuple[Item, _Mention]]] = {}
+        """By package and cause, each path that stays as it is, with the file that holds it."""
+
+    def _spellings(self, environment: Environment) -> set[str]:
+        prefix = environment.prefix
+        if environment.manager is Manager.DEB:
+            return {"/usr"}
+        names = {str(prefix), prefix.as_posix(), str(prefix).replace("\\", "\\\\")}
+        rewritten = (
+            prefix / name
+            for package, owner in self._shipped.packages.items()
+            if owner is environment
+            for name in environment.files_with_prefix(package)
+        )
+        # The installer wrote the prefix as it was given, which may be through a link.
+        for file in sorted(rewritten, key=os.path.getsize)[:3]:
+            names.update(other_names(prefix, file))
+        return names
+
+    def _mentions(self, item: Item) -> Iterator[_Mention]:
+        entry = item.entry
+        if not isinstance(entry, DiskEntry) or item.kind is FileKind.LICENCE:
+            return
+        if _is_own_data(item) and entry.size > _LARGEST_SETTINGS_FILE:
+            return
+        is_debian = item.owner is not None and item.owner.manager is Manager.DEB
+        starts = [s for s, env in self._starts.items() if is_debian == (env.manager is Manager.DEB)]
+        paths = baked_paths(entry.path, starts)
+        if not paths or (_is_own_data(item) and not _is_text(item)):
+            return
+        binary = None if _is_text(item) else self._binaries.facts(item.path, entry)[0]
+        linked = {binary.elf.interpreter, *binary.elf.run_path} if binary else set()
+        linked |= {imported.library for imported in binary.imports} if binary else set()
+        for path in paths:
+            environment = self._starts[path.start]
+            name = posixpath.normpath(str(path) if is_debian else path.below or "/").lstrip("/")
+            if str(path) not in linked:  # The check of libraries deals with those.
+                is_shipped = self._shipped.leads_to_shipped(environment, name)
+                mention = _Mention(path, environment, name, is_shipped)
+                yield self._from_pieces(mention) if binary and is_debian else mention
+
+    def _from_pieces(self, mention: _Mention) -> _Mention:
+        """A path that leads nowhere may be the first pieces of a shipped folder's path."""
+        path, environment, name, is_shipped, _ = mention
+        if is_shipped or path.offset % _PIECE or os.path.lexists(environment.prefix / name):
+            return mention
+        for end in reversed(range(_PIECE, len(name) + 2, _PIECE)):
+            start = name[: end - 1]
+            found = iglob(f"{escape(start)}*/", root_dir=environment.prefix)
+            for whole in sorted(folder[:-1].replace(os.sep, "/") for folder in found):
+                if len(base_name(start)) > 3 and self._shipped.leads_to_shipped(environment, whole):
+                    path = path._replace(below=whole.removeprefix("usr"))
+                    return _Mention(path, environment, whole, True, len(str(path)) + 1 - _PIECE)
+        return mention
+
+    def rewrite(self, obstacle: str | None, cache: Cache) -> int:
+        """Edit the files that came from environments in which some path leads to what ships.
+
+        `obstacle` says why no path can lead into this bundle. Returns how many files changed.
+        """
+        edited, cache_folder = 0, cache.root.resolve()
+        needed = {m.environment for found in self._found.values() for m in found if m.is_shipped}
+        for item, mentions in self._found.items():
+            protection, is_text, replacements = self._why_unchanged(item), _is_text(item), []
+            cause = obstacle or protection
+            for mention in mentions:
+                is_wanted = mention.environment in needed and not cause
+                if is_wanted and (replacement := self._replacement(mention, is_text)):
+                    replacements.append(replacement)
+                    continue
+                self._leave(item, mention, cause or "no path into the bundle is that short")
+                # A bundle must not depend on where the cache lies.
+                if not protection and mention.environment.prefix.is_relative_to(cache_folder):
+                    length = len(mention.path.start) + mention.path.padding
+                    nowhere = _NOWHERE.ljust(0 if is_text else length, b"/")
+                    replacements.append(Replacement(mention.path.offset, length, nowhere))
+            if replacements:
+                entry = with_replacements(item.entry, replacements, cache)
+                leads_in = not cause and any(mention.is_shipped for mention in mentions)
+                self._contents.put(replace(item, entry=entry, has_rewritten_paths=leads_in))
+                edited += 1
+        return edited
+
+    def _why_unchanged(self, item: Item) -> str | None:
+        name, catalog = base_name(item.path), self._binaries.catalog
+        match = catalog.recipe_match(name)
+        protected = [glob for library in catalog.libraries.values() for glob in library.unchanged]
+        if matches(name, protected) or (match and match.library.choose == "cuda"):
+            return "its licence allows no change to the file"
+        if _is_own_data(item):
+            return "the recipe's own data is never edited"
+        return "the file is an archive" if item.entry.head().startswith(b"PK\3\4") else None
+
+    def _replacement(self, mention: _Mention, is_text: bool) -> Replacement | None:
+        """Replaces the prefix, or as much more of the path as it takes to make room."""
+        path, environment, _, is_shipped, room = mention
+        is_debian = environment.manager is Manager.DEB
+        if is_debian and not is_shipped:
+            return None
+        parts = path.below.split("/")
+        for depth in range(1, len(parts) + 1 if is_shipped else 2):
+            below, rest = "/".join(parts[:depth]), "/".join(parts[depth:])
+            name = ("usr" + below if is_debian else below).strip("/")
+            folder = self._shipped.place_of(environment, name)
+            if folder is None or (folder and not self._shipped.is_folder(folder)):
+                continue
+            moved = posixpath.normpath(f"/{folder}/{rest}").lstrip("/")
+            if is_shipped and moved != self._shipped.place_of(environment, mention.name):
+                continue
+            length = len(path.start) + path.padding + len(below.encode())
+            if room is not None and length > room:
+                break
+            if data := self._descriptors.spell(folder, None if is_text else length):
+                return Replacement(path.offset, length, data)
+        return None
+
+    def note_unshipped(self, app: Application) -> None:
+        """Note the paths to what stayed behind, though a running program may need it."""
+        facts = package_facts()
+        needless = [glob for group in facts["never"] for glob in group["files"]]
+        needless += [*facts["for_building"], *facts["for_building_in_libraries"]]
+        needless += [*app.exclude, "**/lib/gcc/**", "**/sysroot/**"]
+        for item, mentions in self._found.items():
+            for mention in mentions:
+                _, environment, name, is_shipped, _ = mention
+                if is_shipped or is_shared(name) or not os.path.exists(environment.prefix / name):
+                    continue
+                is_needless = matches(name, needless) or matches(f"{name}/x", needless)
+                owner, is_code = item.owner, item.kind is not FileKind.DATA
+                if (owner is None or (is_code and name in owner.files)) and not is_needless:
+                    self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
+
+    def note_joined(self) -> None:
+        """Note what ships of the paths that a system's binary joins to a bare `/usr`.
+
+        One that can find out where it lies only falls back on that prefix.
+        """
+        for item, mentions in self._found.items():
+            bare = next((m for m in mentions if str(m.path) == "/usr"), None)
+            if bare is None or item.kind is FileKind.DATA:
+                continue
+            binary = self._binaries.facts(item.path, item.entry)[0]
+            imported = {reference.name for reference in binary.elf.references} if binary else set()
+            if imported.isdisjoint(_LOCATORS):
+                for below in _BELOW_PREFIX.findall(b"".join(item.entry.chunks())):
+                    path = bare.path._replace(below=f"/{below.decode()}")
+                    ships = self._shipped.leads_to_shipped(bare.environment, str(path)[1:])
+                    self._leave(item, bare._replace(path=path, is_shipped=ships), _JOINED)
+
+    def note_settings(self, app: Application) -> None:
+        """Note the files in a system's `/etc` that a binary of their own package names."""
+        for item, file, environment, package in installed_files(self._contents):
+            is_systems = environment.manager is Manager.DEB
+            names = [n for n in package.files if is_systems and n.startswith("etc/")]
+            data = file.read_bytes() if names else b""
+            for name in names:
+                word = rb"[\0/]%b\0" % re.escape(os.fsencode(base_name(name)))
+                is_file = (environment.prefix / name).is_file() and base_name(name) != file.name
+                if is_file and re.search(word, data) and not matches(name, app.exclude):
+                    path = BakedPath(0, b"", 0, f"/{name}")
+                    self._leave(item, _Mention(path, environment, name, True), _NOT_SHIPPED)
+
+    def _leave(self, item: Item, mention: _Mention, cause: str) -> None:
+        if mention.is_shipped:
+            owner = item.owner.name if item.owner else item.path
+            self._left.setdefault((owner, cause), {}).setdefault(str(mention.path), (item, mention))
+
+    def findings(self, variables: Sequence[Variable], shipped: ShippedPaths) -> Iterator[Finding]:
+        """A warning for each package with paths that matter and were not relocated.
+
+        A path is settled if its file has the name of a variable that leads to where it ships.
+        """
+
+        def is_settled(item: Item, mention: _Mention) -> bool:
+            place = shipped.path_of(mention.environment, mention.name)
+            names = [v.name for v in variables if place is not None and leads_to(v, place)]
+            data = b"".join(item.entry.chunks()) if names else b""
+            return any(name.encode() + b"\0" in data for name in names)
+
+        for (_, cause), left in self._left.items():
+            paths = {path: found[0] for path, found in left.items() if not is_settled(*found)}
+            if not paths:
+                continue
+            first, *others = dict.fromkeys(item.path for item in paths.values())
+            ship = "ship it with `data` and " if cause == _NOT_SHIPPED else ""
+            yield Finding(
+                code=Code.BAKED_PATH,
+                severity=Severity.WARNING,
+                library=base_name(first),
+                path=first,
+                message=f"`{first}` names {quoted(paths, 3)}, which a customer may not have",
+                notes=(cause, *([f"some of the paths are in {quoted(others)}"] if others else [])),
+                help=f"if the program reads it, {ship}set the variable that "
+                "overrides the path with `env` in the recipe",
+            )
+
+
+def _is_own_data(item: Item) -> bool:
+    return item.kind is FileKind.DATA and item.owner is None
+
+
+def _is_text(item: Item) -> bool:
+    return not any(b"\0" in data for data in item.entry.chunks())

@@ -1,0 +1,1 @@
+"""The files that a recipe names itself, and what its wildcards leave out."""

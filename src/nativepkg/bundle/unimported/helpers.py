@@ -1,0 +1,88 @@
+"""Finding the programs of installed packages that a bundle's programs start."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from nativepkg.bundle.contents import BundleContents, FileKind
+from nativepkg.bundle.libraries.environments import installed_files
+from nativepkg.bundle.unimported.package_files import FileType, PackageEntry, PackageFiles
+from nativepkg.bundle.unimported.plugin_signs import LoadingModule, imports_any
+from nativepkg.origins.environment import Environment
+from nativepkg.origins.package import Manager, OriginPackage
+
+_SMALL_TEXT = 1 << 14
+
+
+def helper_programs(
+    contents: BundleContents,
+    files: PackageFiles,
+    modules: Sequence[LoadingModule],
+    shipped: Mapping[OriginPackage, Environment],
+) -> Iterator[tuple[PackageEntry, str]]:
+    """Yield each program that a shipped module may start, with the reason for shipping it."""
+    binaries = installed_files(contents)
+    main = {binary.package for binary in binaries if binary.item.kind is FileKind.PROGRAM}
+    for package, environment in shipped.items():
+        own = {binary.file for binary in binaries if binary.package == package}
+        hosts = [module for module in modules if module.file in own]
+        for entry in files.of(package, environment):
+            if files.file_type(entry.file) is FileType.PROGRAM and not files.is_command(entry):
+                is_private = package in main and "libexec" in entry.name.split("/")
+                if is_private or _naming(entry, hosts):
+                    yield entry, f"a helper program of {package.name}"
+        starters = [host for host in hosts if imports_any(host.module, "starters")]
+        if package in main and starters:
+            yield from _commands(files, package, environment, starters, shipped, own)
+
+
+def _commands(
+    files: PackageFiles,
+    package: OriginPackage,
+    environment: Environment,
+    starters: Sequence[LoadingModule],
+    shipped: Mapping[OriginPackage, Environment],
+    own: Collection[Path],
+) -> Iterator[tuple[PackageEntry, str]]:
+    """The commands that a program names: its package's, and those of tools that it requires.
+
+    A required package whose library ships is there for that library, and a system's commands are
+    the customer's own.
+    """
+    required = () if environment.manager is Manager.DEB else environment.requirements(package)
+    tools = [other for other in required if other not in shipped]
+    commands = [
+        entry
+        for owner in (package, *tools)
+        for entry in files.of(owner, environment)
+        if files.is_command(entry) and entry.file.resolve() not in own
+    ]
+    named = {entry: host for entry in commands if (host := _naming(entry, starters))}
+    for entry, host in named.items():
+        yield entry, f"a program that `{host.module.name}` names"
+    if any(entry.package == package for entry in named):  # It drives others, maybe by its data.
+        words = _words_in_data(files, package, environment)
+        for entry in commands:
+            if entry.package == package and entry not in named and _command_name(entry) in words:
+                yield entry, f"a program that the data of {package.name} names"
+
+
+def _naming(entry: PackageEntry, hosts: Sequence[LoadingModule]) -> LoadingModule | None:
+    names = {entry.file.name, _command_name(entry)}
+    return next((host for host in hosts if any(map(host.has_name, names))), None)
+
+
+def _command_name(entry: PackageEntry) -> str:
+    return re.sub(r"(?i)\.(exe|bat|cmd)$", "", entry.file.name)
+
+
+def _words_in_data(
+    files: PackageFiles, package: OriginPackage, environment: Environment
+) -> set[str]:
+    """The values of the `key value` and `key = value` lines in a package's small data files."""
+    words: set[bytes] = set()
+    for entry in files.of(package, environment):
+        is_data = files.file_type(entry.file) is FileType.DATA and not files.is_command(entry)
+        if is_data and entry.file.stat().st_size < _SMALL_TEXT:
+            words.update(re.findall(rb"(?m)^\w+[ \t=]+([\w.+-]+)\r?$", entry.file.read_bytes()))
+    return {word.decode("ascii") for word in words}

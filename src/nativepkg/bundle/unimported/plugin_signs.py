@@ -1,0 +1,154 @@
+"""The signs in a module's strings that it loads a library which it does not import."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.binary.facts import Binary
+from nativepkg.binary.mentions import last_words
+from nativepkg.bundle.unimported.package_files import PackageEntry, package_facts
+from nativepkg.cache.cache import Cache
+from nativepkg.loader.graph import Module
+from nativepkg.loader.target import Target
+from nativepkg.util.text import matches
+
+_FORMAT_FIELD = re.compile(r"%[\d.]*l?[sSdu]|\{\d*\}|\*")
+_TELLING = 4
+"""A pattern must start with this many fixed characters, not counting `lib`."""
+_ENTRY_POINT = re.compile(r"(?!_|Dll)(?=.*(?:_|[a-z][A-Z]))\w{8,}")
+"""A C name that is no ordinary word, and none that every library has."""
+_MOST_EXPORTS = 5000
+
+
+class LoadingModule:
+    """A shipped module that may load libraries or start programs, and what its strings say."""
+
+    def __init__(self, module: Module, file: Path, is_windows: bool, cache: Cache) -> None:
+        self.module, self.file, self._is_windows, self._cache = module, file, is_windows, cache
+        self.is_program = bool(module.binary and module.binary.is_program)
+
+    @cached_property
+    def words(self) -> set[str]:
+        """The last word of each of its strings."""
+        if isinstance(entry := self.module.entry, DiskEntry):
+            return self._cache.scanned(entry.path, "last words", self._scan)
+        return self._scan()
+
+    def _scan(self) -> set[str]:
+        assert self.module.binary
+        with self.module.entry.open() as stream:
+            return last_words(stream, self.module.binary.string_spans, wide=self._is_windows)
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Each part of each path among them."""
+        text = "/".join(self.words)
+        return set(re.split(r"[/\\:;]", text.lower() if self._is_windows else text))
+
+    def has_name(self, name: str) -> bool:
+        """Whether a file or folder of this name occurs in its strings."""
+        return (name.lower() if self._is_windows else name) in self.names
+
+    @cached_property
+    def patterns(self) -> list[str]:
+        """Its format strings and wildcards, as wildcards."""
+        globs = (_FORMAT_FIELD.sub("*", name) for name in self.names if _FORMAT_FIELD.search(name))
+        return sorted(glob for glob in globs if re.match(rf"(?:lib)?+[\w.+-]{{{_TELLING}}}", glob))
+
+
+class Candidate(NamedTuple):
+    """A binary on disk that does not ship yet, under each of its names."""
+
+    names: Sequence[Path]
+    """The real file, and then the links to it."""
+    entry: PackageEntry | None = None
+
+    @property
+    def file(self) -> Path:
+        return self.names[0]
+
+
+class PluginSigns:
+    """The signs that a shipped module loads a library. Each method words the sign it finds."""
+
+    def __init__(
+        self,
+        modules: Sequence[Module],
+        linked: Sequence[Module],
+        target: Target,
+        read: Callable[[Path], Binary | None],
+    ) -> None:
+        self._key, self._read = target.os.key, read
+        self._linked = linked
+        plain = (m for m in modules if not m.is_msvc_runtime)
+        self._shipped = {
+            self._key(name)
+            for m in plain
+            for name in (m.name, m.binary and m.binary.own_name)
+            if name
+        }
+
+    def named(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
+        """A host has one of its names."""
+        names = {self._key(path.name) for path in candidate.names}
+        host = next((host for host in hosts if not host.names.isdisjoint(names)), None)
+        return f"`{host.module.name}` names it" if host else None
+
+    def matched(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
+        """A host has a pattern that fits one of its names."""
+        for host in hosts:
+            for pattern in host.patterns:
+                if any(
+                    matches(path.name, [pattern])
+                    for path in candidate.names
+                    if path.name.lower().startswith(pattern.lower().partition("*")[0])
+                ):
+                    return f"`{host.module.name}` looks for `{pattern}`"
+        return None
+
+    def imports_bundle(self, candidate: Candidate) -> bool:
+        """Whether it imports a shipped module other than the compiler's runtime."""
+        binary = self._read(candidate.file)
+        return bool(binary and any(self._key(i.library) in self._shipped for i in binary.imports))
+
+    def entry_point(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
+        """It imports a shipped module, and a host has the name of one of its own functions."""
+        binary = self._read(candidate.file)
+        if not binary or not self.imports_bundle(candidate):
+            return None
+        exports = set(filter(_ENTRY_POINT.fullmatch, islice(binary.exports.names(), _MOST_EXPORTS)))
+        for host in hosts if exports else ():
+            for symbol in sorted(exports & host.words):
+                if not any(m.binary and m.binary.exports.find(symbol) for m in self._linked):
+                    return f"`{host.module.name}` looks up its `{symbol}`"
+        return None
+
+    def folder_named(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
+        """It imports a host that has the name of its folder."""
+        binary, folder = self._read(candidate.file), candidate.file.parent.name
+        imported = {self._key(item.library) for item in binary.imports} if binary else set()
+        for host in hosts:
+            if self._key(host.module.name) in imported and host.has_name(folder):
+                return f"`{host.module.name}` names its folder"
+        return None
+
+
+def imports_any(module: Module, functions: Literal["loaders", "starters"]) -> bool:
+    """Whether a module imports a function from one of those lists of `packages.toml`."""
+    binary, names = module.binary, package_facts()[functions]
+    assert binary
+    imported = {reference.name for reference in binary.elf.references}
+    return any(name in imported or binary.imports_symbol(name) for name in names)
+
+
+def with_links(files: Iterable[Path]) -> list[Candidate]:
+    """Group files by the real file that they lead to."""
+    groups: dict[Path, list[Path]] = {}
+    for file in files:
+        real = file.resolve()
+        groups.setdefault(real, [real]).extend([file] if file != real else [])
+    return [Candidate(names) for names in groups.values()]

@@ -1,0 +1,352 @@
+"""Finding the libraries and helper programs that a bundle needs, though nothing imports them."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.bundle.contents import BundleContents, FileKind, Item
+from nativepkg.bundle.layout import layout
+from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
+from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
+from nativepkg.bundle.libraries.vendor import Vendor
+from nativepkg.bundle.roots.skipping import is_output_folder
+from nativepkg.bundle.unimported.helpers import helper_programs
+from nativepkg.bundle.unimported.package_files import (
+    FileType,
+    PackageFiles,
+    link_between,
+    package_facts,
+)
+from nativepkg.bundle.unimported.plugin_signs import (
+    Candidate,
+    LoadingModule,
+    PluginSigns,
+    imports_any,
+    with_links,
+)
+from nativepkg.cache.cache import Cache
+from nativepkg.check.context import CheckContext
+from nativepkg.check.pipeline import run_checks
+from nativepkg.check.report import Finding, Severity
+from nativepkg.loader.binaries import BinaryCache
+from nativepkg.loader.graph import Graph, LoadKind, Module
+from nativepkg.loader.target import Target
+from nativepkg.origins.environment import Environment
+from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.recipe.codes import Code
+from nativepkg.util.text import base_name, folder_of, join, matches, quoted
+
+
+class PluginFinder:
+    """Adds plugins to a bundle as roots, and takes out those whose own closure cannot be had."""
+
+    def __init__(
+        self,
+        contents: BundleContents,
+        binaries: BinaryCache,
+        target: Target,
+        vendor: Vendor,
+        files: PackageFiles,
+        cache: Cache,
+    ) -> None:
+        self._cache = cache
+        self._contents, self._binaries, self._target = contents, binaries, target
+        self._vendor, self._search, self._files = vendor, vendor.environments, files
+        self._hosts: dict[Module, LoadingModule] = {}
+        self._tried: set[Path] = set()
+        self._shipped_names: set[str] = set()
+        self.left_out: list[Finding] = []
+        """A warning for each cause that kept plugins out."""
+
+    def add_more(self, graph: Graph) -> bool:
+        """Add what the modules of the graph can load or start. Whether there was any."""
+        modules = [module for module in graph.modules if module.binary and not module.member]
+        on_disk = {m: file.resolve() for m in modules if (file := self._contents.file_of(m.path))}
+        self._tried.update(on_disk.values())
+        is_windows = self._target.platform.is_windows
+        readers = [
+            self._hosts.setdefault(module, LoadingModule(module, file, is_windows, self._cache))
+            for module, file in on_disk.items()
+            if self._files.is_open(module.name)
+        ]
+        hosts = [host for host in readers if host.is_program or imports_any(host.module, "loaders")]
+        starters = [h for h in readers if h in hosts or imports_any(h.module, "starters")]
+        shipped = self._files.shipped(graph)
+        # What a back end that is loaded by name exports is the entry point of its siblings too.
+        by_name = {e.target for _, e in graph.edges() if e.need.kind is LoadKind.RUNTIME}
+        by_name -= {e.target for _, e in graph.edges() if e.need.kind is not LoadKind.RUNTIME}
+        items = self._contents.items
+        linked = [
+            m for m in modules if m not in by_name and items[m.path].kind is not FileKind.PLUGIN
+        ]
+        signs = PluginSigns(modules, linked, self._target, self._files.binary)
+        before = len(self._contents.items)
+        self._shipped_names = {
+            self._target.os.key(base_name(path)) for path in self._contents.items
+        }
+        self._add_aliases(on_disk, hosts)
+        for host in hosts:
+            self._add_known(host)
+            if not self._contents.origins.installed_by(host.file):
+                self._add_beside(host, signs)
+        found = [
+            *self._in_environments(hosts, shipped, signs),
+            *self._helpers(starters, shipped),
+        ]
+        reasons = {candidate.entry: (candidate, why) for candidate, why in found if candidate.entry}
+        for entry, path in self._files.place(list(reasons)):
+            candidate, reason = reasons[entry]
+            self._add(candidate, path, reason, self._search.location(candidate.file.parent))
+        self._tried.update(candidate.file for candidate, _ in found)
+        return len(self._contents.items) > before
+
+    def _add_aliases(self, on_disk: Mapping[Module, Path], hosts: Sequence[LoadingModule]) -> None:
+        """Add the links that a host names, such as `libz.so` for a shipped `libz.so.1`."""
+        for module, file in on_disk.items() if self._target.os.is_case_sensitive else ():
+            stem, _, version = file.name.partition(".so")
+            numbers = version.split(".")[1:]
+            for name in (".".join([f"{stem}.so", *numbers[:n]]) for n in range(len(numbers) + 1)):
+                path = join(module.folder, name)
+                is_new = not self._contents.holds(path) and file.with_name(name).resolve() == file
+                if is_new and any(
+                    name in host.module.binary.mentions for host in hosts if host.module.binary
+                ):
+                    self._add_link(self._contents.items[module.path], path)
+
+    def _add_known(self, host: LoadingModule) -> None:
+        """Add the libraries that the host names and a recipe knows. A pinned release wins."""
+        assert host.module.binary
+        folder = layout(self._target.os.name).library_folder(host.module.path)
+        for name in sorted(host.module.binary.mentions):
+            match, path = self._binaries.catalog.recipe_match(name), join(folder, name)
+            if not match or match.library.supplied_by or match.library.choose == "toolset":
+                continue
+            if match.library.package_files or self._target.os.key(name) in self._shipped_names:
+                continue
+            is_systems = self._target.system.has(self._target.os.key(name), self._target.machine)
+            if is_systems or self._files.is_excluded(path):
+                continue
+            if found := self._vendor.find(host.module, name):
+                path = join(folder, base_name(found.path))
+                self._contents.take(
+                    path, found, FileKind.PLUGIN, f"a plugin: `{host.module.name}` names it"
+                )
+                self._contents.items[path].is_discovered = True
+                self._shipped_names.add(self._target.os.key(name))
+
+    def _add_link(self, item: Item, path: str) -> None:
+        link, reason = link_between(path, item.path), f"another name of {base_name(item.path)}"
+        self._contents.add(
+            Item(
+                path, link, item.origin, item.source, FileKind.LINK, reason=reason, owner=item.owner
+            )
+        )
+
+    def _add_beside(self, host: LoadingModule, signs: PluginSigns) -> None:
+        """Look in a build folder or an SDK, beside the host and in subfolders that it names."""
+        top, home = host.file.parent, self._contents.items[host.module.path].location
+        assert home
+        for folder in (top, *self._named_folders(top, host)):
+            location = (
+                home if folder == top else folder_location(folder, home.origin, is_own=home.is_own)
+            )
+            for candidate in self._new(with_links(self._libraries_in(folder))):
+                inner = candidate.file.relative_to(top).as_posix()
+                path = join(host.module.folder, inner)
+                why = self._sign_beside(candidate, host, signs)
+                if why and not self._files.is_excluded(inner, path):
+                    self._add(candidate, path, f"a plugin: {why}", location)
+
+    def _sign_beside(
+        self, candidate: Candidate, host: LoadingModule, signs: PluginSigns
+    ) -> str | None:
+        if candidate.file.parent != host.file.parent:
+            in_folder = signs.imports_bundle(candidate)
+            weaker = f"`{host.module.name}` names its folder" if in_folder else None
+        elif any(self._target.os.key(path.name) in self._shipped_names for path in candidate.names):
+            return None  # It ships already, from a location that comes first.
+        else:
+            weaker = signs.matched(candidate, [host])
+        return signs.named(candidate, [host]) or weaker or signs.entry_point(candidate, [host])
+
+    def _named_folders(self, top: Path, host: LoadingModule, depth: int = 2) -> Iterator[Path]:
+        for child in sorted(top.iterdir()) if depth else ():
+            is_folder = child.is_dir() and not child.is_symlink()
+            if is_folder and host.has_name(child.name) and not is_output_folder(child):
+                yield child
+                yield from self._named_folders(child, host, depth - 1)
+
+    def _libraries_in(self, folder: Path) -> list[Path]:
+        files = (folder / name for name in sorted(os.listdir(folder)))
+        named = (file for file in files if self._target.os.has_binary_name(file.name))
+        return [file for file in named if not file.name.lower().endswith((".exe", ".pyd"))]
+
+    def _in_environments(
+        self,
+        hosts: Sequence[LoadingModule],
+        shipped: Mapping[OriginPackage, Environment],
+        signs: PluginSigns,
+    ) -> Iterator[tuple[Candidate, str]]:
+        loaders = {host.file for host in hosts if imports_any(host.module, "loaders")}
+        loading = {f.package for f in installed_files(self._contents) if f.file in loaders}
+        for environment in dict.fromkeys(shipped.values()):
+            inside = [h for h in hosts if h.is_program or environment.prefix in h.file.parents]
+            by_name = {
+                folder
+                for package, env in shipped.items()
+                if env is environment
+                for folder in self._searched_folders(environment, package)
+            }
+            for candidate in self._new(self._libraries_of(environment, shipped)):
+                assert candidate.entry
+                package, is_apart = candidate.entry.package, candidate.file.parent not in by_name
+                beside = [h for h in inside if h.file.parent == candidate.file.parent]
+                if is_apart and package in shipped:
+                    yield candidate, f"a plugin of {package.name}"
+                elif why := (
+                    signs.named(candidate, inside)
+                    or signs.matched(candidate, beside)
+                    or signs.entry_point(candidate, inside)
+                    or (is_apart and signs.folder_named(candidate, inside))
+                ):
+                    yield candidate, f"a plugin: {why}"
+                elif package in loading and self._files.is_only_for_program(candidate.entry):
+                    yield candidate, f"a plugin of {package.name}"
+
+    def _searched_folders(self, environment: Environment, package: OriginPackage) -> list[Path]:
+        """The folders whose libraries are there to be imported."""
+        if environment.manager in SELF_CONTAINED:
+            files = installed_files(self._contents)
+            return [f.file.parent for f in files if f.item.kind is not FileKind.PLUGIN]
+        folders = self._search.library_folders(environment, package)
+        if environment.manager is Manager.DEB:
+            return [f for f in folders if matches(f.as_posix(), package_facts()["shared"])]
+        return folders
+
+    def _libraries_of(
+        self, environment: Environment, shipped: Mapping[OriginPackage, Environment]
+    ) -> list[Candidate]:
+        """A system holds unrelated packages, so only what the shipped ones require counts there."""
+        own = [package for package, env in shipped.items() if env is environment]
+        packages: Iterable[OriginPackage] = environment.packages.values()
+        if environment.manager is Manager.DEB:
+            packages = {p: None for first in own for p in (first, *environment.requirements(first))}
+        entries = {
+            entry.file: entry
+            for package in packages
+            for entry in self._files.of(package, environment, libraries=package not in shipped)
+            if self._files.file_type(entry.file) is FileType.LIBRARY
+        }
+        return [c._replace(entry=entries[c.file]) for c in with_links(entries) if c.file in entries]
+
+    def _helpers(
+        self, starters: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
+    ) -> Iterator[tuple[Candidate, str]]:
+        """A helper may go by a link's name, so its links come with it."""
+        for entry, reason in helper_programs(self._contents, self._files, starters, shipped):
+            real = entry.file.resolve()
+            if real not in self._tried:
+                siblings = self._files.of(entry.package, entry.environment)
+                links = [
+                    e.file
+                    for e in siblings
+                    if e.file.parent == real.parent
+                    and e.file != real
+                    and e.file.is_symlink()
+                    and e.file.resolve() == real
+                ]
+                is_elsewhere = entry.file.parent != real.parent
+                yield (
+                    Candidate([real, *links], entry if is_elsewhere else entry._replace(file=real)),
+                    reason,
+                )
+
+    def _new(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Those that were not looked at yet, and that are not the customer's machine's to bring."""
+        return [c for c in candidates if c.file not in self._tried and not self._is_supplied(c)]
+
+    def _is_supplied(self, candidate: Candidate) -> bool:
+        system, catalog = self._target.system, self._binaries.catalog
+        for name in (self._target.os.key(path.name) for path in candidate.names):
+            match = catalog.recipe_match(name)
+            if system.is_fixed(name) or system.has(name, self._target.machine):
+                return True
+            if match and not match.library.package_files:  # `_add_known` sees to it.
+                return True
+        return False
+
+    def _add(self, candidate: Candidate, path: str, reason: str, location: SearchLocation) -> None:
+        self._tried.add(candidate.file)
+        binary = self._files.binary(candidate.file)
+        is_helper = self._files.file_type(candidate.file) in (FileType.PROGRAM, FileType.DATA)
+        fits = binary.machine in (self._target.machine, "any") if binary else is_helper
+        if not fits or self._contents.holds(path):
+            return
+        kind = FileKind.DATA if is_helper else FileKind.PLUGIN
+        item = Item(
+            path,
+            DiskEntry(candidate.file),
+            location.origin,
+            str(candidate.file),
+            kind,
+            location,
+            reason=reason,
+        )
+        item.executable, item.is_discovered = is_helper, True
+        self._contents.add(item)
+        for link in candidate.names[1:] if self._target.os.is_case_sensitive else ():
+            other = join(folder_of(path), link.name)
+            if link.parent == candidate.file.parent and not self._contents.holds(other):
+                self._add_link(item, other)
+
+    def drop_broken(self, context: CheckContext) -> bool:
+        """Take out each plugin with an error, and what only it needs. Whether there were any."""
+        items, graph, report = self._contents.items, context.graph, run_checks(context)
+        loads: dict[str, set[str]] = {}
+        for _, edge in graph.edges():
+            if not edge.target or edge.target.host:
+                continue
+            is_root_load = edge.need.kind is LoadKind.RUNTIME and not edge.need.rule
+            if not (is_root_load and items[edge.target.path].is_discovered):
+                loads.setdefault(edge.importer.path, set()).add(edge.target.path)
+        plugins = [p for p, item in items.items() if item.is_discovered and item.location]
+        given = [p for p, item in items.items() if item.kind and not item.is_discovered]
+        needed = _reached([*given, *map(self._contents.tree.find, self._contents.included)], loads)
+        reach = {plugin: _reached([plugin], loads) - needed for plugin in plugins}
+        broken: set[str] = set()
+        causes: dict[tuple[Code, str], tuple[Finding, list[str]]] = {}
+        for finding in (f for f in report.findings if f.severity is Severity.ERROR):
+            at_fault = {*finding.importers, finding.module, finding.path}
+            for plugin in sorted(reach.keys() - broken):
+                if not reach[plugin].isdisjoint(at_fault):
+                    broken.add(plugin)
+                    cause = (finding.code, folder_of(plugin))
+                    causes.setdefault(cause, (finding, []))[1].append(plugin)
+        self.left_out += [_left_out(paths, finding) for finding, paths in causes.values()]
+        kept = needed.union(*(paths for plugin, paths in reach.items() if plugin not in broken))
+        self._contents.remove({path for plugin in broken for path in reach[plugin]} - kept)
+        return bool(broken - kept)
+
+
+def _reached(starts: Iterable[str | None], loads: Mapping[str, set[str]]) -> set[str]:
+    found = list(filter(None, starts))
+    seen = set(found)
+    for path in found:
+        new = loads.get(path, set()) - seen
+        seen |= new
+        found += new
+    return seen
+
+
+def _left_out(paths: Sequence[str], cause: Finding) -> Finding:
+    """One warning for the plugins of a folder, with the fault of the first."""
+    return Finding(
+        code=Code.OPTIONAL_FEATURE,
+        severity=Severity.WARNING,
+        library=base_name(paths[0]),
+        message=f"left out {quoted(paths)}, which would not load: {cause.message}",
+        details=cause.details,
+        notes=(f"to ship it: {cause.help}",),
+        help="fix that if the program needs it, and otherwise add it to `exclude`",
+    )

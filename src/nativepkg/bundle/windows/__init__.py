@@ -1,0 +1,1 @@
+"""What is particular to a Windows bundle: where its DLLs go, and its launcher."""
