@@ -1,10 +1,11 @@
 """Reading each file once, and working out what it needs."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from nativepkg.archive.entry import Entry
-from nativepkg.binary.facts import Binary, DamagedError
+from nativepkg.archive.entry import DiskEntry, Entry
+from nativepkg.binary.facts import Binary, DamagedError, Reference
 from nativepkg.loader.graph import LoadKind, Module, Need
 from nativepkg.loader.operating import file_name
 from nativepkg.loader.target import operating_system
@@ -19,6 +20,8 @@ _LARGEST_SCANNED = 64 << 20
 
 Hosted = Mapping[str, tuple[str, Entry]]
 """The libraries of `--against` by `OperatingSystem.key`, each with the words that named it."""
+Definers = dict[tuple[str | None, str | None, str | None], list[Reference]]
+"""References by their library, their version, and the needed library that defines them, if any."""
 
 
 class BinaryCache:
@@ -29,7 +32,13 @@ class BinaryCache:
         self.os = operating_system(catalog.os)
         self.members: dict[tuple[str, Entry, Container], list[Module]] = {}
         """The libraries of each container that has been read."""
+        self.definers: dict[tuple[Binary, tuple[tuple[str, Binary], ...]], Definers] = {}
+        """By an ELF file and the files that it needs. They hold for every process and walk."""
+        self.symbols_taken: dict[tuple[Binary, Module], int] = {}
+        """How many symbols a plugin takes from a module."""
         self._facts: dict[Entry, tuple[Binary | None, str | None]] = {}
+        self._by_file: dict[tuple[str | Entry, bool], Binary] = {}
+        """Several entries may stand for one file on disk."""
         self._frozen: dict[Entry, FrozenArchive | None] = {}
         self._fixes: dict[Entry, str] = {}
         self._irregular: dict[tuple[Module, str, LoadKind, Module], list[str]] = {}
@@ -62,9 +71,12 @@ class BinaryCache:
                 strings = any(rule.named or rule.if_named for rule in self.catalog.loads(name))
             else:
                 strings = entry.size <= _LARGEST_SCANNED or bool(self.catalog.loads(name))
+            file = os.path.realpath(entry.path) if isinstance(entry, DiskEntry) else entry
             try:
-                with entry.open() as stream:
-                    self._facts[entry] = (self.os.read(stream, mentions=strings), None)
+                if (file, strings) not in self._by_file:
+                    with entry.open() as stream:
+                        self._by_file[file, strings] = self.os.read(stream, mentions=strings)
+                self._facts[entry] = (self._by_file[file, strings], None)
             except DamagedError as error:
                 self._facts[entry] = (None, str(error))
                 self._fixes[entry] = error.fix

@@ -165,12 +165,17 @@ def _hosts_of(
     hosts = [host for host in roots if host.role == Role.PROGRAM] or list(roots)
     path = installation.tree.find(plugin) if len(hosts) > 1 else None
     if path and (binary := installation.module(path).binary):
-        own = {item.library for item in binary.imports}
+        own, known = {item.library for item in binary.imports}, installation.binaries.symbols_taken
+
+        def taken(module: Module) -> int:
+            if (binary, module) not in known:
+                known[binary, module] = _symbols_from(module, binary)
+            return known[binary, module]
 
         def symbols(program: Module) -> tuple[int, int]:
             names = {item.library for item in program.binary.imports} if program.binary else set()
             lenders = (installation.module(libraries[n]) for n in (names - own) & libraries.keys())
-            return _symbols_from(program, binary), sum(_symbols_from(m, binary) for m in lenders)
+            return taken(program), sum(map(taken, lenders))
 
         used = {host.path: symbols(installation.module(host.path)) for host in hosts}
         if any(most := max(used.values())):

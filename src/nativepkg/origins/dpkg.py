@@ -1,8 +1,8 @@
 """A Debian or Ubuntu system, or a sysroot of one, read from dpkg's database."""
 
 import re
-from collections.abc import Collection, Iterable
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, cached_property, partial
 from os.path import isfile
 from pathlib import Path
 
@@ -93,9 +93,13 @@ class DpkgRoot(Environment):
         for spelling in dict.fromkeys([file, file.removeprefix("usr/")]):
             line = originals.get(f"/{spelling}", f"/{spelling}") + "\n"
             for name, listing in self._listings.items():
-                if line in listing and spelling in self._files(name):
+                if line in listing and spelling in self._file_set(name):
                     return name
         return None
+
+    @cached_property
+    def _file_set(self) -> Callable[[str], frozenset[str]]:
+        return cache(lambda name: frozenset(self._files(name)))
 
     def _read_package(self, name: str) -> OriginPackage:
         stanza = self._status[name]

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from os.path import isdir, normcase, relpath
+from os.path import isdir, normcase, realpath, relpath
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
@@ -80,7 +80,11 @@ class Environment(ABC):
 
     def owner(self, path: Path) -> OriginPackage | None:
         """The package that installed the file, or else the one that installed the link to it."""
-        for spelling in spellings(path):
+        return self.owner_among([Path(realpath(path)), Path(realpath(path.parent), path.name)])
+
+    def owner_among(self, spellings: Iterable[Path]) -> OriginPackage | None:
+        """The package that installed the first of these paths, whose folders are no links."""
+        for spelling in spellings:
             try:
                 file = relpath(spelling, self.prefix).replace(os.sep, "/")
             except ValueError:  # It is on another drive.
@@ -148,12 +152,6 @@ class Environment(ABC):
         return self._existing(
             folder_of(file) for files in listings for file in files if is_library(file)
         )
-
-
-def spellings(path: Path) -> list[Path]:
-    """A file's real path, and then its path as a link in a real folder."""
-    link = Path(os.path.realpath(path.parent), path.name)
-    return list(dict.fromkeys([Path(os.path.realpath(path)), link]))
 
 
 class _LazyPackages(Mapping[str, OriginPackage]):

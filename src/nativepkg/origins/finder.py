@@ -6,7 +6,7 @@ from pathlib import Path
 from nativepkg.origins.conan import ConanPackageFolder
 from nativepkg.origins.conda import CondaEnvironment
 from nativepkg.origins.dpkg import DpkgRoot
-from nativepkg.origins.environment import Environment, spellings
+from nativepkg.origins.environment import Environment
 from nativepkg.origins.npm import NodeModules
 from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.origins.pypi import SitePackages
@@ -30,15 +30,39 @@ class Origins:
         self._by_folder: dict[Path, list[Environment]] = {}
         self._by_file: dict[Path, tuple[Environment, OriginPackage] | None] = {}
         self._by_prefix: dict[tuple[Manager, Path], Environment] = {}
+        self._real: dict[Path, Path] = {}
+        self._around: dict[Path, list[Environment]] = {}
+
+    def real_path(self, path: Path) -> Path:
+        """A path with its links resolved. Its folder is resolved once for all of its files."""
+        if path not in self._real:
+            # Windows also has junctions and short names, which `islink` does not show.
+            if os.name == "nt" or path.name in ("", "..") or os.path.islink(path):
+                self._real[path] = Path(os.path.realpath(path))
+            else:
+                parent = path.parent
+                folder = self.real_path(parent)
+                self._real[path] = path if folder == parent else folder / path.name
+        return self._real[path]
+
+    def _spellings(self, path: Path) -> list[Path]:
+        """A file's real path, and then its path as a link in a real folder."""
+        real = self.real_path(path)
+        return [real] if real == path else [real, self.real_path(path.parent) / path.name]
+
+    def _environments_around(self, folder: Path) -> list[Environment]:
+        if folder not in self._around:
+            folders = (folder, *folder.parents)
+            self._around[folder] = [env for above in folders for env in self._found_at(above)]
+        return self._around[folder]
 
     def environments_of(self, path: Path) -> list[Environment]:
         """The environments that a file lies in, innermost first."""
         return list(
             dict.fromkeys(
                 environment
-                for spelling in spellings(path)
-                for folder in spelling.parents
-                for environment in self._found_at(folder)
+                for spelling in self._spellings(path)
+                for environment in self._environments_around(spelling.parent)
                 if environment.covers(spelling)
             )
         )
@@ -68,7 +92,7 @@ class Origins:
     def _look_up(self, path: Path) -> tuple[Environment, OriginPackage] | None:
         environments = self.environments_of(path)
         for environment in environments:
-            package = environment.owner(path)
+            package = environment.owner_among(self._spellings(path))
             if package is None:
                 continue
             # Python packages from conda and Debian have a wheel's records too.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.wheels import parse_metadata, record_hash
-from nativepkg.origins.environment import Environment, spellings
+from nativepkg.origins.environment import Environment
 from nativepkg.origins.licences import combine, recorded_licence, spdx_expression
 from nativepkg.origins.package import Manager, OriginPackage, package_url
 from nativepkg.origins.records import (
@@ -69,7 +69,7 @@ class SitePackages(Environment):
         return self._folders_with_libraries(os, importer)
 
     def vendored_package(self, path: Path) -> OriginPackage | None:
-        real = spellings(path)[0]
+        real = path.resolve()
         wheel = self.owner(path)
         if wheel and is_vendor_folder(real.parent):
             return vendored_package(wheel, real.name)

@@ -24,7 +24,11 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
 @cache
 def _wildcards(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(_wildcard, patterns)), re.IGNORECASE | re.DOTALL)
+    """The patterns that start in any folder share one pass over the folders."""
+    deep = [_wildcard(pattern[3:]) for pattern in patterns if pattern.startswith("**/")]
+    others = [_wildcard(pattern) for pattern in patterns if not pattern.startswith("**/")]
+    others += [f"(?:[^/]*+/)*?(?:{'|'.join(deep)})"] if deep else []
+    return re.compile("|".join(others), re.IGNORECASE | re.DOTALL)
 
 
 def _wildcard(pattern: str) -> str:

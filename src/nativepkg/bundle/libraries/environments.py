@@ -73,7 +73,7 @@ def installed_files(contents: BundleContents) -> list[InstalledFile]:
     for item in contents.items.values():
         file = contents.file_of(item.path)
         if file and (installed := contents.origins.installed_by(file)):
-            found.append(InstalledFile(item, file.resolve(), *installed))
+            found.append(InstalledFile(item, contents.origins.real_path(file), *installed))
     return sorted(found, key=lambda binary: binary.item.kind is not FileKind.PROGRAM)
 
 

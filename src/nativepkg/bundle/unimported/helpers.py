@@ -7,7 +7,7 @@ from pathlib import Path
 from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.libraries.environments import installed_files
 from nativepkg.bundle.unimported.package_files import FileType, PackageEntry, PackageFiles
-from nativepkg.bundle.unimported.plugin_signs import LoadingModule, imports_any
+from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
 
@@ -23,17 +23,20 @@ def helper_programs(
     """Yield each program that a shipped module may start, with the reason for shipping it."""
     binaries = installed_files(contents)
     main = {binary.package for binary in binaries if binary.item.kind is FileKind.PROGRAM}
+    owners = {binary.file: binary.package for binary in binaries}
+    hosts_of: dict[OriginPackage | None, list[LoadingModule]] = {}
+    for module in modules:
+        hosts_of.setdefault(owners.get(module.file), []).append(module)
     for package, environment in shipped.items():
-        own = {binary.file for binary in binaries if binary.package == package}
-        hosts = [module for module in modules if module.file in own]
+        hosts = hosts_of.get(package, [])
         for entry in files.of(package, environment):
-            if files.file_type(entry.file) is FileType.PROGRAM and not files.is_command(entry):
+            if not files.is_command(entry) and files.file_type(entry.file) is FileType.PROGRAM:
                 is_private = package in main and "libexec" in entry.name.split("/")
                 if is_private or _naming(entry, hosts):
                     yield entry, f"a helper program of {package.name}"
-        starters = [host for host in hosts if imports_any(host.module, "starters")]
+        starters = [host for host in hosts if host.starts_programs]
         if package in main and starters:
-            yield from _commands(files, package, environment, starters, shipped, own)
+            yield from _commands(files, package, environment, starters, shipped, owners)
 
 
 def _commands(
@@ -55,7 +58,7 @@ def _commands(
         entry
         for owner in (package, *tools)
         for entry in files.of(owner, environment)
-        if files.is_command(entry) and entry.file.resolve() not in own
+        if files.is_command(entry) and files.real_path(entry.file) not in own
     ]
     named = {entry: host for entry in commands if (host := _naming(entry, starters))}
     for entry, host in named.items():
@@ -82,7 +85,6 @@ def _words_in_data(
     """The values of the `key value` and `key = value` lines in a package's small data files."""
     words: set[bytes] = set()
     for entry in files.of(package, environment):
-        is_data = files.file_type(entry.file) is FileType.DATA and not files.is_command(entry)
-        if is_data and entry.file.stat().st_size < _SMALL_TEXT:
+        if files.is_data(entry) and entry.file.stat().st_size < _SMALL_TEXT:
             words.update(re.findall(rb"(?m)^\w+[ \t=]+([\w.+-]+)\r?$", entry.file.read_bytes()))
     return {word.decode("ascii") for word in words}

@@ -71,9 +71,10 @@ class PackageFiles:
         excluded: Sequence[str],
     ) -> None:
         self._contents, self._binaries, self._search = contents, binaries, search
-        self._excluded = excluded
+        self._excluded, self.real_path = excluded, contents.origins.real_path
         self.used_exclusions: set[str] = set()
         self._types: dict[Path, FileType | None] = {}
+        self._commands: dict[Path, bool] = {}
         self._entries: dict[object, list[PackageEntry]] = {}
         self._facts: dict[Path, Binary | None] = {}
         self._left_behind: list[str] = []
@@ -178,7 +179,7 @@ class PackageFiles:
 
     def binary(self, file: Path) -> Binary | None:
         """Read a file that may not ship, without the cost of scanning its strings."""
-        file = file.resolve()
+        file = self.real_path(file)
         if file not in self._facts:
             self._facts[file] = None
             with suppress(DamagedError, OSError), file.open("rb") as stream:
@@ -215,11 +216,11 @@ class PackageFiles:
             for package, environment in packages.items()
             for entry in self.of(package, environment)
             for file in _through_folder_link(entry)
-            if self._is_data(file)
+            if self.is_data(file)
         ]
         entries += self._written_on_install(packages, entries)
         placed = [(e, path) for e, path in self.place(entries) if not self._contents.holds(path)]
-        real = {entry.file: path for entry, path in placed if entry.file == entry.file.resolve()}
+        real = {e.file: path for e, path in placed if e.file == self.real_path(e.file)}
         keeps_links = self._binaries.os.is_case_sensitive
         for entry, path in placed:
             if self._contents.holds(path):  # Two packages have it, or Windows sees one name.
@@ -227,23 +228,32 @@ class PackageFiles:
             disk, origin = DiskEntry(entry.file), f"the package {entry.package.name}"
             item = Item(path, disk, origin, str(entry.file), FileKind.DATA, owner=entry.package)
             item.reason, item.executable = f"data of {entry.package.name}", bool(disk.executable)
-            if keeps_links and (to := real.get(entry.file.resolve(), path)) != path:
+            if keeps_links and (to := real.get(self.real_path(entry.file), path)) != path:
                 item.entry, item.kind = link_between(path, to), FileKind.LINK
             elif entry.name.startswith("var/log/"):  # What it holds is of the developer's runs.
                 item.entry = MemoryEntry(b"")
             item.executable = item.executable and keeps_links and disk.head().startswith(b"#!")
             self._contents.add(item)
 
-    def _is_data(self, entry: PackageEntry) -> bool:
-        return self.file_type(entry.file) is FileType.DATA and not self.is_command(entry)
+    def is_data(self, entry: PackageEntry) -> bool:
+        """Whether it is neither a binary nor a command."""
+        return not self.is_command(entry) and self.file_type(entry.file) is FileType.DATA
 
     def is_command(self, entry: PackageEntry) -> bool:
         """Whether it is a program or script in a folder such as `bin`."""
         if not matches(folder_of(entry.name), package_facts()["commands"]):
             return False
-        if self.file_type(entry.file) is not FileType.DATA:
-            return self.file_type(entry.file) is FileType.PROGRAM
-        return entry.name.lower().endswith(_SCRIPTS) or DiskEntry(entry.file).head()[:2] == b"#!"
+        if entry.file not in self._commands:
+            self._commands[entry.file] = os.path.isfile(entry.file) and self._runs(entry.file)
+        return self._commands[entry.file]
+
+    def _runs(self, file: Path) -> bool:
+        """Most commands do not ship, so only their name and their first bytes are read."""
+        system = self._binaries.os
+        if system.has_binary_name(file.name):
+            return system.role_by_name(file.name) is Role.PROGRAM
+        is_script = file.name.lower().endswith(_SCRIPTS)
+        return is_script or DiskEntry(file).head().startswith((b"#!", b"\x7fELF"))
 
     def is_only_for_program(self, library: PackageEntry) -> bool:
         """Whether a library of a program's own package is not offered to others for linking.
@@ -321,8 +331,10 @@ class PackageFiles:
             if depth := next(shared, None):
                 folders.setdefault(entry.environment.prefix.joinpath(*parts[: depth + 1]), entry)
         found, owner_of = [], self._contents.origins.package_of
+        listed = {entry.file for entry in data}
         for folder, (_, _, environment, package) in folders.items():
-            files = [Path(top, name) for top, _, names in os.walk(folder) for name in names]
+            inside = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
+            files = [file for file in inside if file not in listed]
             if all(owner is None or owner in packages for owner in map(owner_of, files)):
                 for file in sorted(file for file in files if owner_of(file) is None):
                     name = file.relative_to(environment.prefix).as_posix()

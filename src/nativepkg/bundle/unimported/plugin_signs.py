@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.binary.facts import Binary
@@ -17,8 +17,8 @@ from nativepkg.loader.target import Target
 from nativepkg.util.text import matches
 
 _FORMAT_FIELD = re.compile(r"%[\d.]*l?[sSdu]|\{\d*\}|\*")
-_TELLING = 4
-"""A pattern must start with this many fixed characters, not counting `lib`."""
+_TELLING = re.compile(r"(?:lib)?+[\w.+-]{4}", re.IGNORECASE)
+"""A pattern must start with four fixed characters, not counting `lib`."""
 _ENTRY_POINT = re.compile(r"(?!_|Dll)(?=.*(?:_|[a-z][A-Z]))\w{8,}")
 """A C name that is no ordinary word, and none that every library has."""
 _MOST_EXPORTS = 5000
@@ -29,7 +29,12 @@ class LoadingModule:
 
     def __init__(self, module: Module, file: Path, is_windows: bool, cache: Cache) -> None:
         self.module, self.file, self._is_windows, self._cache = module, file, is_windows, cache
-        self.is_program = bool(module.binary and module.binary.is_program)
+        assert module.binary
+        self.is_program = module.binary.is_program
+        imported = {reference.name for reference in module.binary.elf.references}
+        imported.update(*(item.symbols for item in module.binary.imports))
+        self.opens_libraries = not imported.isdisjoint(package_facts()["loaders"])
+        self.starts_programs = not imported.isdisjoint(package_facts()["starters"])
 
     @cached_property
     def words(self) -> set[str]:
@@ -54,10 +59,14 @@ class LoadingModule:
         return (name.lower() if self._is_windows else name) in self.names
 
     @cached_property
-    def patterns(self) -> list[str]:
-        """Its format strings and wildcards, as wildcards."""
-        globs = (_FORMAT_FIELD.sub("*", name) for name in self.names if _FORMAT_FIELD.search(name))
-        return sorted(glob for glob in globs if re.match(rf"(?:lib)?+[\w.+-]{{{_TELLING}}}", glob))
+    def patterns(self) -> dict[str, list[str]]:
+        """Its format strings and wildcards, as wildcards, by their first characters."""
+        found: dict[str, list[str]] = {}
+        globs = (_FORMAT_FIELD.sub("*", name) for name in filter(_FORMAT_FIELD.search, self.names))
+        for glob in sorted(globs):
+            if start := _TELLING.match(glob):
+                found.setdefault(start[0].lower(), []).append(glob)
+        return found
 
 
 class Candidate(NamedTuple):
@@ -75,14 +84,14 @@ class Candidate(NamedTuple):
 class PluginSigns:
     """The signs that a shipped module loads a library. Each method words the sign it finds."""
 
-    def __init__(
-        self,
-        modules: Sequence[Module],
-        linked: Sequence[Module],
-        target: Target,
-        read: Callable[[Path], Binary | None],
-    ) -> None:
+    def __init__(self, target: Target, read: Callable[[Path], Binary | None]) -> None:
         self._key, self._read = target.os.key, read
+        self._entry_points: dict[Binary, set[str]] = {}
+        self._linked: Sequence[Module] = ()
+        self._shipped: set[str] = set()
+
+    def update(self, modules: Sequence[Module], linked: Sequence[Module]) -> None:
+        """Take note of the modules that ship by now, and of those that are no plugins."""
         self._linked = linked
         plain = (m for m in modules if not m.is_msvc_runtime)
         self._shipped = {
@@ -100,14 +109,13 @@ class PluginSigns:
 
     def matched(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
         """A host has a pattern that fits one of its names."""
+        names = [path.name.lower() for path in candidate.names]
+        starts = [(name, start[0]) for name in names if (start := _TELLING.match(name))]
         for host in hosts:
-            for pattern in host.patterns:
-                if any(
-                    matches(path.name, [pattern])
-                    for path in candidate.names
-                    if path.name.lower().startswith(pattern.lower().partition("*")[0])
-                ):
-                    return f"`{host.module.name}` looks for `{pattern}`"
+            for name, start in starts:
+                for pattern in host.patterns.get(start, ()):
+                    if matches(name, [pattern]):
+                        return f"`{host.module.name}` looks for `{pattern}`"
         return None
 
     def imports_bundle(self, candidate: Candidate) -> bool:
@@ -120,7 +128,10 @@ class PluginSigns:
         binary = self._read(candidate.file)
         if not binary or not self.imports_bundle(candidate):
             return None
-        exports = set(filter(_ENTRY_POINT.fullmatch, islice(binary.exports.names(), _MOST_EXPORTS)))
+        if binary not in self._entry_points:
+            names = islice(binary.exports.names(), _MOST_EXPORTS)
+            self._entry_points[binary] = set(filter(_ENTRY_POINT.fullmatch, names))
+        exports = self._entry_points[binary]
         for host in hosts if exports else ():
             for symbol in sorted(exports & host.words):
                 if not any(m.binary and m.binary.exports.find(symbol) for m in self._linked):
@@ -137,18 +148,10 @@ class PluginSigns:
         return None
 
 
-def imports_any(module: Module, functions: Literal["loaders", "starters"]) -> bool:
-    """Whether a module imports a function from one of those lists of `packages.toml`."""
-    binary, names = module.binary, package_facts()[functions]
-    assert binary
-    imported = {reference.name for reference in binary.elf.references}
-    return any(name in imported or binary.imports_symbol(name) for name in names)
-
-
-def with_links(files: Iterable[Path]) -> list[Candidate]:
+def with_links(files: Iterable[Path], real_path: Callable[[Path], Path]) -> list[Candidate]:
     """Group files by the real file that they lead to."""
     groups: dict[Path, list[Path]] = {}
     for file in files:
-        real = file.resolve()
+        real = real_path(file)
         groups.setdefault(real, [real]).extend([file] if file != real else [])
     return [Candidate(names) for names in groups.values()]

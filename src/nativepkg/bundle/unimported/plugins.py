@@ -22,7 +22,6 @@ from nativepkg.bundle.unimported.plugin_signs import (
     Candidate,
     LoadingModule,
     PluginSigns,
-    imports_any,
     with_links,
 )
 from nativepkg.cache.cache import Cache
@@ -53,6 +52,7 @@ class PluginFinder:
         self._cache = cache
         self._contents, self._binaries, self._target = contents, binaries, target
         self._vendor, self._search, self._files = vendor, vendor.environments, files
+        self._signs = PluginSigns(target, files.binary)
         self._hosts: dict[Module, LoadingModule] = {}
         self._tried: set[Path] = set()
         self._shipped_names: set[str] = set()
@@ -62,16 +62,16 @@ class PluginFinder:
     def add_more(self, graph: Graph) -> bool:
         """Add what the modules of the graph can load or start. Whether there was any."""
         modules = [module for module in graph.modules if module.binary and not module.member]
-        on_disk = {m: file.resolve() for m in modules if (file := self._contents.file_of(m.path))}
+        files = {module: self._contents.file_of(module.path) for module in modules}
+        on_disk = {module: self._files.real_path(file) for module, file in files.items() if file}
         self._tried.update(on_disk.values())
         is_windows = self._target.platform.is_windows
-        readers = [
-            self._hosts.setdefault(module, LoadingModule(module, file, is_windows, self._cache))
-            for module, file in on_disk.items()
-            if self._files.is_open(module.name)
-        ]
-        hosts = [host for host in readers if host.is_program or imports_any(host.module, "loaders")]
-        starters = [h for h in readers if h in hosts or imports_any(h.module, "starters")]
+        for module, file in on_disk.items():
+            if module not in self._hosts and self._files.is_open(module.name):
+                self._hosts[module] = LoadingModule(module, file, is_windows, self._cache)
+        readers = [self._hosts[module] for module in on_disk if module in self._hosts]
+        hosts = [host for host in readers if host.is_program or host.opens_libraries]
+        starters = [h for h in readers if h.is_program or h.opens_libraries or h.starts_programs]
         shipped = self._files.shipped(graph)
         # What a back end that is loaded by name exports is the entry point of its siblings too.
         by_name = {e.target for _, e in graph.edges() if e.need.kind is LoadKind.RUNTIME}
@@ -80,7 +80,7 @@ class PluginFinder:
         linked = [
             m for m in modules if m not in by_name and items[m.path].kind is not FileKind.PLUGIN
         ]
-        signs = PluginSigns(modules, linked, self._target, self._files.binary)
+        self._signs.update(modules, linked)
         before = len(self._contents.items)
         self._shipped_names = {
             self._target.os.key(base_name(path)) for path in self._contents.items
@@ -89,9 +89,9 @@ class PluginFinder:
         for host in hosts:
             self._add_known(host)
             if not self._contents.origins.installed_by(host.file):
-                self._add_beside(host, signs)
+                self._add_beside(host)
         found = [
-            *self._in_environments(hosts, shipped, signs),
+            *self._in_environments(hosts, shipped),
             *self._helpers(starters, shipped),
         ]
         reasons = {candidate.entry: (candidate, why) for candidate, why in found if candidate.entry}
@@ -103,15 +103,16 @@ class PluginFinder:
 
     def _add_aliases(self, on_disk: Mapping[Module, Path], hosts: Sequence[LoadingModule]) -> None:
         """Add the links that a host names, such as `libz.so` for a shipped `libz.so.1`."""
+        named = {
+            name for host in hosts if host.module.binary for name in host.module.binary.mentions
+        }
         for module, file in on_disk.items() if self._target.os.is_case_sensitive else ():
             stem, _, version = file.name.partition(".so")
             numbers = version.split(".")[1:]
             for name in (".".join([f"{stem}.so", *numbers[:n]]) for n in range(len(numbers) + 1)):
                 path = join(module.folder, name)
-                is_new = not self._contents.holds(path) and file.with_name(name).resolve() == file
-                if is_new and any(
-                    name in host.module.binary.mentions for host in hosts if host.module.binary
-                ):
+                is_new = name in named and not self._contents.holds(path)
+                if is_new and file.with_name(name).resolve() == file:
                     self._add_link(self._contents.items[module.path], path)
 
     def _add_known(self, host: LoadingModule) -> None:
@@ -143,7 +144,7 @@ class PluginFinder:
             )
         )
 
-    def _add_beside(self, host: LoadingModule, signs: PluginSigns) -> None:
+    def _add_beside(self, host: LoadingModule) -> None:
         """Look in a build folder or an SDK, beside the host and in subfolders that it names."""
         top, home = host.file.parent, self._contents.items[host.module.path].location
         assert home
@@ -151,16 +152,16 @@ class PluginFinder:
             location = (
                 home if folder == top else folder_location(folder, home.origin, is_own=home.is_own)
             )
-            for candidate in self._new(with_links(self._libraries_in(folder))):
+            libraries = with_links(self._libraries_in(folder), self._files.real_path)
+            for candidate in self._new(libraries):
                 inner = candidate.file.relative_to(top).as_posix()
                 path = join(host.module.folder, inner)
-                why = self._sign_beside(candidate, host, signs)
+                why = self._sign_beside(candidate, host)
                 if why and not self._files.is_excluded(inner, path):
                     self._add(candidate, path, f"a plugin: {why}", location)
 
-    def _sign_beside(
-        self, candidate: Candidate, host: LoadingModule, signs: PluginSigns
-    ) -> str | None:
+    def _sign_beside(self, candidate: Candidate, host: LoadingModule) -> str | None:
+        signs = self._signs
         if candidate.file.parent != host.file.parent:
             in_folder = signs.imports_bundle(candidate)
             weaker = f"`{host.module.name}` names its folder" if in_folder else None
@@ -183,30 +184,25 @@ class PluginFinder:
         return [file for file in named if not file.name.lower().endswith((".exe", ".pyd"))]
 
     def _in_environments(
-        self,
-        hosts: Sequence[LoadingModule],
-        shipped: Mapping[OriginPackage, Environment],
-        signs: PluginSigns,
+        self, hosts: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
     ) -> Iterator[tuple[Candidate, str]]:
-        loaders = {host.file for host in hosts if imports_any(host.module, "loaders")}
+        signs, loaders = self._signs, {host.file for host in hosts if host.opens_libraries}
         loading = {f.package for f in installed_files(self._contents) if f.file in loaders}
         for environment in dict.fromkeys(shipped.values()):
             inside = [h for h in hosts if h.is_program or environment.prefix in h.file.parents]
-            by_name = {
-                folder
-                for package, env in shipped.items()
-                if env is environment
-                for folder in self._searched_folders(environment, package)
-            }
-            for candidate in self._new(self._libraries_of(environment, shipped)):
+            beside: dict[Path, list[LoadingModule]] = {}
+            for host in inside:
+                beside.setdefault(host.file.parent, []).append(host)
+            own = [package for package, env in shipped.items() if env is environment]
+            by_name = self._searched_folders(environment, own)
+            for candidate in self._libraries_of(environment, own):
                 assert candidate.entry
                 package, is_apart = candidate.entry.package, candidate.file.parent not in by_name
-                beside = [h for h in inside if h.file.parent == candidate.file.parent]
                 if is_apart and package in shipped:
                     yield candidate, f"a plugin of {package.name}"
                 elif why := (
                     signs.named(candidate, inside)
-                    or signs.matched(candidate, beside)
+                    or signs.matched(candidate, beside.get(candidate.file.parent, ()))
                     or signs.entry_point(candidate, inside)
                     or (is_apart and signs.folder_named(candidate, inside))
                 ):
@@ -214,48 +210,50 @@ class PluginFinder:
                 elif package in loading and self._files.is_only_for_program(candidate.entry):
                     yield candidate, f"a plugin of {package.name}"
 
-    def _searched_folders(self, environment: Environment, package: OriginPackage) -> list[Path]:
+    def _searched_folders(
+        self, environment: Environment, packages: Sequence[OriginPackage]
+    ) -> set[Path]:
         """The folders whose libraries are there to be imported."""
         if environment.manager in SELF_CONTAINED:
             files = installed_files(self._contents)
-            return [f.file.parent for f in files if f.item.kind is not FileKind.PLUGIN]
-        folders = self._search.library_folders(environment, package)
+            return {f.file.parent for f in files if f.item.kind is not FileKind.PLUGIN}
+        folders = {f for p in packages for f in self._search.library_folders(environment, p)}
         if environment.manager is Manager.DEB:
-            return [f for f in folders if matches(f.as_posix(), package_facts()["shared"])]
+            return {f for f in folders if matches(f.as_posix(), package_facts()["shared"])}
         return folders
 
     def _libraries_of(
-        self, environment: Environment, shipped: Mapping[OriginPackage, Environment]
+        self, environment: Environment, own: Sequence[OriginPackage]
     ) -> list[Candidate]:
-        """A system holds unrelated packages, so only what the shipped ones require counts there."""
-        own = [package for package, env in shipped.items() if env is environment]
+        """The libraries that are yet to be looked at.
+
+        A system holds unrelated packages, so only what the shipped ones require counts there.
+        """
+        shipped, files = set(own), self._files
         packages: Iterable[OriginPackage] = environment.packages.values()
         if environment.manager is Manager.DEB:
             packages = {p: None for first in own for p in (first, *environment.requirements(first))}
         entries = {
             entry.file: entry
             for package in packages
-            for entry in self._files.of(package, environment, libraries=package not in shipped)
-            if self._files.file_type(entry.file) is FileType.LIBRARY
+            for entry in files.of(package, environment, libraries=package not in shipped)
+            if files.real_path(entry.file) not in self._tried
+            and not files.is_command(entry)
+            and files.file_type(entry.file) is FileType.LIBRARY
         }
-        return [c._replace(entry=entries[c.file]) for c in with_links(entries) if c.file in entries]
+        candidates = self._new(with_links(entries, files.real_path))
+        return [c._replace(entry=entries[c.file]) for c in candidates if c.file in entries]
 
     def _helpers(
         self, starters: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
     ) -> Iterator[tuple[Candidate, str]]:
         """A helper may go by a link's name, so its links come with it."""
         for entry, reason in helper_programs(self._contents, self._files, starters, shipped):
-            real = entry.file.resolve()
+            real = self._files.real_path(entry.file)
             if real not in self._tried:
                 siblings = self._files.of(entry.package, entry.environment)
-                links = [
-                    e.file
-                    for e in siblings
-                    if e.file.parent == real.parent
-                    and e.file != real
-                    and e.file.is_symlink()
-                    and e.file.resolve() == real
-                ]
+                same = (e.file for e in siblings if self._files.real_path(e.file) == real)
+                links = [file for file in same if file != real and file.parent == real.parent]
                 is_elsewhere = entry.file.parent != real.parent
                 yield (
                     Candidate([real, *links], entry if is_elsewhere else entry._replace(file=real)),

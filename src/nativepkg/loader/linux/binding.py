@@ -4,8 +4,10 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import takewhile
+from operator import attrgetter
 
 from nativepkg.binary.facts import Binary, Reference
+from nativepkg.loader.binaries import Definers
 from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Role
 from nativepkg.loader.installation import Installation
 from nativepkg.loader.linux.distribution import Distribution, split_version
@@ -101,6 +103,20 @@ class Binder:
 
     def _bind(self, image: LoadedObject, module: Module, scope: Sequence[LoadedObject]) -> None:
         """Look up an object's symbols, in the libraries that it names first."""
+        assert image.binary
+        needs = tuple((name, need.binary) for name, need in image.needs.items() if need.binary)
+        known, key = self._installation.binaries.definers, (image.binary, needs)
+        if key not in known:
+            known[key] = _by_definer(*key)
+        others: list[Reference] = []
+        for (name, version, definer), references in known[key].items():
+            named = image.needs.get(name or "")
+            if named and (named.binary is None or version in image.edges[named].lacked):
+                self._credit(image, named, references)
+            elif definer:
+                self._credit(image, image.needs[definer], references)
+            else:
+                others += references
         order = [
             library
             for library in dict.fromkeys([*image.needs.values(), *scope])
@@ -109,16 +125,9 @@ class Binder:
         readable = [(library, library.binary.exports.find) for library in order if library.binary]
         outside = [library for library in order if library.provider]
         broken = next((library for library in order if library.is_broken), None)
-        for reference in image.elf.references:
-            named = image.needs.get(reference.library or "")
-            if named and (named.binary is None or reference.version in image.edges[named].lacked):
-                self._credit(image, named, reference)
-                continue
-            symbol = reference.spelling
-            if named and named.binary and named.binary.exports.find(symbol):
-                found: LoadedObject | None = named
-            else:
-                found = next((library for library, find in readable if find(symbol)), None)
+        for reference in others:
+            named, symbol = image.needs.get(reference.library or ""), reference.spelling
+            found = next((library for library, find in readable if find(symbol)), None)
             if found is None and not reference.weak:
                 found = self._outsider(image, reference, outside) or broken
                 if found is None and not self._is_the_hosts(reference):
@@ -127,13 +136,17 @@ class Binder:
                     else:
                         self._blame(image, module, named, reference.name)
             if found:
-                self._credit(image, found, reference)
+                self._credit(image, found, [reference])
 
-    def _credit(self, image: LoadedObject, library: LoadedObject, reference: Reference) -> None:
+    def _credit(
+        self, image: LoadedObject, library: LoadedObject, references: Sequence[Reference]
+    ) -> None:
+        """The references are of one version."""
         if edge := image.edges.get(library):
-            edge.symbols[reference.name] = None
-            if reference.version in edge.lacked:
-                edge.absent[reference.name] = None
+            names = dict.fromkeys(map(attrgetter("name"), references))
+            edge.symbols |= names
+            if references[0].version in edge.lacked:
+                edge.absent |= names
 
     def _outsider(
         self, image: LoadedObject, reference: Reference, outside: Sequence[LoadedObject]
@@ -223,6 +236,17 @@ class Binder:
             edge.symbols[symbol] = edge.absent[symbol] = None
         else:
             self._process.unbound.setdefault(module, []).append(symbol)
+
+
+def _by_definer(binary: Binary, needs: Iterable[tuple[str, Binary]]) -> Definers:
+    finders = {name: library.exports.find for name, library in needs if library is not binary}
+    groups: Definers = {}
+    for reference in binary.elf.references:
+        symbol, definer = reference.spelling, reference.library
+        if not (definer in finders and finders[definer](symbol)):
+            definer = next((name for name, find in finders.items() if find(symbol)), None)
+        groups.setdefault((reference.library, reference.version, definer), []).append(reference)
+    return groups
 
 
 def _likeliest(needed: Sequence[LoadedObject], symbol: str, is_plugin: bool) -> LoadedObject | None:
