@@ -4,8 +4,6 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -59,11 +57,8 @@ def build(
     certain = pitfalls.apply_allow(pitfalls.check_choices(setup), setup.choices.allow)
     pitfalls.raise_refusals(setup.title, certain)
     if not setup.toolchain.is_here:
-        machine = (
-            "Windows"
-            if setup.toolchain.kind == ToolchainKind.MSVC
-            else setup.facts.variant.platform
-        )
+        is_msvc = setup.toolchain.kind == ToolchainKind.MSVC
+        machine = "Windows" if is_msvc else setup.facts.variant.platform
         raise NativepkgError(
             f"{setup.title} for {setup.facts.variant} can only be built on {machine}",
             "run the command there; `nativepkg build --dry-run` shows here what it would do",
@@ -93,7 +88,8 @@ def build(
     may_reuse = not fresh and not setup.choices.targets
     if may_reuse and _is_current(prefix, cache, Progress()):
         return done._replace(outside=_outside(prefix, cache))
-    with _locked(plan, prefix, cache, progress):
+    lock = partial(cache.lock, progress=progress, job=f"build {setup.title}")
+    with lock(plan.work), lock(prefix):
         if may_reuse and _is_current(prefix, cache, progress):
             return done._replace(outside=_outside(prefix, cache))
         warnings = plan.pitfalls(dry_run=False)
@@ -128,13 +124,6 @@ def _outside(prefix: Path, cache: Cache) -> tuple[Path, ...]:
     return tuple(filter(Path.exists, map(Path, cache.recall(_OUTSIDE, prefix.name) or ())))
 
 
-@contextmanager
-def _locked(plan: BuildPlan, prefix: Path, cache: Cache, progress: Progress) -> Iterator[None]:
-    lock = partial(cache.lock, progress=progress, job=f"build {plan.setup.title}")
-    with lock(plan.work), lock(prefix):
-        yield
-
-
 def _recipe_hashes(plan: BuildPlan, cache: Cache) -> list[tuple[str, str]]:
     home = plan.setup.recipe.file.parent
     files = plan.recipe_files(cache)
@@ -144,8 +133,7 @@ def _recipe_hashes(plan: BuildPlan, cache: Cache) -> list[tuple[str, str]]:
 def _announce(plan: BuildPlan, warnings: list[Pitfall], log: Path, progress: Progress) -> None:
     setup = plan.setup
     for pitfall in warnings:
-        progress.say(f"warning[{pitfall.id}]: {pitfall.message}")
-        progress.say(f"  help: {pitfall.help}")
+        pitfalls.warn(pitfall, progress)
     generator = setup.recipe.cmake and setup.facts.generator
     tools = filter(None, [setup.toolchain.title, generator, setup.compiler_cache])
     progress.say(f"building {setup.title} for {setup.facts.variant}")

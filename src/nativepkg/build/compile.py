@@ -5,7 +5,7 @@ import os
 import platform as this_machine
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,6 @@ from nativepkg.recipe.variant import Variant
 from nativepkg.util import platforms
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import scratch_folder, write_atomically
-from nativepkg.util.platforms import OsName
 from nativepkg.util.progress import Progress
 from nativepkg.util.text import quoted
 from nativepkg.util.tools import run_tool
@@ -29,13 +28,6 @@ class Compiler(NamedTuple):
     output_flag: str = "-o"
 
 
-class _Conventions(NamedTuple):
-    compilers: Callable[[Variant], Iterator[Compiler]]
-    usual_compilers: str
-    link_name: Callable[[str, bytes], str]
-    """The file name that a linker expects, given a library's name and first bytes."""
-
-
 def compile_program(
     app: Application,
     links: Mapping[str, Entry | None],
@@ -44,7 +36,7 @@ def compile_program(
 ) -> None:
     """Compile `[build] program`. A file that already holds the result is left untouched."""
     assert app.compile
-    conventions = _CONVENTIONS[platforms.named(variant.platform).os]
+    is_windows = platforms.named(variant.platform).is_windows
     program = app.folder / app.compile.program
     sources = [(app.folder / source).absolute() for source in app.compile.sources]
     for source in sources:
@@ -58,7 +50,7 @@ def compile_program(
                 "make `program` under [build] name the file to write",
             )
     libraries = {name: entry for name, entry in links.items() if entry}
-    if absent := [conventions.link_name(name, b"") for name in links if name not in libraries]:
+    if absent := [_link_name(name, b"", is_windows) for name in links if name not in libraries]:
         raise NativepkgError(
             f"{app.file}: no requirement holds {quoted(absent)}",
             "correct `link`, or add its library to `run`",
@@ -66,11 +58,10 @@ def compile_program(
     with scratch_folder() as scratch:
         arguments = [*map(str, sources), *app.compile.flags]
         for name, entry in libraries.items():
-            with entry.open() as stream:
-                arguments.append(conventions.link_name(name, stream.read(2)))
+            arguments.append(_link_name(name, entry.head(), is_windows))
             with Path(scratch, arguments[-1]).open("wb") as stream:
                 stream.writelines(entry.chunks())
-        compiler = _working_compiler(conventions, variant, scratch)
+        compiler = _working_compiler(variant, is_windows, scratch)
         if (failure := _run(compiler, arguments, program.name, scratch)) is not None:
             lines = [f"{compiler.name} could not build `{program}`", *failure.splitlines()[-20:]]
             raise NativepkgError("\n".join(lines), "correct the source, or `[build]` in the recipe")
@@ -93,15 +84,23 @@ def require_shipped(app: Application, entries: Iterable[Entry]) -> None:
         )
 
 
-def _working_compiler(conventions: _Conventions, variant: Variant, scratch: Path) -> Compiler:
+def _link_name(name: str, head: bytes, is_windows: bool) -> str:
+    """The file name that a linker expects, given a library's name and first bytes."""
+    if not is_windows:
+        return f"lib{name}.so"
+    return f"{name}.dll" if head.startswith(b"MZ") else f"{name}.lib"
+
+
+def _working_compiler(variant: Variant, is_windows: bool, scratch: Path) -> Compiler:
     """The first compiler that can build a test program. Many a clang lacks Windows' headers."""
     (scratch / "probe.c").write_text('#include <stdio.h>\nint main(void) { return puts(""); }\n')
-    for compiler in conventions.compilers(variant):
+    for compiler in _for_windows(variant) if is_windows else _for_linux(variant):
         if _run(compiler, ["probe.c"], "probe.exe", scratch) is None:
             return compiler
+    usual = "MSVC, clang or MinGW" if is_windows else "GCC"
     raise NativepkgError(
         f"no C compiler for {variant.platform} was found",
-        f"install {conventions.usual_compilers}, or nativepkg's `zig` extra: `pip install ziglang`",
+        f"install {usual}, or nativepkg's `zig` extra: `pip install ziglang`",
     )
 
 
@@ -141,16 +140,6 @@ def _for_linux(variant: Variant) -> Iterator[Compiler]:
     if importlib.util.find_spec("ziglang"):
         target = f"{triple}-linux-gnu.2.28"
         yield Compiler("zig", [sys.executable, "-m", "ziglang", "cc", "-target", target, *flags])
-
-
-_CONVENTIONS = {
-    OsName.WINDOWS: _Conventions(
-        _for_windows,
-        "MSVC, clang or MinGW",
-        lambda name, head: name + (".dll" if head == b"MZ" else ".lib"),
-    ),
-    OsName.LINUX: _Conventions(_for_linux, "GCC", lambda name, head: f"lib{name}.so"),
-}
 
 
 def _run(compiler: Compiler, arguments: list[str], output: str, folder: Path) -> str | None:

@@ -1,5 +1,10 @@
-"""The files outside a build's folder that it read, from the records of its tools."""
+"""What a build read outside its folder, from the records of its tools.
 
+Include folders count too, since a new header in one may hide another.
+"""
+
+import hashlib
+import html
 import json
 import os
 import re
@@ -8,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from nativepkg.build.include_folders import listing_hash
 from nativepkg.cache.cache import Cache
 from nativepkg.util.host import changed_ns
 
@@ -26,6 +30,13 @@ _TRACED = re.compile(rb'"cmd":\s*"(?:file|install)"', re.IGNORECASE)
 _READING = re.compile(r"READ|STRINGS|SIZE|MD5|SHA.*|COPY.*|INSTALL|ARCHIVE_EXTRACT|FILES|PROGRAMS")
 _KERNEL_FOLDERS = ("/proc/", "/sys/")
 _NINJA_HEADER_SIZE, _NINJA_IS_LIST = 16, 1 << 31
+_INCLUDE_FLAG = re.compile(
+    r"""(?<!\S)(?:[-/]I|-isystem|-iquote|[-/]external:I)[ =]*("[^"]+"|(?:\\ |\S)+)"""
+)
+_MSBUILD = re.compile(r"<AdditionalIncludeDirectories>([^<]*)<")
+_INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_FLAG_VARIABLES = ("CPPFLAGS", "CFLAGS", "CXXFLAGS")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def")
 
 
 def recorded_files(work: Path) -> set[str]:
@@ -159,3 +170,46 @@ def recording_environment(work: Path) -> dict[str, str]:
         "CC_PRINT_HEADERS": "1",
         "CC_PRINT_HEADERS_FILE": str(work / "clang-headers.txt"),
     }
+
+
+def include_folders(
+    build: Path, arguments: Iterable[str], env: Mapping[str, str], cache: Path
+) -> set[str]:
+    """The include folders outside the cache that a command or CMake's output names.
+
+    Each ends in a slash, and need not exist.
+    """
+    words = (f'-I"{word[2:]}"' if word[:2] == "-I" and word[2:] else word for word in arguments)
+    folders = [
+        *_includes_in(" ".join([*words, *(env.get(name, "") for name in _FLAG_VARIABLES)])),
+        *(folder for name in _INCLUDE_VARIABLES for folder in env.get(name, "").split(os.pathsep)),
+        *_generated_includes(build),
+    ]
+    absolute = {os.path.normpath(folder) for folder in folders if os.path.isabs(folder)}
+    own = cache.resolve()
+    return {f"{path}/" for path in absolute if not Path(path).resolve().is_relative_to(own)}
+
+
+def _generated_includes(build: Path) -> Iterator[str]:
+    for parent, _, names in os.walk(build):
+        for name in names:
+            if name.endswith((".ninja", "flags.make", ".rsp", ".vcxproj")):
+                text = _text(Path(parent, name))
+                yield from _includes_in(text)
+                for folders in _MSBUILD.findall(text):
+                    yield from html.unescape(folders).split(";")
+
+
+def _includes_in(text: str) -> set[str]:
+    """Undo the escapes of Make or Ninja, and then the shell's."""
+    words = (word.strip('"').replace("$$", "$") for word in set(_INCLUDE_FLAG.findall(text)))
+    return {re.sub(r"\\([ $#`])", r"\1", word) for word in words}
+
+
+def listing_hash(folder: str, cache: Path) -> str:
+    """The SHA-256 of the names of the headers below a folder."""
+    headers = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and Path(parent, name) != cache]
+        headers += [os.path.join(parent, name) for name in names if name.lower().endswith(_HEADERS)]
+    return hashlib.sha256(b"\0".join(map(os.fsencode, sorted(headers)))).hexdigest()

@@ -1,4 +1,4 @@
-"""Checks that find, before compiling, what would make a build fail later."""
+"""Checks that find, before compiling, what would make a build fail or lose a feature."""
 
 import importlib.util
 import os
@@ -20,18 +20,16 @@ from nativepkg.recipe.condition import is_set
 from nativepkg.recipe.table import Table, read_built_in
 from nativepkg.recipe.variant import cuda_releases, describe_cuda
 from nativepkg.util.errors import NativepkgError, suggest
+from nativepkg.util.progress import Progress
 from nativepkg.util.text import byte_size, quoted
 
 _IN_CODE = (
-    *(
-        "unsupported-gpu",
-        "32-bit-linker",
-        "missing-submodule",
-        "unsupported-compiler",
-        "lost-feature",
-    ),
-    *("missing-tool", "missing-variable", "other-compiler", "low-disk", "low-memory"),
+    *("unsupported-gpu", "32-bit-linker", "missing-submodule", "unsupported-compiler"),
+    *("lost-feature", "missing-tool", "missing-variable", "other-compiler"),
+    *("low-disk", "low-memory"),
 )
+_SCRIPT = Path(__file__).with_name("features.cmake")
+_LISTING = "final-variables.txt"
 _LINKER_HELP = "use the x64-hosted tools: `host=x64`, or those that `vcvars64.bat` sets up"
 
 
@@ -151,9 +149,43 @@ def check_source(setup: BuildConfig, tree: Path) -> Iterator[Pitfall]:
         yield Pitfall("missing-submodule", True, message, help)
 
 
+def with_listing(configure: tuple[str, ...], build: Path) -> tuple[str, ...]:
+    """CMake's configure command, made to list the variables that end up true."""
+    script = Path(shutil.copyfile(_SCRIPT, build / f"nativepkg-{_SCRIPT.name}"))
+    return (configure[0], f"-DCMAKE_PROJECT_INCLUDE_BEFORE={script.as_posix()}", *configure[1:])
+
+
+def check_features(setup: BuildConfig, build: Path, log: Path) -> list[Pitfall]:
+    """A refusal if the project has turned an option off; a warning if that cannot be known."""
+    options, outcomes = setup.facts.options, setup.layer.features
+    asked = [name for name in options if is_set(options, name, "ON")]
+    if not asked:
+        return []
+    if not (build / _LISTING).is_file():
+        message = "whether the options that were turned on are still on was not checked"
+        help = "use CMake 3.19 or later, and leave CMAKE_PROJECT_INCLUDE_BEFORE unset"
+        return [Pitfall("lost-feature", False, message, help)]
+    lines = (build / _LISTING).read_text("utf-8", errors="replace").splitlines()
+    final = dict(line.rpartition("=")[::2] for line in lines)
+    true = {name for name, value in final.items() if value == "ON"}
+    lost = [name for name in asked if not {name, *outcomes.get(name, ())} <= true]
+    if not lost:
+        return []
+    message = f"CMake would build without {quoted(lost, 20)}, which the build asks for"
+    off = " ".join(f"-D {name}=OFF" for name in lost)
+    help = f"install what `{log}` says is missing, or pass `{off}`"
+    return [Pitfall("lost-feature", True, message, help)]
+
+
 def apply_allow(pitfalls: Iterable[Pitfall], ids: Iterable[str]) -> list[Pitfall]:
     """Turn the refusals that `--allow` names into warnings."""
     return [item._replace(refuse=False) if item.id in ids else item for item in pitfalls]
+
+
+def warn(pitfall: Pitfall, progress: Progress) -> None:
+    """Report a pitfall that does not stop the build."""
+    progress.say(f"warning[{pitfall.id}]: {pitfall.message}")
+    progress.say(f"  help: {pitfall.help}")
 
 
 def raise_refusals(title: str, pitfalls: Iterable[Pitfall]) -> None:

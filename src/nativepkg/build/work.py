@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from nativepkg.build import dependencies, features, include_folders, pitfalls
+from nativepkg.build import dependencies, pitfalls
 from nativepkg.build.commands import commands_of, unused_options
 from nativepkg.build.gather import Gatherer
 from nativepkg.build.plan import BuildPlan
@@ -129,9 +129,9 @@ class WorkFolder:
     def _add_include_folders(self, step: BuildStep) -> None:
         """Record which headers there are before the step looks for any."""
         root = self._cache.root
-        folders = include_folders.searched(self.build, step.arguments, self._env, root)
+        folders = dependencies.include_folders(self.build, step.arguments, self._env, root)
         for folder in folders - self.outside.keys():
-            self.outside[folder] = include_folders.listing_hash(folder, root)
+            self.outside[folder] = dependencies.listing_hash(folder, root)
         self._add_inputs(())
 
     def _add_named_inputs(self, step: BuildStep) -> None:
@@ -177,7 +177,7 @@ class WorkFolder:
         folder.mkdir(parents=True, exist_ok=True)
         is_cmake = step.name == "configure" and "--trace-expand" in step.arguments
         arguments = (
-            features.with_listing(step.arguments, self.build) if is_cmake else step.arguments
+            pitfalls.with_listing(step.arguments, self.build) if is_cmake else step.arguments
         )
         if step.action == "copy":
             self._copy(step, folder)
@@ -199,7 +199,7 @@ class WorkFolder:
 
     def _require_features(self) -> None:
         setup = self._plan.setup
-        lost = features.check_features(setup, self.build, self.log)
+        lost = pitfalls.check_features(setup, self.build, self.log)
         for pitfall in pitfalls.apply_allow(lost, setup.choices.allow):
             if pitfall.refuse:
                 self.forget_steps()  # CMake's cache would remember what it did not find.
@@ -207,8 +207,7 @@ class WorkFolder:
                     f"{setup.title}: [{pitfall.id}] {pitfall.message}",
                     f"{pitfall.help}. To build anyway: `--allow {pitfall.id}`",
                 )
-            self._progress.say(f"warning[{pitfall.id}]: {pitfall.message}")
-            self._progress.say(f"  help: {pitfall.help}")
+            pitfalls.warn(pitfall, self._progress)
 
     def _say(self, report: str) -> None:
         self._progress.say(f"  {report}")

@@ -25,19 +25,19 @@ def open_input(path: Path, settings: Settings, session: Session) -> Input:
     opened, os = open_files(path, settings, session)
     opened = with_packs(opened)
     tree, is_whole, suffix = opened.tree, not opened.only, path.suffix.lower()
-    is_windows = os.name is OsName.WINDOWS
     if is_whole and (suffix == ".conda" or "info/index.json" in tree.entries):
         from nativepkg.inputs.conda import open_package
 
         return open_package(path, tree, os, settings, session)
-    if is_whole and not is_windows and suffix == ".whl" and path.is_file():
-        from nativepkg.inputs.site import open_linux_wheel
-
-        return open_linux_wheel(path, settings, session)
+    is_linux_wheel = is_whole and os.name is OsName.LINUX and suffix == ".whl" and path.is_file()
     is_python = is_whole and (any(map(tree.find, ENVIRONMENT_MARKS)) or is_python_site(path, tree))
-    if is_python and not tree.find(FILE_NAME):
+    if is_linux_wheel or (is_python and not tree.find(FILE_NAME)):
+        from nativepkg.archive.exact import ExactTree
+        from nativepkg.archive.zips import zip_entries
         from nativepkg.inputs.site import open_site
 
+        # pip installs no links: it writes each as a plain file.
+        tree = ExactTree(zip_entries(path)) if is_linux_wheel else tree
         return open_site(path, tree, settings, session)
     return open_folder(opened, os, settings, session)
 

@@ -10,7 +10,7 @@ from nativepkg.archive.opening import not_found
 from nativepkg.archive.wheels import metadata_paths, read_metadata
 from nativepkg.archive.zips import zip_entries
 from nativepkg.inputs.against import AgainstKind, parse_against
-from nativepkg.pyimport.interpreter import Python, tags_in_name
+from nativepkg.pyimport.interpreter import Python, required_tags
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Variant, canonical, package_name, registry_of
 from nativepkg.sources.direct.pypi import WheelResolver
@@ -27,10 +27,7 @@ def python_of(wheel: Path, settings: Settings) -> Python:
     """The oldest Python that a wheel's name allows, on the platform that it or a flag names."""
     if not wheel.exists():
         raise not_found(wheel)
-    if not wheel.is_file() or (tags := tags_in_name(wheel)) is None:
-        raise NativepkgError(
-            f"`{wheel}` is not a wheel", "name a file like `demo-1.0-cp312-cp312-win_amd64.whl`"
-        )
+    tags = required_tags(wheel)
     tagged = (
         platform.name
         for platform in platforms.EVERY.values()

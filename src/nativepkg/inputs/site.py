@@ -7,7 +7,6 @@ from pathlib import Path
 from nativepkg.archive.entry import Entry
 from nativepkg.archive.exact import ExactTree
 from nativepkg.archive.tree import Tree
-from nativepkg.archive.zips import zip_entries
 from nativepkg.check.context import Hint
 from nativepkg.check.python.ranges import ReleaseContents
 from nativepkg.check.python.site_rules import SiteRules
@@ -55,20 +54,16 @@ class SiteEnvironment:
                 self.binaries, settings, files
             )
         else:
-            settings, glibc = _held_to_tag(path, tags.platform, settings)
+            settings, glibc = _settings_for_tag(path, tags.platform, settings)
             self.platform = platform_of(self.binaries, settings, files)
         self.settings = settings._replace(platform=self.platform.name)
-        self.choose_target(self.settings, glibc)
+        self.target = replace(target_for(self.settings, self.platform), promised_glibc=glibc)
         self.variant = self.target.variant
         self.python = tags.interpreter(self.platform.name)
         self._others: list[tuple[_Entries, Path]] = []
         self._named: list[str] = []
         self.site = self.new_site(self.entries)
         self.hosted = self._against()
-
-    def choose_target(self, settings: Settings, glibc: tuple[int, ...]) -> None:
-        """Choose the system that it is checked for, and the glibc that its tag promises."""
-        self.target = replace(target_for(settings, self.platform), promised_glibc=glibc)
 
     def new_site(self, entries: _Entries) -> Site:
         """Install other files, such as a repaired wheel's, beside the same packages."""
@@ -143,29 +138,23 @@ class SiteEnvironment:
         )
         return SiteContext.of(site, installation, self.target)
 
-    def as_input(
-        self,
-        site: Site,
-        hints: Mapping[str, Hint] | None = None,
-        origins: Mapping[str, str] | None = None,
-    ) -> Input:
-        """The site, ready to be checked. A repair passes its `hints` and its files' `origins`."""
-        context = self.context(site, origins)
+    def as_input(self, context: SiteContext, hints: Mapping[str, Hint] | None = None) -> Input:
+        """A site, ready to be checked. A repair's `hints` say why a library was not vendored."""
         rules = SiteRules
-        if not site.is_wheel:
+        if not context.site.is_wheel:
             from nativepkg.check.python.environment_rules import EnvironmentRules
 
             rules = EnvironmentRules
-        return Input(context.installation, self.target, rules(context, self._oldest, hints))
+        return Input(context.installation, context.target, rules(context, self._oldest, hints))
 
 
 def open_site(path: Path, tree: Tree, settings: Settings, session: Session) -> Input:
     """Open a wheel, a site-packages folder or an environment."""
     environment = SiteEnvironment(path, tree, settings, session)
-    return environment.as_input(environment.site)
+    return environment.as_input(environment.context(environment.site))
 
 
-def _held_to_tag(path: Path, tag: str, settings: Settings) -> tuple[Settings, tuple[int, ...]]:
+def _settings_for_tag(path: Path, tag: str, settings: Settings) -> tuple[Settings, tuple[int, ...]]:
     """Target the oldest Linux that a wheel's tag allows, and return its glibc too."""
     from nativepkg.check.linux.tags import promised_glibc, system_for
 
@@ -186,8 +175,3 @@ def _platform(path: Path, tag: str, settings: Settings) -> platforms.Platform | 
         f"`{path}` is for {settings.platform if may_be_windows else tag}, not for Windows",
         "a wheel for Linux must hold a Linux binary, and macOS wheels are delocate's job",
     )
-
-
-def open_linux_wheel(path: Path, settings: Settings, session: Session) -> Input:
-    """Install a wheel, which can hold no links, beside the packages that `--against` names."""
-    return open_site(path, ExactTree(zip_entries(path)), settings, session)

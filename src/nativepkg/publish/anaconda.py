@@ -82,9 +82,8 @@ class Anaconda(Channel):
         except BinstarError as error:
             status = error.args[1] if len(error.args) > 1 else 400
             server_text = redact(str(error.message), self._login.secrets)
-            if server_text.startswith(
-                "Error uploading package"
-            ):  # The client withholds the reason.
+            # The client withholds the reason.
+            if server_text.startswith("Error uploading package"):
                 raise NativepkgError(
                     f"the storage behind `{self.name}` refused the file (HTTP {status})",
                     "it may be larger than the storage accepts, or have changed during the upload",

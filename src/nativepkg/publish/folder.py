@@ -43,9 +43,8 @@ class FolderStorage(Storage):
             self._root.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self._root / _LOCK, mode=0o666)  # Every publisher has to open it.
             with acquired(lock, self._progress, f"another publisher to `{self.name}`"):
-                for temporary in self._root.glob(
-                    f"*/{_TEMPORARY.format('*')}"
-                ):  # Of killed publishers.
+                # Killed publishers leave these behind.
+                for temporary in self._root.glob(f"*/{_TEMPORARY.format('*')}"):
                     with suppress(OSError):
                         temporary.unlink()
                 yield

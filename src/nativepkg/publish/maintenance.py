@@ -122,7 +122,7 @@ def _matcher(text: str) -> Callable[[ChannelPackage], bool]:
         spec = MatchSpec(text)
     except InvalidMatchSpecError:
         spec = None
-    # Rattler would pass over these, or file names do not show them, so too much would be chosen.
+    # Rattler would ignore these, or file names do not show them, so too much would be chosen.
     if spec is None or "[" in text or "::" in text:
         raise NativepkgError(
             f"`{text}` names no packages",
@@ -153,7 +153,7 @@ def yank(
     for subdir in dict.fromkeys(package.subdir for package in chosen):
         channel.set_yanked(subdir, [p.file for p in chosen if p.subdir == subdir], not undo)
     paths = {package.path for package in chosen}
-    for package, spec in () if undo else _stranded(before, paths):
+    for package, spec in () if undo else _left_unsatisfied(before, paths):
         progress.say(
             f"warning: {package.path} needs `{spec}`, which this channel no longer supplies; "
             "unless another channel does, yank it too, or use `--undo`"
@@ -161,10 +161,10 @@ def yank(
     return [package for package in list_packages(storage, progress) if package.path in paths]
 
 
-def _stranded(
+def _left_unsatisfied(
     packages: Sequence[ChannelPackage], yanked: set[str]
 ) -> Iterator[tuple[ChannelPackage, str]]:
-    """Each package with a requirement that only yanked or stranded packages fulfil."""
+    """Each package with a requirement that only yanked packages fulfil, at any depth."""
     indexed = [package for package in packages if package.state is State.INDEXED]
     gone, lost = set(yanked), {package.name for package in indexed if package.path in yanked}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nativepkg.check.report import Report
+from nativepkg.inputs.against import is_channel
 from nativepkg.inputs.opening import check_path
 from nativepkg.publish.address import ChannelAddress, Service, parse_address
 from nativepkg.publish.channel import Action, Channel, NoLoginError
@@ -101,7 +102,7 @@ def publish(request: PublishRequest, session: Session) -> Publication:
     outcomes = list(map(CheckedPackage, packages))
     if request.check and not any(package.problems for package in packages):
         settings = request.settings
-        if isinstance(address, Path) and (address / "noarch" / "repodata.json").is_file():
+        if isinstance(address, Path) and is_channel(address):
             settings = settings._replace(against=(str(address), *settings.against))
         for outcome in outcomes:
             outcome.report = _check_binaries(outcome.package, packages, settings, session)

@@ -116,8 +116,9 @@ class StaticChannel(Channel):
             action = self._storage.compare(package)
             if action is Action.REPLACED and not force:
                 raise self.name_taken(package)
-            for subdir in self._subdirs_without_index(package.subdir):
-                self._update(subdir, lambda index: None)
+            for subdir in dict.fromkeys(["noarch", *self.subdirs()]):
+                if subdir != package.subdir and _INDEX not in self._storage.sizes(subdir):
+                    self._update(subdir)
             if action is not Action.UNCHANGED:
                 action = self._store(package, action, force)
             elif not force and package.file in self.read_index(package.subdir).removed:
@@ -140,27 +141,19 @@ class StaticChannel(Channel):
         """Make each platform folder's index agree with its files."""
         with self._storage.lock():
             for subdir in dict.fromkeys(["noarch", *self.subdirs()]):
-                self._update(subdir, lambda index: None)
+                self._update(subdir)
 
     def set_yanked(self, subdir: str, files: Collection[str], yanked: bool) -> None:
         """Take packages out of the index, or put them back. Their files stay."""
         with self._storage.lock():
             self._update(subdir, partial(_yank if yanked else _restore, files))
 
-    def _subdirs_without_index(self, excluded: str) -> list[str]:
-        subdirs = dict.fromkeys(["noarch", *self.subdirs()])
-        return [
-            subdir
-            for subdir in subdirs
-            if subdir != excluded and _INDEX not in self._storage.sizes(subdir)
-        ]
-
     def _store(self, package: PackageFile, action: Action, force: bool) -> Action:
         with self._storage.staged(package) as commit:
             if action is Action.REPLACED:
-                self._update(package.subdir, lambda index: self._withdraw(index, package), package)
+                self._update(package.subdir, partial(self._withdraw, package), package.file)
             else:  # The index may still name a file of this name that was deleted.
-                self._update(package.subdir, lambda index: None)
+                self._update(package.subdir)
             try:
                 commit(action is Action.REPLACED)
                 return action
@@ -172,7 +165,7 @@ class StaticChannel(Channel):
             raise self.name_taken(package)
         return self._store(package, Action.REPLACED, force)
 
-    def _withdraw(self, index: Repodata, package: PackageFile) -> None:
+    def _withdraw(self, package: PackageFile, index: Repodata) -> None:
         index.drop(package.file)
         # With no lock, only this keeps another publisher from indexing the old file again.
         if self.is_remote:
@@ -185,11 +178,15 @@ class StaticChannel(Channel):
             index.add(package.file, package.record)
 
     def _update(
-        self, subdir: str, change: Callable[[Repodata], None], leaving: PackageFile | None = None
+        self,
+        subdir: str,
+        change: Callable[[Repodata], None] = lambda index: None,
+        leaving: str | None = None,
     ) -> None:
+        """Make an index agree with its files, and change it. The file `leaving` is not indexed."""
         for attempt in range(_TRIES):
             try:
-                return self._rewrite(subdir, change, leaving.file if leaving else None)
+                return self._rewrite(subdir, change, leaving)
             except WriteConflictError:
                 time.sleep(random.uniform(0, 0.1 * (attempt + 1)))
         raise NativepkgError(
@@ -202,8 +199,8 @@ class StaticChannel(Channel):
     ) -> None:
         storage = self._storage
         # In this order, whatever the index names is in the listing, or is really gone.
-        exports = self._read_forms(f"{subdir}/{_RUN_EXPORTS}")
-        forms, path = self._read_forms(f"{subdir}/{_INDEX}"), f"{subdir}/{_INDEX}"
+        exports = self._read_with_copies(f"{subdir}/{_RUN_EXPORTS}")
+        forms, path = self._read_with_copies(f"{subdir}/{_INDEX}"), f"{subdir}/{_INDEX}"
         stored, sizes = forms[path], storage.sizes(subdir)
 
         index = self._parsed(subdir, stored)
@@ -235,7 +232,7 @@ class StaticChannel(Channel):
         if _is_stale(path, forms, data):
             for name in sizes.keys() & _OTHER_INDEXES:
                 storage.remove(f"{subdir}/{name}")
-            self._write_forms(path, forms, data)
+            self._write_with_copies(path, forms, data)
 
     def _update_run_exports(
         self,
@@ -251,13 +248,13 @@ class StaticChannel(Channel):
             return
         data = updated_run_exports(old, f"{self.name}/{path}", added, present.__contains__)
         if _is_stale(path, forms, data):
-            self._write_forms(path, forms, data)
+            self._write_with_copies(path, forms, data)
 
-    def _read_forms(self, path: str) -> dict[str, StoredFile]:
+    def _read_with_copies(self, path: str) -> dict[str, StoredFile]:
         """A file's compressed copies and then the file, by path."""
         return {path + suffix: self._storage.read(path + suffix) for suffix in (*_COPIES, "")}
 
-    def _write_forms(self, path: str, forms: dict[str, StoredFile], data: bytes) -> None:
+    def _write_with_copies(self, path: str, forms: dict[str, StoredFile], data: bytes) -> None:
         for suffix, compress in _COPIES.items():  # First, so that a copy is never the older.
             if _differs(suffix, forms[path + suffix], data):
                 self._storage.write(path + suffix, compress(data), forms[path + suffix])

@@ -15,6 +15,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from nativepkg.archive.entry import Entry
 from nativepkg.loader.graph import Module
 from nativepkg.util import platforms
+from nativepkg.util.errors import NativepkgError
 from nativepkg.util.text import base_name, decode, folder_of, matches
 
 _USUAL = (3, 11)
@@ -125,6 +126,15 @@ def tags_in_name(path: Path) -> WheelTags | None:
         return _joined(parse_wheel_filename(path.name)[3])
     except InvalidWheelFilename:
         return None
+
+
+def required_tags(wheel: Path) -> WheelTags:
+    """The tags in a wheel's file name. Anything but a wheel is refused."""
+    if not wheel.is_file() or (tags := tags_in_name(wheel)) is None:
+        raise NativepkgError(
+            f"`{wheel}` is not a wheel", "name a file like `demo-1.0-cp312-cp312-win_amd64.whl`"
+        )
+    return tags
 
 
 def wheel_tags(path: Path, entries: Mapping[str, Entry], platform_pattern: str) -> WheelTags:

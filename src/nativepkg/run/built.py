@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.check.context import CheckContext
-from nativepkg.run.ldlog import loads_below, logging_to
 from nativepkg.run.linux import refuse_other_machine
 from nativepkg.run.machine import Launch, host_settings
 from nativepkg.run.trace import WatchedRun
 from nativepkg.run.watch import watch
 from nativepkg.run.windows import windows_host
 from nativepkg.sources.session import Session
-from nativepkg.util.files import scratch_folder
 
 Activations = Mapping[Path, Mapping[str, str]]
 """By an environment's prefix, the variables that activating it sets, with `{prefix}` in them."""
@@ -53,11 +51,9 @@ def _on_linux(context: CheckContext, launch: Launch, activations: Activations) -
     commands = [prefix / "bin" for prefix in activations]
     for name, folders in (("LD_LIBRARY_PATH", launch.libraries), ("PATH", commands)):
         environment[name] = ":".join(filter(None, [*map(str, folders), environment.get(name)]))
-    with scratch_folder() as logs:
-        words = [str(program), *launch.arguments]
-        run = watch(words, launch.folder, environment | logging_to(logs), launch.limit)
-        found = (load.path for load in loads_below(logs) if "/" not in (load.opened or ""))
-        return BuiltRun(run, (), {Path(run.files.resolved.get(path, path)) for path in found})
+    run, loads = watch([str(program), *launch.arguments], launch.folder, environment, launch.limit)
+    found = (load.path for load in loads if "/" not in (load.opened or ""))
+    return BuiltRun(run, (), {Path(run.files.resolved.get(path, path)) for path in found})
 
 
 def _variables(

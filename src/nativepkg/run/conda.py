@@ -19,11 +19,10 @@ from nativepkg.recipe.settings import Settings
 from nativepkg.run.command import TIME_TO_EXIT, Command, choose_command
 from nativepkg.run.conda_tests import RecordedTest, recorded_tests
 from nativepkg.run.environment import fresh_environment
-from nativepkg.run.linux import LinuxRunner
+from nativepkg.run.linux import run_on_linux
 from nativepkg.run.machine import Launch, WindowsHost
 from nativepkg.run.outcome import Outcome
-from nativepkg.run.reading import with_files
-from nativepkg.run.windows import outcome_of
+from nativepkg.run.windows import run_on_windows
 from nativepkg.sources.direct.kind import FetchedArchive
 from nativepkg.sources.session import Session
 from nativepkg.util.platforms import OsName
@@ -63,12 +62,13 @@ def run_package(path: Path, overrides: Test, settings: Settings, session: Sessio
         prefix = environment.prefix
         session.progress.say(f"running {command.program} on {environment.title}")
         if environment.host:
-            return _run_on_windows(context, command, prefix, environment.host)
+            launch = _activated(context, command, prefix, environment.host)
+            return run_on_windows(context, command, environment.host, launch)
         # The arguments of a bundle's test are paths from the bundle's top.
         start = prefix / private if command.program.startswith(f"{private}/") else prefix
         script = _script(command, record, tests, opened.tree, prefix)
         command = command._replace(launcher=str(script), folder=start)
-        return LinuxRunner(context, path, session).run(command, prefix)
+        return run_on_linux(context, command, prefix)
 
 
 def _command(context: CheckContext, overrides: Test, private: str) -> Command:
@@ -149,17 +149,12 @@ def _add_entry_points(prefix: Path) -> None:
                 command.chmod(0o755)
 
 
-def _run_on_windows(
-    context: CheckContext, command: Command, prefix: Path, host: WindowsHost
-) -> Outcome:
+def _activated(context: CheckContext, command: Command, prefix: Path, host: WindowsHost) -> Launch:
+    """How to start a command on Windows, with the variables and PATH that activation sets."""
     top = host.spelled(prefix).replace("/", "\\")
     activated = read_activation(prefix, context.tree.entries, "windows").variables
     variables = {name: value.replace("{prefix}", top) for name, value in activated.items()}
     folders = [prefix / f for f in context.installation.path if (prefix / f).is_dir()]
     start, program = (prefix / command.program).parent, command.launcher or command.program
     variables["CONDA_PREFIX"] = top
-    trace = host.run(
-        Launch(prefix, program, command.arguments, command.limit, start, variables, folders)
-    )
-    outcome = outcome_of(context, command, trace, host.title)
-    return with_files(outcome, context, trace.files, [prefix, *host.system], start)
+    return Launch(prefix, program, command.arguments, command.limit, start, variables, folders)

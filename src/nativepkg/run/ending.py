@@ -40,12 +40,29 @@ def symptoms(trace: Trace, command: Command, output: str, allow: Sequence[Allow]
     others: list[Finding] = []
     if trace.timed_out:
         late = next((proc for proc in trace.own_processes if proc.status is None), root)
-        others += list(_message_boxes(trace)) or overtime(late, command)
+        others += list(_message_boxes(trace)) or _overtime(late, command)
     elif root not in failed:
-        others += early_exit(root, command)
+        others += _early_exit(root, command)
     if not any(is_crash(process.status) for process in failed):
-        others += wrong_output(root, output, command)
+        others += _wrong_output(root, output, command)
     return [*statuses.values(), *(waived(finding, allow) for finding in others)]
+
+
+def symptoms_of_one(
+    root: TracedProcess,
+    bad_status: Finding | None,
+    command: Command,
+    output: str,
+    allow: Sequence[Allow],
+) -> list[Finding]:
+    """The findings about how a run ended, where only its first process is known."""
+    found = [bad_status] if bad_status else []
+    if root.status is None:
+        found += _overtime(root, command)
+    elif bad_status is None or waived(bad_status, allow).allowed:
+        found += _early_exit(root, command)
+    found += _wrong_output(root, output, command)
+    return [waived(finding, allow) for finding in found]
 
 
 def _message_boxes(trace: Trace) -> Iterator[Finding]:
@@ -58,7 +75,7 @@ def _message_boxes(trace: Trace) -> Iterator[Finding]:
             )
 
 
-def overtime(process: TracedProcess, command: Command) -> Iterator[Finding]:
+def _overtime(process: TracedProcess, command: Command) -> Iterator[Finding]:
     """The finding for a process that outlived the time limit, unless it may."""
     if not command.may_stay:
         help = "pass a longer `--timeout`, or `--stays-open` if it is meant to keep running"
@@ -67,7 +84,7 @@ def overtime(process: TracedProcess, command: Command) -> Iterator[Finding]:
         )
 
 
-def early_exit(root: TracedProcess, command: Command) -> Iterator[Finding]:
+def _early_exit(root: TracedProcess, command: Command) -> Iterator[Finding]:
     """The finding for a program that exited, if it had to stay open."""
     if command.must_stay:
         help = "drop `--stays-open`, or `stays_open` in the recipe, if it is meant to exit"
@@ -76,7 +93,7 @@ def early_exit(root: TracedProcess, command: Command) -> Iterator[Finding]:
         )
 
 
-def wrong_output(root: TracedProcess, output: str, command: Command) -> Iterator[Finding]:
+def _wrong_output(root: TracedProcess, output: str, command: Command) -> Iterator[Finding]:
     """The finding for output that lacks the expected text."""
     if command.expect and command.expect.replace("\r\n", "\n") not in output:
         yield process_error(

@@ -5,7 +5,6 @@ import re
 import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from nativepkg.archive.exact import ExactTree
@@ -17,53 +16,64 @@ from nativepkg.loader.linux.distribution import distribution
 from nativepkg.recipe.codes import Code
 from nativepkg.run import ending
 from nativepkg.run.command import Command
-from nativepkg.run.ldlog import LoggedLoad, loads_below, logging_to
+from nativepkg.run.loading import outside_library
 from nativepkg.run.machine import FOLDER_NAME, clean_environment
 from nativepkg.run.origins import is_driver
-from nativepkg.run.outcome import LoadedFile, LoadOrigin, LoadResult, Outcome, UnknownLoad
-from nativepkg.run.reading import with_files
+from nativepkg.run.outcome import (
+    LoadedFile,
+    LoadOrigin,
+    LoadResult,
+    Outcome,
+    UnknownLoad,
+    not_allowed,
+)
+from nativepkg.run.outside import with_files
 from nativepkg.run.trace import FileUse, TracedProcess
-from nativepkg.run.watch import watch
+from nativepkg.run.watch import LoggedLoad, watch
 from nativepkg.sources.session import Session
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import scratch_folder
 from nativepkg.util.platforms import EVERY
-from nativepkg.util.text import base_name, folder_of, quoted
+from nativepkg.util.text import base_name, folder_of
 
 _ORIGIN = re.compile(r"\$\{?ORIGIN\}?")
 
 
-class LinuxRunner:
-    """Runs a Linux program on this machine, and reads the loader's debug log."""
+def run_linux_bundle(
+    context: CheckContext, path: Path, command: Command, session: Session
+) -> Outcome:
+    """Copy a bundle into a temporary folder, and test it on this machine."""
+    refuse_other_machine(context, path)
+    if not context.installation.whole:
+        raise NativepkgError(
+            f"`{path}` is a single program, whose run path may lead anywhere on this machine",
+            "name the bundle's folder or archive; `nativepkg bundle` makes one",
+        )
+    with scratch_folder() as scratch:
+        folder = scratch.resolve() / FOLDER_NAME
+        _install(context, folder)
+        session.progress.say(f"running {command.program} on Linux, in {folder}")
+        return run_on_linux(context, command, folder)
 
-    title = "Linux"
 
-    def __init__(self, context: CheckContext, path: Path, session: Session) -> None:
-        self._context, self._path = context, path
+def run_on_linux(context: CheckContext, command: Command, folder: Path) -> Outcome:
+    """Run an installed program, and check what it loaded and read, and how it ended.
 
-    @contextmanager
-    def installed(self, machine: str) -> Iterator[Path]:
-        _refuse_if_impossible(self._context, self._path)
-        with scratch_folder() as scratch:
-            folder = scratch.resolve() / FOLDER_NAME
-            _install(self._context, folder)
-            yield folder
+    The folder above `folder` must be a temporary one: it is the program's home folder.
+    """
+    words = [str(folder / (command.launcher or command.program)), *command.arguments]
+    start, scratch = command.folder or folder, folder.parent
+    (status, output, files), logged = watch(words, start, clean_linux(scratch), command.limit)
+    loads = dict.fromkeys(_resolved(load, files) for load in logged)
+    loaded = _classify(context, folder, command.program, (load for load in loads if load.is_found))
+    opened = list(_opened(context, folder, loads))
+    outcome = _outcome(context, command, status, output, loaded, opened)
+    return with_files(outcome, context, files, [folder, scratch], start)
 
-    def run(self, command: Command, folder: Path) -> Outcome:
-        context, scratch = self._context, folder.parent
-        logs = scratch / "loader"
-        logs.mkdir()
-        own = {"HOME": str(scratch), "TMPDIR": str(scratch)}
-        environment = clean_environment("linux") | logging_to(logs) | own
-        words = [str(folder / (command.launcher or command.program)), *command.arguments]
-        start = command.folder or folder
-        status, output, files = watch(words, start, environment, command.limit)
-        loads = dict.fromkeys(_resolved(load, files) for load in loads_below(logs))
-        found = (load for load in loads if load.is_found)
-        loaded = _classify(context, folder, command.program, found)
-        opened = list(_opened(context, folder, loads))
-        outcome = _outcome(context, command, status, output, loaded, opened)
-        return with_files(outcome, context, files, [folder, scratch], start)
+
+def clean_linux(home: Path) -> dict[str, str]:
+    """The environment variables of a tested program, whose home is a temporary folder."""
+    return clean_environment("linux") | {"HOME": str(home), "TMPDIR": str(home)}
 
 
 def refuse_other_machine(context: CheckContext, path: Path) -> None:
@@ -74,15 +84,6 @@ def refuse_other_machine(context: CheckContext, path: Path) -> None:
             f"`{path}` is for {context.target.platform.name} with glibc, "
             f"which this machine ({here}) is not",
             f"run the test on {context.target.platform.name}; `nativepkg check` works anywhere",
-        )
-
-
-def _refuse_if_impossible(context: CheckContext, path: Path) -> None:
-    refuse_other_machine(context, path)
-    if not context.installation.whole:
-        raise NativepkgError(
-            f"`{path}` is a single program, whose run path may lead anywhere on this machine",
-            "name the bundle's folder or archive; `nativepkg bundle` makes one",
         )
 
 
@@ -194,8 +195,10 @@ def _outcome(
     loaded: Sequence[LoadedFile],
     opened: Sequence[UnknownLoad],
 ) -> Outcome:
-    symptoms = _symptoms(context, command, status, output)
-    failed = any(not finding.allowed for finding in symptoms)
+    root = TracedProcess(command.program, status=status)
+    bad_status = _bad_status(root, status) if status else None
+    symptoms = ending.symptoms_of_one(root, bad_status, command, output, context.target.allow)
+    failed = bool(not_allowed(symptoms))
     errors = (
         finding for finding in run_checks(context).findings if finding.severity == Severity.ERROR
     )
@@ -205,7 +208,7 @@ def _outcome(
     answers = explain_text(output if failed else "", context.catalog)
     return Outcome(
         platform=context.target.platform.name,
-        runner=LinuxRunner.title,
+        runner="Linux",
         command=(command.program, *command.arguments),
         limit=command.limit,
         status=status,
@@ -217,20 +220,6 @@ def _outcome(
         unknown_loads=tuple(_unknown(context, loaded, opened, failed=failed)),
         inconclusive=None,
     )
-
-
-def _symptoms(
-    context: CheckContext, command: Command, status: int | None, output: str
-) -> list[Finding]:
-    root, allow = TracedProcess(command.program, status=status), context.target.allow
-    statuses = [waived(_bad_status(root, status), allow)] if status else []
-    others: list[Finding] = []
-    if status is None:
-        others += ending.overtime(root, command)
-    elif all(finding.allowed for finding in statuses):
-        others += ending.early_exit(root, command)
-    others += ending.wrong_output(root, output, command)
-    return [*statuses, *(waived(finding, allow) for finding in others)]
 
 
 def _may_be_hidden(finding: Finding) -> bool:
@@ -246,15 +235,6 @@ def _bad_status(root: TracedProcess, status: int) -> Finding:
 
 
 def _outside(context: CheckContext, file: LoadedFile) -> Finding:
-    return Finding(
-        code=Code.OUTSIDE_LIBRARY,
-        severity=Severity.ERROR,
-        library=base_name(file.path),
-        importers=file.asked_by,
-        message=f"`{base_name(file.path)}` came from outside the bundle",
-        details=(f"asked for by {quoted(file.asked_by)}",),
-        notes=(
-            f"this machine has {file.path}, but a clean {context.target.system.title} does not",
-        ),
-        help="ship it: list it under `include`, or pass `--search` with its folder",
-    )
+    note = f"this machine has {file.path}, but a clean {context.target.system.title} does not"
+    help = "ship it: list it under `include`, or pass `--search` with its folder"
+    return outside_library(base_name(file.path), file, note, help)

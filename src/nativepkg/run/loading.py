@@ -1,4 +1,4 @@
-"""Findings about DLLs that loaded from the wrong folder, or did not load."""
+"""Findings about libraries that loaded from the wrong folder, or did not load."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from nativepkg.run.outcome import LoadedFile, LoadOrigin
 from nativepkg.run.trace import TracedProcess, UnmetImport
 from nativepkg.util.text import base_name, count, quoted
 
+_UNLOADABLE = (Code.MISSING_LIBRARY, Code.WRONG_MACHINE, Code.DAMAGED_BINARY)
 _SHIP = "ship it beside the program: `nativepkg bundle` takes `--with` and `--search`"
 
 
@@ -31,16 +32,21 @@ def outside_libraries(
             note = f"this machine has {file.path}, but a clean {system.title} does not"
         elif file.path == file.program or file.asked_by:
             help = "ship it, and find it by its name or by a path from the program's own folder"
-        yield Finding(
-            code=Code.OUTSIDE_LIBRARY,
-            severity=Severity.ERROR,
-            library=name,
-            importers=file.asked_by,
-            message=f"`{name}` came from outside the bundle",
-            details=(f"asked for by {quoted(file.asked_by)}",) if file.asked_by else (),
-            notes=(note,),
-            help=help,
-        )
+        yield outside_library(name, file, note, help)
+
+
+def outside_library(name: str, file: LoadedFile, note: str, help: str) -> Finding:
+    """The error for a library that this machine supplied and a customer's would not."""
+    return Finding(
+        code=Code.OUTSIDE_LIBRARY,
+        severity=Severity.ERROR,
+        library=name,
+        importers=file.asked_by,
+        message=f"`{name}` came from outside the bundle",
+        details=(f"asked for by {quoted(file.asked_by)}",) if file.asked_by else (),
+        notes=(note,),
+        help=help,
+    )
 
 
 def unmet_imports(classifier: LoadClassifier, predicted: Sequence[Finding]) -> Iterator[Finding]:
@@ -58,7 +64,7 @@ def unmet_imports(classifier: LoadClassifier, predicted: Sequence[Finding]) -> I
             finding
             for finding in predicted
             if finding.library.lower() == library.lower()
-            and finding.code in _codes(whole)
+            and finding.code in (_UNLOADABLE if whole else (Code.MISSING_SYMBOL,))
             and (whole or finding.module == importer)
             # A warning means that the check believed that nothing loads the importer.
             and finding.severity != Severity.WARNING
@@ -66,14 +72,6 @@ def unmet_imports(classifier: LoadClassifier, predicted: Sequence[Finding]) -> I
         finding = next(same, None) or _unpredicted(importer, library, list(dict.fromkeys(symbols)))
         if finding.severity != Severity.NOTE:  # A note is about an optional part.
             yield finding
-
-
-def _codes(whole: bool) -> tuple[Code, ...]:
-    return (
-        (Code.MISSING_LIBRARY, Code.WRONG_MACHINE, Code.DAMAGED_BINARY)
-        if whole
-        else (Code.MISSING_SYMBOL,)
-    )
 
 
 def _first_causes(classifier: LoadClassifier, process: TracedProcess) -> list[UnmetImport]:

@@ -1,43 +1,18 @@
 """Testing a bundle: open it, choose the command, install it and run it."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
 
 from nativepkg.archive.conda import is_conda_package
-from nativepkg.check.context import CheckContext
 from nativepkg.check.packs import missing_packs, unchecked_packs
 from nativepkg.inputs.opening import analyze_path
 from nativepkg.recipe.application import Test
 from nativepkg.recipe.settings import Settings
-from nativepkg.run.command import Command, choose_command
-from nativepkg.run.linux import LinuxRunner
+from nativepkg.run.command import choose_command
+from nativepkg.run.linux import run_linux_bundle
 from nativepkg.run.outcome import Outcome
-from nativepkg.run.windows import WindowsRunner
+from nativepkg.run.windows import run_windows_bundle
 from nativepkg.sources.session import Session
 from nativepkg.util.errors import NativepkgError
-from nativepkg.util.platforms import OsName
-
-
-class Runner(Protocol):
-    """Runs the programs of one operating system."""
-
-    @property
-    def title(self) -> str:
-        """What the program runs on, as in `Wine 8.0`."""
-
-    def installed(self, machine: str) -> AbstractContextManager[Path]:
-        """Copy the bundle into a temporary folder, or refuse if it cannot run here."""
-
-    def run(self, command: Command, folder: Path) -> Outcome:
-        """Run a command in the installed bundle, and check what it loaded and how it ended."""
-
-
-_RUNNERS: dict[OsName, Callable[[CheckContext, Path, Session], Runner]] = {
-    OsName.WINDOWS: WindowsRunner,
-    OsName.LINUX: LinuxRunner,
-}
 
 
 def run_test(
@@ -61,7 +36,6 @@ def run_test(
     program = context.installation.module(command.program)
     if program.binary is None:
         raise NativepkgError(f"`{program.path}` {program.damage}", "build or copy it again")
-    runner = _RUNNERS[context.target.os.name](context, path, session)
-    with runner.installed(program.binary.machine) as folder:
-        session.progress.say(f"running {command.program} on {runner.title}, in {folder}")
-        return runner.run(command, folder)
+    if context.target.platform.is_windows:
+        return run_windows_bundle(context, path, command, program.binary.machine, session)
+    return run_linux_bundle(context, path, command, session)

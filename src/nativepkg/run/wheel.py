@@ -5,7 +5,7 @@ import platform
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -25,11 +25,11 @@ from nativepkg.recipe.codes import Code
 from nativepkg.recipe.settings import Settings
 from nativepkg.run import ending, loading
 from nativepkg.run.command import TIME_TO_EXIT, Command
-from nativepkg.run.ldlog import loads_below, logging_to
-from nativepkg.run.machine import Launch, clean_environment
+from nativepkg.run.environment import CleanPython, clean_python
+from nativepkg.run.linux import clean_linux
+from nativepkg.run.machine import Launch
 from nativepkg.run.origins import LoadClassifier, is_driver
 from nativepkg.run.outcome import LoadedFile, LoadOrigin, Outcome, not_allowed
-from nativepkg.run.python import CleanPython, clean_python
 from nativepkg.run.trace import Trace, TracedProcess
 from nativepkg.run.watch import watch
 from nativepkg.sources.session import Session
@@ -147,12 +147,9 @@ def _run(context: CheckContext, python: CleanPython, command: Command, scratch: 
             [trace.in_bundle(posixpath.normpath(path)) or path for path in paths],
             loading.wine_limitation(_SiteClassifier(context, trace, python.site)),
         )
-    (logs := scratch / "loader").mkdir()
-    own = {"HOME": str(scratch), "TMPDIR": str(scratch)}
-    variables = clean_environment("linux") | logging_to(logs) | own
     words = [str(prefix / python.program), *arguments]
-    status, output, _ = watch(words, start, variables, command.limit)
-    found = (posixpath.normpath(load.path) for load in loads_below(logs) if load.is_found)
+    (status, output, _), loads = watch(words, start, clean_linux(scratch), command.limit)
+    found = (posixpath.normpath(load.path) for load in loads if load.is_found)
     return _Run(status, output, [path.removeprefix(f"{prefix}/") for path in found])
 
 
@@ -172,11 +169,10 @@ def _outcome(
         for path in dict.fromkeys(run.libraries)
     ]
     failures = {name: result for name, result in imports.items() if result[0]}
-    symptoms = [
-        *(_failed_import(name, modules[name], *failures[name], predicted) for name in failures),
-        *_bad_ending(command, run),
-    ]
-    symptoms = [waived(finding, allow) for finding in symptoms]
+    failed_imports = (_failed_import(n, modules[n], *failures[n], predicted) for n in failures)
+    symptoms = [waived(finding, allow) for finding in failed_imports]
+    root = TracedProcess(command.program, status=run.status)
+    symptoms += ending.symptoms_of_one(root, _bad_status(root), command, run.output, allow)
     failed = bool(not_allowed(symptoms))
     outside = {base_name(f.path).lower(): f.path for f in loaded if f.origin == LoadOrigin.OUTSIDE}
     seen = {base_name(file.path).lower() for file in loaded}
@@ -258,13 +254,8 @@ def _failed_import(
     )
 
 
-def _bad_ending(command: Command, run: _Run) -> Iterator[Finding]:
-    root = TracedProcess(command.program, status=run.status)
-    if run.status is None:
-        yield from ending.overtime(root, command)
-    elif run.status:
-        predicate = f"ended with status {ending.status_text(run.status)}"
-        yield ending.process_error(Code.EXIT_STATUS, root, predicate, "read its output")
-    else:
-        yield from ending.early_exit(root, command)
-    yield from ending.wrong_output(root, run.output, command)
+def _bad_status(root: TracedProcess) -> Finding | None:
+    if not root.status:
+        return None
+    predicate = f"ended with status {ending.status_text(root.status)}"
+    return ending.process_error(Code.EXIT_STATUS, root, predicate, "read its output")

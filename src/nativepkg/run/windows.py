@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry
@@ -18,7 +18,7 @@ from nativepkg.run.debugger import native_host
 from nativepkg.run.machine import Launch, WindowsHost
 from nativepkg.run.origins import LoadClassifier
 from nativepkg.run.outcome import Outcome, not_allowed
-from nativepkg.run.reading import with_files
+from nativepkg.run.outside import with_files
 from nativepkg.run.trace import Trace
 from nativepkg.run.unknown import unknown_loads
 from nativepkg.run.wine import wine_host
@@ -29,32 +29,27 @@ from nativepkg.util.text import byte_size
 _MOST_FILES, _MOST_BYTES = 20_000, 2 * 10**9
 
 
-class WindowsRunner:
-    """Runs a Windows program on whichever host this machine has."""
-
-    def __init__(self, context: CheckContext, path: Path, session: Session) -> None:
-        self._context, self._path, self._session = context, path, session
-        self._host: WindowsHost
-
-    @property
-    def title(self) -> str:
-        return self._host.title
-
-    @contextmanager
-    def installed(self, machine: str) -> Iterator[Path]:
-        context, session = self._context, self._session
-        files = files_to_copy(context, self._path, session.progress)
-        with windows_host(context, machine, session) as host:
-            self._host = host
-            _copy(files, host.folder)
-            yield host.folder
-
-    def run(self, command: Command, folder: Path) -> Outcome:
-        program = command.launcher or command.program
+def run_windows_bundle(
+    context: CheckContext, path: Path, command: Command, machine: str, session: Session
+) -> Outcome:
+    """Copy a bundle into a temporary folder, and test it on whichever host this machine has."""
+    files = files_to_copy(context, path, session.progress)
+    with windows_host(context, machine, session) as host:
+        folder, program = host.folder, command.launcher or command.program
+        _copy(files, folder)
+        session.progress.say(f"running {command.program} on {host.title}, in {folder}")
         start = command.folder or (folder / program).parent
-        trace = self._host.run(Launch(folder, program, command.arguments, command.limit, start))
-        outcome = outcome_of(self._context, command, trace, self.title)
-        return with_files(outcome, self._context, trace.files, [folder, *self._host.system], start)
+        launch = Launch(folder, program, command.arguments, command.limit, start)
+        return run_on_windows(context, command, host, launch)
+
+
+def run_on_windows(
+    context: CheckContext, command: Command, host: WindowsHost, launch: Launch
+) -> Outcome:
+    """Run an installed program, and check what it loaded and read, and how it ended."""
+    trace = host.run(launch)
+    outcome = outcome_of(context, command, trace, host.title)
+    return with_files(outcome, context, trace.files, [launch.home, *host.system], launch.folder)
 
 
 def windows_host(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nativepkg.bundle.libraries.cuda import CudaSet
 from nativepkg.bundle.libraries.sdk import Sdks
@@ -28,6 +28,9 @@ from nativepkg.sources.session import Session
 from nativepkg.util.errors import NativepkgError, suggest
 from nativepkg.util.locks import folder_lock
 from nativepkg.util.platforms import EVERY
+
+if TYPE_CHECKING:
+    from nativepkg.build.plan import BuildPlan
 
 _RECIPE = Path(FILE_NAME)
 HEADERS = "headers"
@@ -66,7 +69,7 @@ def preview(request: SdkRequest, session: Session) -> list[DownloadAddress]:
             "pass it, as in `--cuda 12.6`",
         )
     downloads = Session(session.progress, offline=True).downloads
-    pinned = packages_here(downloads, request.variant).pinned(query)
+    pinned = _packages_here(downloads, request.variant).pinned(query)
     if pinned:
         query = query._replace(sources=(pinned.source,), versions=f"=={pinned.version}")
     return [*addresses_of(downloads, query), *_source_addresses(query, downloads)]
@@ -93,7 +96,7 @@ def fetch_sdk(request: SdkRequest, session: Session) -> Fetched:
 
 
 def _fetch(request: SdkRequest, session: Session) -> Fetched:
-    catalog, packages = session.catalog(), packages_here(session.downloads, request.variant)
+    catalog, packages = session.catalog(), _packages_here(session.downloads, request.variant)
     if request.spec.built:
         return _built(request, _query_for(request, catalog).library, packages, catalog)
     query = _cuda_matched_query(request, packages, catalog)
@@ -133,12 +136,10 @@ def _cuda_matched_query(request: SdkRequest, packages: Packages, catalog: Catalo
 
 
 def _built(request: SdkRequest, library: Library, packages: Packages, catalog: Catalog) -> Fetched:
-    from nativepkg.build.builder import build, plan_requirement
+    from nativepkg.build.builder import build
 
-    app = application_here(request.variant)
-    plan = plan_requirement(
-        request.spec, app, request.variant, app.settings.gpus, packages, catalog
-    )
+    app = _application_here(request.variant)
+    plan = _build_plan(request, app, packages, catalog)
     built = build(plan, packages, catalog)
     sdk = Sdk(library, built.pin.version, request.variant, built.folder, catalog)
     inputs = plan.local_inputs(packages.downloads.cache)
@@ -147,7 +148,16 @@ def _built(request: SdkRequest, library: Library, packages: Packages, catalog: C
     return Fetched(sdk, "source", list(_missing_parts(sdk, has_manifests=False)), inputs)
 
 
-def application_here(variant: Variant) -> Application:
+def _build_plan(
+    request: SdkRequest, app: Application, packages: Packages, catalog: Catalog
+) -> "BuildPlan":
+    from nativepkg.build.builder import plan_requirement
+
+    gpus = app.settings.gpus
+    return plan_requirement(request.spec, app, request.variant, gpus, packages, catalog)
+
+
+def _application_here(variant: Variant) -> Application:
     """The current folder's application, so that a project links the build that it bundles."""
     if _RECIPE.is_file() and is_application(root := read_table(_RECIPE, FORMAT)):
         return parse_application(root, variant)
@@ -165,7 +175,7 @@ def _query_for(request: SdkRequest, catalog: Catalog) -> ReleaseQuery:
     return ReleaseQuery(library, sources, request.spec.versions, request.variant, request.source)
 
 
-def packages_here(downloads: Downloads, variant: Variant) -> Packages:
+def _packages_here(downloads: Downloads, variant: Variant) -> Packages:
     """Packages pinned by the current folder's lock file."""
     return Packages(downloads, lock.read_lock(lock.beside(_RECIPE)).get(variant, ()))
 
@@ -189,14 +199,13 @@ def redownload(request: SdkRequest, session: Session) -> None:
     Hashes that upstream or the recipe give are still checked.
     """
     catalog, downloads = session.catalog(), session.fresh_downloads
-    packages = packages_here(downloads, request.variant)
+    packages = _packages_here(downloads, request.variant)
     if request.spec.built:
-        release = _source_code(
-            request, Packages(downloads, _without_hashes(packages.pins)), catalog
-        )
-        _update_lock(
-            release, [packages.fetch(release, file)[1] for file in release.files], packages
-        )
+        unhashed = Packages(downloads, [pin._replace(files=()) for pin in packages.pins])
+        app = _application_here(request.variant)
+        release = _build_plan(request, app, unhashed, catalog).release
+        hashes = [packages.fetch(release, file)[1] for file in release.files]
+        _update_lock(release, hashes, packages)
         return
     old = packages.release(_cuda_matched_query(request, packages, catalog))
     if old.files:
@@ -205,18 +214,6 @@ def redownload(request: SdkRequest, session: Session) -> None:
         if new is None:
             raise nothing_fits(downloads, query)
         _update_lock(new, [sha256 for _, sha256 in packages.fetch_all([new])], packages)
-
-
-def _without_hashes(pins: Sequence[lock.Pin]) -> list[lock.Pin]:
-    return [pin._replace(files=()) for pin in pins]
-
-
-def _source_code(request: SdkRequest, packages: Packages, catalog: Catalog) -> Release:
-    from nativepkg.build.builder import plan_requirement
-
-    app = application_here(request.variant)
-    gpus = app.settings.gpus
-    return plan_requirement(request.spec, app, request.variant, gpus, packages, catalog).release
 
 
 def _update_lock(release: Release, hashes: list[str], packages: Packages) -> None:

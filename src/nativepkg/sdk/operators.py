@@ -12,7 +12,6 @@ from nativepkg.bundle.contents import FileKind
 from nativepkg.bundle.project import Project
 from nativepkg.check.report import Severity
 from nativepkg.recipe.application import Application, Compile, Pattern
-from nativepkg.recipe.catalog import Catalog
 from nativepkg.sdk.contents import Sdk
 from nativepkg.sdk.header import Argument, HeaderStyle, Operator, read_style, render
 from nativepkg.sources.packages import Packages
@@ -60,7 +59,7 @@ def _listing(
             f"`{library.name}` cannot be loaded on this machine", f"fetch it on {target}{driver}"
         )
     if sdk.is_windows:
-        _lay_out_closure(sdk, library, scratch, packages, sdk.catalog)
+        _lay_out_closure(sdk, library, scratch, packages)
         library = scratch / library.name
     arguments = [*style.functions, "operators"]
     if host == target:
@@ -72,11 +71,10 @@ def _listing(
     return (scratch / "operators").read_bytes()
 
 
-def _lay_out_closure(
-    sdk: Sdk, library: Path, folder: Path, packages: Packages, catalog: Catalog
-) -> None:
+def _lay_out_closure(sdk: Sdk, library: Path, folder: Path, packages: Packages) -> None:
     root = Pattern(library.name, "", str(library))
-    project = Project(Application(library.stem, None, library.parent, programs=(root,)), catalog)
+    application = Application(library.stem, None, library.parent, programs=(root,))
+    project = Project(application, sdk.catalog)
     with Session(packages.downloads.progress, offline=packages.downloads.offline) as session:
         plan = collect(project.for_variant(sdk.variant), packages, folder, session)
         for finding in plan.check().findings:

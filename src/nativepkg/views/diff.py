@@ -167,7 +167,8 @@ def _difference(
     catalog, target = catalog.on(os.name), target_for(Settings(), platform)
     changed = [
         _change(catalog, target, a, b)
-        if binaries or (_at_hand(a, b) and os.is_binary(a.path, a.entry) and b.entry.link is None)
+        if binaries
+        or (_are_readable(a, b) and os.is_binary(a.path, a.entry) and b.entry.link is None)
         else Change(a, b, _file_facts(os, a, b), [], None)
         for a, b in pairs
         if not is_same(a.entry, b.entry, hashes) or _file_facts(os, a, b)
@@ -179,13 +180,13 @@ def _difference(
     return Difference(sizes, removed, added, changed, len(pairs) - len(changed))
 
 
-def _at_hand(a: File, b: File) -> bool:
+def _are_readable(a: File, b: File) -> bool:
     return not any(isinstance(file.entry, ListedEntry) for file in (a, b))
 
 
 def _file_facts(os: OperatingSystem, a: File, b: File) -> dict[str, tuple[str | None, str | None]]:
     """Compare link targets and executable bits, which Windows does not have."""
-    if os.name is OsName.WINDOWS or not _at_hand(a, b):
+    if os.name is OsName.WINDOWS or not _are_readable(a, b):
         return {}
     words = {True: "yes", False: "no", None: None}
     facts = {"link": (a.entry.link, b.entry.link)}

@@ -19,8 +19,7 @@ from nativepkg.recipe.gpus import generation_of, generations, runs_as
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import write_user_file
 from nativepkg.util.text import byte_size, count
-from nativepkg.views.groups import by_package
-from nativepkg.views.loads import KINDS, ProcessView, all_nodes, views_of
+from nativepkg.views.loads import KINDS, ProcessView, all_nodes, by_package, views_of
 from nativepkg.views.markup import Markup, joined, lines, prose, tag
 from nativepkg.views.outline import BOXES, outline
 from nativepkg.views.svg import Drawing, draw

@@ -1,9 +1,8 @@
 """What a wheel lacks: the files to vendor, and what each package must do as it is imported."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.bundle.contents import BundleContents, Item
@@ -18,6 +17,7 @@ from nativepkg.recipe.variant import Spec, canonical
 from nativepkg.sources.packages import Package, Packages
 from nativepkg.util.errors import NativepkgError
 from nativepkg.wheel.hooks import Hook
+from nativepkg.wheel.request import RepairRequest
 
 
 class Additions(NamedTuple):
@@ -34,27 +34,24 @@ class Additions(NamedTuple):
 
 
 class Collector(ABC):
-    """Finds the libraries that a wheel lacks, to go into the folder `libs`."""
+    """Finds the libraries that a wheel lacks, to go into its folder `NAME.libs`."""
 
     vendor_type: type[Vendor]
 
-    def __init__(
-        self, environment: SiteEnvironment, libs: str, specs: Sequence[Spec], search: Sequence[Path]
-    ) -> None:
-        self._environment, self._site, self._libs = environment, environment.site, libs
+    def __init__(self, request: RepairRequest, environment: SiteEnvironment) -> None:
+        self._environment, self._site = environment, environment.site
+        self._libs = f"{request.name_and_version[0]}.libs"
         self._context = environment.context(self._site)
         self._say = environment.session.progress.say
         catalog = self._site.catalog
         self._contents = BundleContents(self._site.tree)
-        sdks, packages = (
-            Sdks(environment.path.parent, catalog),
-            Packages(environment.session.downloads),
-        )
+        sdks = Sdks(environment.path.parent, catalog)
+        packages, target = Packages(environment.session.downloads), environment.target
         self._vendor = self.vendor_type(
-            self._contents, environment.binaries, environment.target, packages, sdks, search
+            self._contents, environment.binaries, target, packages, sdks, request.search
         )
         self._fetcher = self._vendor.fetcher
-        self._requested = {catalog.named(spec.name)[0].name: spec for spec in specs}
+        self._requested = {catalog.named(spec.name)[0].name: spec for spec in request.specs}
         self._tried: set[str] = set()
         self._imports: dict[str, dict[str, None]] = {}
         self._assisted: set[Edge] = set()

@@ -1,10 +1,8 @@
 """Repairing a wheel for Linux, and choosing its manylinux tag."""
 
 import platform
-import re
+from dataclasses import replace
 
-from nativepkg.archive.documents import read_whole
-from nativepkg.archive.entry import MemoryEntry
 from nativepkg.archive.exact import ExactTree
 from nativepkg.archive.zips import zip_entries
 from nativepkg.check.linux.tags import promised_glibc, system_for
@@ -12,17 +10,16 @@ from nativepkg.inputs.requirements import python_of
 from nativepkg.inputs.site import SiteEnvironment
 from nativepkg.loader.graph import Graph, Provider
 from nativepkg.loader.linux.distribution import distribution, split_version
+from nativepkg.loader.target import target_for
 from nativepkg.recipe.settings import SYSTEMS_OF
 from nativepkg.sources.session import Session
-from nativepkg.util import limits
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.platforms import OsName
 from nativepkg.util.text import dotted, numbers
-from nativepkg.wheel import credits
 from nativepkg.wheel.linux_closure import LinuxCollector
 from nativepkg.wheel.relinking import LinuxWheel
 from nativepkg.wheel.request import Repaired, RepairRequest
-from nativepkg.wheel.writing import copy_wheel, dist_info, write_wheel
+from nativepkg.wheel.writing import dist_info
 
 _LEVELS = sorted(filter(None, map(promised_glibc, SYSTEMS_OF[OsName.LINUX])))
 _Glibc = tuple[int, ...]
@@ -37,42 +34,20 @@ def repair_for_linux(request: RepairRequest, session: Session) -> Repaired:
         )
     tree, tagged = ExactTree(zip_entries(request.wheel)), python_of(request.wheel, request.settings)
     settings = request.settings._replace(platform=request.settings.platform or tagged.platform)
-    info, (name, version) = dist_info(request.wheel, tree), request.name_and_version
-    asked = promised_glibc(settings.os or "")
+    info, asked = dist_info(request.wheel, tree), promised_glibc(settings.os or "")
     any_level = settings._replace(os=system_for(asked or _LEVELS[-1]))
     environment = SiteEnvironment(request.wheel, tree, any_level, session)
-    additions = LinuxCollector(environment, f"{name}.libs", request.specs, request.search).collect()
-    catalog = environment.site.catalog
-    licences = credits.licences(additions.items, info, catalog, session.progress)
-    alternative = credits.instead_of_vendoring(additions.items, catalog, environment.variant)
-    wheel = LinuxWheel(environment, info, additions)
-    wheel.relink(name)
-    files = wheel.add_credits(name, version, licences)
+    additions = LinuxCollector(request, environment).collect()
+    wheel = LinuxWheel(request, environment, info, additions)
 
     stem, _, tag = request.wheel.stem.rpartition("-")
     glibc = asked or _level_for(additions.graph, promised_glibc(tag), environment)
     if glibc != promised_glibc(tag):
         tag = "manylinux_{}_{}_{}".format(*glibc, environment.platform.triple)
-        wheel.entries[f"{info}/WHEEL"] = _retagged(wheel, f"{info}/WHEEL", stem, tag)
-    environment.choose_target(settings._replace(os=settings.os or system_for(glibc)), glibc)
-    report = wheel.check()
-    if not report.ok:
-        return Repaired(name, version, report, (), {})
-    output, is_changed = request.output / f"{stem}-{tag}.whl", wheel.entries != tree.entries
-    if is_changed:
-        write_wheel(output, wheel.entries, info, session.cache, wheel.executables)
-    else:
-        copy_wheel(request.wheel, tree, output)
-    return Repaired(
-        name,
-        version,
-        report,
-        files,
-        {"wheel": [output]},
-        patched=tuple(additions.hooks),
-        alternative=tuple(alternative),
-        rewritten=is_changed,
-    )
+        wheel.retag(stem, tag)
+    settings = settings._replace(os=settings.os or system_for(glibc))
+    target = replace(target_for(settings, environment.platform), promised_glibc=glibc)
+    return wheel.finish(f"{stem}-{tag}.whl", target)
 
 
 def _level_for(graph: Graph, promised: _Glibc, environment: SiteEnvironment) -> _Glibc:
@@ -105,12 +80,3 @@ def _oldest_level(graph: Graph, machine: str) -> _Glibc:
         )
 
     return max([next(filter(fits, _LEVELS), _LEVELS[-1]), *glibc.values()])
-
-
-def _retagged(wheel: LinuxWheel, path: str, stem: str, platform_tag: str) -> MemoryEntry:
-    """The `WHEEL` file, with the tags of the wheel's new name."""
-    pythons, abis = (part.split(".") for part in stem.split("-")[-2:])
-    lines = read_whole(wheel.entries[path], path, limits.TOML_BYTES).splitlines()
-    kept = [line for line in lines if line.strip() and not re.match(rb"(?i)tag:", line)]
-    tags = (f"Tag: {python}-{abi}-{platform_tag}".encode() for python in pythons for abi in abis)
-    return MemoryEntry(b"".join(line + b"\n" for line in [*kept, *tags]))

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nativepkg.archive.documents import read_whole
 from nativepkg.archive.entry import DiskEntry, Entry, MemoryEntry
 from nativepkg.bundle.linux.patching import RunPath, with_run_path
 from nativepkg.check.linux.libraries import run_path_entry
 from nativepkg.loader.graph import Edge, LoadKind, Module
 from nativepkg.loader.linux.images import expand
+from nativepkg.util import limits
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import scratch_folder
 from nativepkg.util.text import base_name, join, matches
@@ -51,11 +53,23 @@ class _ElfRenamer(Renamer):
 class LinuxWheel(RepairedWheel):
     """The members of a wheel for Linux while it is being repaired."""
 
-    def relink(self, project: str) -> None:
+    def retag(self, stem: str, platform_tag: str) -> None:
+        """Give the `WHEEL` file the tags of the wheel's new name."""
+        path = f"{self._info}/WHEEL"
+        pythons, abis = (part.split(".") for part in stem.split("-")[-2:])
+        lines = read_whole(self._entries[path], path, limits.TOML_BYTES).splitlines()
+        lines = [line for line in lines if line.strip() and not line.lower().startswith(b"tag:")]
+        lines += [f"Tag: {tag}-{abi}-{platform_tag}".encode() for tag in pythons for abi in abis]
+        self._entries[path] = MemoryEntry(b"".join(line + b"\n" for line in lines))
+
+    def _rename_libraries(self) -> None:
         """Rename the vendored libraries, and give every binary a run path from `$ORIGIN`."""
         graph = self._additions.graph
+        self._executables = {
+            p for p, entry in self._environment.entries.items() if entry.executable
+        }
         for link in [item for item in self._items if item.entry.link]:
-            del self.entries[self._member(link.path)]
+            del self._entries[self._member(link.path)]
         self._items = [item for item in self._items if not item.entry.link]
         vendored = {item.path: item for item in self._items}
         renamer = _ElfRenamer(graph, self._site.catalog, self._session)
@@ -69,9 +83,9 @@ class LinuxWheel(RepairedWheel):
                 edges[edge.importer].append((edge, target))
             asked = join(target.folder, base_name(edge.need.library))
             is_final = edge.need.kind != LoadKind.IMPORT or renamer.is_fixed(edge.importer)
-            if target.path in vendored and is_final and self._member(asked) not in self.entries:
+            if target.path in vendored and is_final and self._member(asked) not in self._entries:
                 self._items.append(replace(vendored[target.path], path=asked))  # It was a link.
-                self.entries[self._member(asked)] = target.entry
+                self._entries[self._member(asked)] = target.entry
 
         rewritten: dict[str, Entry] = {}
         for module in (module for module in edges if not renamer.is_fixed(module)):
@@ -84,9 +98,9 @@ class LinuxWheel(RepairedWheel):
             entry = self._renamed(module, names.get(module), needed)
             folders = [target.folder for _, target in edges[module]]
             if folders and matches(module.path, ["*.data/scripts/*"]):
-                moved = replace(module, path=f"{project}.scripts/{module.name}")
-                self.entries[moved.path] = self._with_folders(moved, entry, folders)
-                self.executables.add(moved.path)
+                moved = replace(module, path=f"{self._name}.scripts/{module.name}")
+                self._entries[moved.path] = self._with_folders(moved, entry, folders)
+                self._executables.add(moved.path)
                 rewritten[module.path] = MemoryEntry(_SCRIPT.format(path=moved.path).encode())
             elif (entry := self._with_folders(module, entry, folders)) is not module.entry:
                 rewritten[module.path] = entry

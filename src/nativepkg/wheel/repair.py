@@ -8,11 +8,10 @@ from nativepkg.inputs.site import SiteEnvironment
 from nativepkg.pyimport.interpreter import tags_in_name
 from nativepkg.sources.session import Session
 from nativepkg.util.errors import NativepkgError
-from nativepkg.wheel import credits
 from nativepkg.wheel.contents import RepairedWheel
 from nativepkg.wheel.request import Repaired, RepairRequest
 from nativepkg.wheel.windows_closure import WindowsCollector
-from nativepkg.wheel.writing import copy_wheel, dist_info, write_wheel
+from nativepkg.wheel.writing import dist_info
 
 
 def repair(request: RepairRequest, session: Session) -> Repaired:
@@ -37,37 +36,10 @@ def repair(request: RepairRequest, session: Session) -> Repaired:
 def _repair_for_windows(request: RepairRequest, session: Session) -> Repaired:
     tree = session.cleanup.enter_context(open_path(request.wheel)).tree
     info = dist_info(request.wheel, tree)
-    name, version = request.name_and_version
     environment = SiteEnvironment(request.wheel, tree, request.settings, session)
-    additions = WindowsCollector(
-        environment, f"{name}.libs", request.specs, request.search
-    ).collect()
-    wheel = RepairedWheel(environment, info, additions)
-    output = request.output / request.wheel.name
-
-    # Recipes know a library by its own name, so the first check comes before the renaming.
-    report = wheel.check()
-    if not report.ok:
-        return Repaired(name, version, report, (), {})
-    if not additions.items and not additions.hooks:
-        copy_wheel(request.wheel, tree, output)
-        return Repaired(name, version, report, (), {"wheel": [output]})
-
-    catalog = environment.site.catalog
-    licences = credits.licences(additions.items, info, catalog, session.progress)
-    alternative = credits.instead_of_vendoring(additions.items, catalog, environment.variant)
-    wheel.rename_libraries()
-    files = wheel.add_credits(name, version, licences)
-    report = wheel.check()
-    if not report.ok:
-        return Repaired(name, version, report, (), {})
-    write_wheel(output, wheel.entries, info, session.cache)
-    return Repaired(
-        name,
-        version,
-        report,
-        files,
-        {"wheel": [output]},
-        patched=tuple(additions.hooks),
-        alternative=tuple(alternative),
-    )
+    additions = WindowsCollector(request, environment).collect()
+    wheel = RepairedWheel(request, environment, info, additions)
+    # Recipes know a library by its own name, so a first check comes before the renaming.
+    if additions.items and not (report := wheel.check(environment.target)).ok:
+        return Repaired(*request.name_and_version, report, (), {})
+    return wheel.finish(request.wheel.name, environment.target)

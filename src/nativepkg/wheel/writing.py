@@ -13,7 +13,7 @@ from nativepkg.cache.cache import LARGE, Cache, Content
 from nativepkg.cache.deflated import deflate, deflated, in_parallel
 from nativepkg.cache.members import content_of
 from nativepkg.formats.zipwriter import ZipWriter
-from nativepkg.pyimport.interpreter import tags_in_name
+from nativepkg.pyimport.interpreter import required_tags
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import replacing
 from nativepkg.util.text import folder_of, matches
@@ -23,10 +23,7 @@ _OUTDATED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
 def dist_info(wheel: Path, tree: Tree) -> str:
     """Find the `.dist-info` folder, and refuse a file that is not a wheel."""
-    if not wheel.is_file() or tags_in_name(wheel) is None:
-        raise NativepkgError(
-            f"`{wheel}` is not a wheel", "name a file like `demo-1.0-cp312-cp312-win_amd64.whl`"
-        )
+    required_tags(wheel)
     infos = [folder_of(path) for path in tree.entries if matches(path, ["*.dist-info/WHEEL"])]
     if len(infos) != 1 or f"{infos[0]}/METADATA" not in tree.entries:
         raise NativepkgError(
@@ -36,9 +33,9 @@ def dist_info(wheel: Path, tree: Tree) -> str:
     return infos[0]
 
 
-def copy_wheel(wheel: Path, tree: Tree, output: Path) -> None:
+def copy_wheel(wheel: Path, entries: Mapping[str, Entry], output: Path) -> None:
     """Copy a wheel that needs no change, unless it is damaged."""
-    for entry in tree.entries.values():
+    for entry in entries.values():
         for _ in entry.chunks():  # A damaged member is refused as it is read.
             pass
     if not (output.exists() and output.samefile(wheel)):
@@ -51,7 +48,7 @@ def write_wheel(
     entries: Mapping[str, Entry],
     info: str,
     cache: Cache,
-    executables: Collection[str] = (),
+    executables: Collection[str],
 ) -> None:
     """Write a wheel. `info` is its `.dist-info` folder, which goes last and gets a new RECORD."""
     outdated = {f"{info}/{name}" for name in _OUTDATED}

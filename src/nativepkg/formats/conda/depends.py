@@ -36,7 +36,7 @@ class Supplied(NamedTuple):
     specs: tuple[str, ...]
     paths: frozenset[str]
     channels: tuple[str, ...]
-    at_hand: Callable[[], list[SolvedPackage]]
+    offline_packages: Callable[[], list[SolvedPackage]]
     """The packages at the lower bound, for a check without the network."""
     is_runtime: bool = False
 
@@ -62,7 +62,7 @@ def supplied_libraries(
         fault = f"no {source.target} that is new enough is {where}"
         fault = fault if versions else "its release is not known"
         for package in _candidates(library, source, versions, variant, downloads):
-            if not (fault := _lack(package, edges, plan.installation.binaries)):
+            if not (fault := _first_missing(package, edges, plan.installation.binaries)):
                 record = CondaRecord(source.target, package.pin.version, "any", variant.platform)
                 files = {p: e for p, e in package.tree.entries.items() if not p.startswith("info/")}
                 yield Supplied(
@@ -70,7 +70,7 @@ def supplied_libraries(
                     specs=(f"{source.target} {bounds(package.pin.version, library.conda.pin)}",),
                     paths=frozenset(i.path for i in plan.items if tree.find(i.path) in paths),
                     channels=(source.channel,),
-                    at_hand=[SolvedPackage(record, Tree(files))].copy,
+                    offline_packages=[SolvedPackage(record, Tree(files))].copy,
                     is_runtime=library.choose == "toolset",
                 )
                 break
@@ -127,12 +127,10 @@ def _candidates(
             yield from Packages(downloads).open([release])
 
 
-def _lack(package: Package, edges: Sequence[Edge], modules: BinaryCache) -> str:
+def _first_missing(package: Package, edges: Sequence[Edge], modules: BinaryCache) -> str:
     """The first file or symbol that is asked for and that the package does not have."""
-    location, what = (
-        package_location(package),
-        f"{package.release.source.target} {package.pin.version}",
-    )
+    location = package_location(package)
+    what = f"{package.release.source.target} {package.pin.version}"
     for edge in edges:
         found = next(location.find(edge.need.library), None)
         binary = modules.facts(edge.need.library, found.entry)[0] if found else None

@@ -94,7 +94,7 @@ def environment_packages(plan: Plan, own_name: str, store: Cache) -> Supplied | 
         specs=tuple(spec for spec in specs if spec_name(spec) != own_name),
         paths=frozenset([*gone, *(p for p in links if plan.installation.tree.find(p) in gone)]),
         channels=tuple(sorted({origin.channel for origin in everything})),
-        at_hand=lambda: [SolvedPackage(o.record, Tree(o.files())) for o in everything],
+        offline_packages=lambda: [SolvedPackage(o.record, Tree(o.files())) for o in everything],
     )
 
 

@@ -14,8 +14,7 @@ from nativepkg.bundle.linux.patching import RunPath, with_run_path
 from nativepkg.bundle.relocation.launchers import ShellLauncher
 from nativepkg.check.linux.libraries import run_path_entry
 from nativepkg.check.report import LinuxRequirements
-from nativepkg.formats.conda.layout import still_shipped
-from nativepkg.formats.conda.planning import CondaPlanner, Placed
+from nativepkg.formats.conda.planning import CondaPlanner, Placed, moved_items
 from nativepkg.inputs.conda import manifest_place, private_folder
 from nativepkg.loader.graph import Module
 from nativepkg.recipe.manifest import FILE_NAME
@@ -57,15 +56,12 @@ class LinuxPlanner(CondaPlanner):
                 f"bin/{base_name(p)}": Link(f"../{moved[p]}") for p in commands or programs[::-1]
             }
             return Placed(items, FILE_NAME, private, links)
-        placed = [
-            replace(item, path=moved[item.path], needed_by=moved.get(item.needed_by or ""))
-            for item in items
-        ]
         # A linker looks for the name without a version.
         versioned = (path for path in sorted(public) if folder_of(path) == LIB and ".so." in path)
         links = {path.partition(".so.")[0] + ".so": Link(base_name(path)) for path in versioned}
         links = {path: link for path, link in links.items() if path not in public}
-        return Placed(placed, manifest_place(self._name, OsName.LINUX), "", links)
+        manifest = manifest_place(self._name, OsName.LINUX)
+        return Placed(moved_items(items, moved), manifest, "", links)
 
     def _own_paths(self, items: Sequence[Item]) -> set[str]:
         """The files of the same package as the roots."""
@@ -87,7 +83,7 @@ class LinuxPlanner(CondaPlanner):
             for number, folder in old.descriptors.items()
             if not folder or any(other.path.startswith(f"{folder}/") for other in items)
         }
-        variables = still_shipped(old.variables, self._plan.items, items)
+        variables = self._still_shipped(old.variables, items)
         return replace(item, entry=ShellLauncher(old.program, variables, folders))
 
     def _with_run_paths(self, items: Sequence[Item], moved: Mapping[str, str]) -> Iterator[Item]:

@@ -56,8 +56,8 @@ def match_spec(name: str, rest: str) -> str:
 
 def bounds(version: str, pin: str) -> str:
     """From a release up to the first that `pin` rules out, and that one's pre-releases."""
-    locations = pin.count("x")
+    length = pin.count("x")
     if not numbers(version) or "!" in version:
         return f"=={version}"
-    *same, last = (*numbers(version), 0, 0)[:locations]
+    *same, last = (*numbers(version), 0, 0)[:length]
     return f">={version},<{dotted((*same, last + 1))}.0a0"

@@ -1,5 +1,6 @@
 """From a planned bundle to a conda package, checked in the environment that it would get."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from nativepkg.bundle.libraries.fetching import supplies
 from nativepkg.bundle.licences import texts as licences
 from nativepkg.bundle.output.payload import Packed, with_manifest
 from nativepkg.bundle.output.writing import BundleFiles
+from nativepkg.bundle.relocation.variables import BUNDLE, Variable
 from nativepkg.cache.cache import key_of
 from nativepkg.cache.members import content_of
 from nativepkg.check.pipeline import check
@@ -81,26 +83,28 @@ class CondaPlanner(ABC):
     def _is_program(self, item: Item) -> bool:
         """Whether a file is a root that can be started."""
 
+    def _still_shipped(self, variables: Sequence[Variable], kept: Sequence[Item]) -> list[Variable]:
+        """Drop the variables that lead only to files which a dependency now installs."""
+
+        def leads_to(variable: Variable, items: Sequence[Item]) -> bool:
+            folders = re.findall(re.escape(BUNDLE) + r"/([^:;]*[^:;/])", variable.value)
+            return any(f"{i.path}/".startswith(f"{folder}/") for folder in folders for i in items)
+
+        return [v for v in variables if leads_to(v, kept) or not leads_to(v, self._plan.items)]
+
     def _system_specs(self) -> tuple[str, ...]:
         return ()
 
     def plan(self, build_number: int) -> CondaRelease:
         """The package with as many dependencies as pass the check, and the verdict on it."""
-        self._say_spelling()
+        if (self._name, self._version) != (self._header.name, self._header.version):
+            self._say(f"in conda's spelling, the package is {self._name} {self._version}")
         solved = environment_packages(self._plan, self._name, self._downloads.cache)
         taken = solved.paths if solved else ()
         libraries = list(supplied_libraries(self._plan, self._variant, taken, self._downloads))
-        runtime, others = (
-            [dep for dep in libraries if dep.is_runtime],
-            [solved] if solved else [],
-        )
-        attempts: Sequence[list[Supplied]] = (
-            [*libraries, *others],
-            [*runtime, *others],
-            libraries,
-            runtime,
-            [],
-        )
+        runtime = [dep for dep in libraries if dep.is_runtime]
+        others = [solved] if solved else []
+        attempts = [libraries + others, runtime + others, libraries, runtime, []]
         faults: dict[str, str] = {}
         for supplied in {tuple(dep.title for dep in deps): deps for deps in attempts}.values():
             try:
@@ -116,8 +120,7 @@ class CondaPlanner(ABC):
             faults |= {dep.title: fault for dep in supplied}
         for dep in (*libraries, *others):
             if dep not in supplied:
-                why = faults[dep.title]
-                first, *rest = why.split("\n")
+                first, *rest = faults[dep.title].split("\n")
                 self._say(f"vendoring {dep.title} in the conda package: as a dependency, {first}")
                 for line in rest:
                     self._say(f"    {line}")
@@ -130,7 +133,8 @@ class CondaPlanner(ABC):
 
     def _attempt(self, supplied: Sequence[Supplied], build_number: int) -> CondaRelease:
         kept, texts = self._kept(supplied)
-        placed = self._lay_out(sorted([*kept, *texts], key=_path) if self.ships_licences else kept)
+        with_texts = sorted([*kept, *texts], key=lambda item: item.path)
+        placed = self._lay_out(with_texts if self.ships_licences else kept)
         left = {
             package.pin
             for package in self._plan.packages
@@ -146,20 +150,29 @@ class CondaPlanner(ABC):
         payload += self._development_files([file.path for file in payload])
 
         specs = {spec for dep in supplied for spec in dep.specs}
-        named = self._required.keys() - set(
-            map(naming.spec_name, specs)
-        )  # A bare name adds nothing.
+        # A bare name adds nothing to a spec with bounds.
+        named = self._required.keys() - set(map(naming.spec_name, specs))
         depends = tuple(sorted(specs | named))
-        rivals = self._rivals(file.path for file in payload)
+        constrains = self._conflicting_packages(file.path for file in payload)
         record = CondaRecord(
-            self._name, self._version, "0", self._variant.platform, depends, rivals
+            self._name, self._version, "0", self._variant.platform, depends, constrains
         )
         report = self._check(record, payload, supplied, manifest)
 
         record = record._replace(depends=(*self._system_specs(), *depends))
         digest, needs = self._digest(pins, depends), report.requirements
         package = self._package(record, build_number, digest, needs, payload, texts)
-        return self._result(package, report, placed.items, manifest)
+        return CondaRelease(
+            project=self._project,
+            plan=self._plan,
+            report=report,
+            options=self._release.options,
+            stem=f"{package.record.stem}-{self._variant.platform}",
+            items=placed.items,
+            manifest=manifest,
+            files=package.payload,
+            package=package,
+        )
 
     def _check(
         self,
@@ -192,7 +205,7 @@ class CondaPlanner(ABC):
             if not self._downloads.offline:
                 raise
         self._say("offline, so checking against the oldest release of each dependency, unsolved")
-        return [package for dep in supplied for package in dep.at_hand()]
+        return [package for dep in supplied for package in dep.offline_packages()]
 
     @cached_property
     def _required(self) -> dict[str, str]:
@@ -226,7 +239,7 @@ class CondaPlanner(ABC):
         texts = [item for item in self._plan.items if item.kind == FileKind.LICENCE]
         return items, [text for text in texts if text.path not in unused]
 
-    def _rivals(self, paths: Iterable[str]) -> tuple[str, ...]:
+    def _conflicting_packages(self, paths: Iterable[str]) -> tuple[str, ...]:
         """Constraints that keep out the packages known to hold the same libraries."""
         public = (base_name(path) for path in paths if folder_of(path) == self.library_folder)
         found = filter(None, map(self._binaries.catalog.recipe_match, public))
@@ -276,25 +289,6 @@ class CondaPlanner(ABC):
         )
         return [self._packed(join(self.sdk_top, path), e) for path, e in (files | cmake).items()]
 
-    def _result(
-        self, package: CondaPackage, report: Report, items: Sequence[Item], manifest: Manifest
-    ) -> CondaRelease:
-        return CondaRelease(
-            project=self._project,
-            plan=self._plan,
-            report=report,
-            options=self._release.options,
-            stem=f"{package.record.stem}-{self._variant.platform}",
-            items=items,
-            manifest=manifest,
-            files=package.payload,
-            package=package,
-        )
-
-    def _say_spelling(self) -> None:
-        if (self._name, self._version) != (self._header.name, self._header.version):
-            self._say(f"in conda's spelling, the package is {self._name} {self._version}")
-
     def _package(
         self,
         record: CondaRecord,
@@ -320,23 +314,27 @@ class CondaPlanner(ABC):
             run_exports=self._run_exports(flavour),
             # conda takes a package with a feature only when it is asked for by its build string.
             track_features=(f"{self._name}_debug",) if self._variant.config == "debug" else (),
-            about=about._replace(home=_public(about.home)),
+            about=about._replace(home=_without_secrets(about.home)),
             payload=sorted(payload, key=lambda file: file.path),
             licences=[self._packed(t.path.removeprefix(prefix), t.entry) for t in licence_texts],
         )
 
-    def _digest(self, pins: Iterable[Pin], *more: object) -> str:
+    def _digest(self, pins: Iterable[Pin], depends: Sequence[str]) -> str:
         """Tells apart the builds of one version that were made with other choices or libraries."""
         settings = self._header.settings
-        choices = (tuple(self._variant), settings.gpus, settings.os, settings.role, *more)
+        choices = (tuple(self._variant), settings.gpus, settings.os, settings.role, depends)
         return key_of(choices, list(map(str, pins)))[:7]
 
     def _packed(self, path: str, entry: Entry) -> Packed:
         return Packed(path, entry, content_of(self._downloads.cache, entry))
 
 
-def _path(item: Item) -> str:
-    return item.path
+def moved_items(items: Sequence[Item], moved: Mapping[str, str]) -> list[Item]:
+    """The items at their new paths, which `moved` gives by the old ones."""
+    return [
+        replace(item, path=moved[item.path], needed_by=moved.get(item.needed_by or ""))
+        for item in items
+    ]
 
 
 def _text_paths(items: Sequence[Item]) -> set[str]:
@@ -345,6 +343,6 @@ def _text_paths(items: Sequence[Item]) -> set[str]:
     return {f"{licences.FOLDER}/{name}" for name in names}
 
 
-def _public(address: str) -> str:
+def _without_secrets(address: str) -> str:
     """A web address without its password or token. A path of this machine is none."""
     return redacted_url(address) if address.lower().startswith(("http://", "https://")) else ""
