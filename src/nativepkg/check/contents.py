@@ -128,21 +128,19 @@ def _entry_of(file: ManifestFile, tree: Tree) -> Entry | None:
 
 
 def _difference(file: ManifestFile, entry: Entry, strict: bool) -> str | None:
-    import hashlib
-
-    from zlib_ng import zlib_ng
-
     if entry.size != file.size:
         return f"it has {entry.size:,} bytes, and the manifest says {file.size:,}"
-    crc32, sha256 = entry.verified_crc32, hashlib.sha256()
-    if crc32 is None or strict:
-        crc32 = 0
-        for data in entry.chunks():
-            crc32 = zlib_ng.crc32(data, crc32)
-            if strict:
-                sha256.update(data)
+    crc32, sha256 = entry.verified_crc32, file.sha256
+    if strict:
+        from nativepkg.cache.cache import measure
+
+        _, crc32, sha256 = measure(entry.chunks())
+    elif crc32 is None:
+        from nativepkg.archive.crc import crc32_of
+
+        crc32 = crc32_of(entry)
     if f"{crc32:08x}" != file.crc32:
         return f"its CRC-32 is {crc32:08x}, and the manifest says {file.crc32}"
-    if strict and sha256.hexdigest() != file.sha256:
-        return f"its SHA-256 is {sha256.hexdigest()}, and the manifest says {file.sha256}"
+    if sha256 != file.sha256:
+        return f"its SHA-256 is {sha256}, and the manifest says {file.sha256}"
     return None
