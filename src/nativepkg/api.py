@@ -22,7 +22,6 @@ from nativepkg.check.report import (
     Unchecked,
     WindowsRequirements,
 )
-from nativepkg.inputs.opening import check_path
 from nativepkg.recipe.manifest import Component
 from nativepkg.recipe.package import name_part
 from nativepkg.recipe.settings import each_variant, settings_from_arguments
@@ -76,6 +75,8 @@ def check(
     progress: Progress | None = None,
 ) -> Report:
     """Say whether a program, library, folder or zip works on a clean machine."""
+    from nativepkg.inputs.opening import check_path
+
     settings = settings_from_arguments(
         platform=platform, os=os, cuda=cuda, gpu=_listed(gpu), config=config, role=role,
         assume=_listed(assume), against=_listed(against), allow=_listed(allow), strict=strict,

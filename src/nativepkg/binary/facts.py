@@ -1,9 +1,9 @@
 """What is known about one binary once its file is closed again."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import numbers
 
 
@@ -143,7 +143,7 @@ _NO_EXPORTS, _NO_VERSION, _NO_GPU_CODE = _NoExports(), VersionInfo(), GpuCode()
 NOT_PE, NOT_ELF = PeFacts(), ElfFacts()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Binary:
     """The facts about one program or library."""
 

@@ -1,18 +1,17 @@
 """Collecting a bundle: its roots, every library that they load, and the licence texts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.layout import layout
+from nativepkg.bundle.libraries.environments import installed_files
 from nativepkg.bundle.libraries.sdk import Sdks
 from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.licences import texts as licences
 from nativepkg.bundle.project import Project
-from nativepkg.bundle.relocation.prefixes import relocate
 from nativepkg.bundle.roots.adding import Roots
 from nativepkg.bundle.rules import BundleRules
 from nativepkg.bundle.unimported.package_files import PackageFiles
@@ -31,6 +30,7 @@ from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.variant import Spec
 from nativepkg.sources.packages import Package, Packages
 from nativepkg.sources.session import Session
+from nativepkg.util.frozen import frozen
 
 _REASONS = {
     LoadKind.IMPORT: "imported by {}",
@@ -40,7 +40,7 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Plan:
     """The files of a bundle, before anything is checked or written."""
 
@@ -110,7 +110,11 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
         graph = vendor_closure()
     files.add_data(graph)
     vendor.log_edits()
-    baked = relocate(contents, binaries, vendor.environments, app, target, session)
+    baked: list[Finding] = []
+    if app.env or contents.nested_in or installed_files(contents):
+        from nativepkg.bundle.relocation.prefixes import relocate
+
+        baked = relocate(contents, binaries, vendor.environments, app, target, session)
     graph = walk(installation(), target)
     roots.refuse_mistakes(graph)
     used = roots.skipped.patterns | vendor.used_exclusions | files.used_exclusions

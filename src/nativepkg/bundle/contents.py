@@ -14,10 +14,11 @@ from nativepkg.origins.package import OriginPackage
 from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.manifest import Component
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import join
 
 
-@dataclass(frozen=True)
+@frozen()
 class Attribution:
     """The third-party package that a file belongs to, with that package's licence texts."""
 

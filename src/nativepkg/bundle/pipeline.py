@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,12 +20,13 @@ from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.manifest import Manifest
 from nativepkg.recipe.variant import Variant, registry_of
 from nativepkg.sources.session import Session
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import dotted
 
 _UNVERSIONED = "0.0.0"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class BundleRequest:
     """The arguments of `nativepkg bundle`."""
 

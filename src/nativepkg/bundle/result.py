@@ -1,6 +1,6 @@
 """What `bundle` returns. These classes are public through `nativepkg.api`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,10 @@ from nativepkg.check.report import Report
 from nativepkg.recipe.manifest import Component
 from nativepkg.recipe.variant import Variant
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class BundledFile:
     """One file of a bundle, with where it came from and why it ships."""
 
@@ -24,7 +25,7 @@ class BundledFile:
     """None for the application's own files, and for licence texts."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class VariantResult:
     """One of the bundles of a run with several, or the error that prevented it."""
 
@@ -54,7 +55,7 @@ class VariantResult:
         }
 
 
-@dataclass(frozen=True)
+@frozen()
 class BundledPack:
     """One pack of a release."""
 
@@ -69,7 +70,7 @@ class BundledPack:
     """The release `update_from` does not have it."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Bundle:
     """The report on a bundle, and what was written."""
 

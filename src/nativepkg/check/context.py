@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from nativepkg.archive.entry import Entry
@@ -15,6 +15,7 @@ from nativepkg.loader.target import Target
 from nativepkg.loader.walk import walk
 from nativepkg.recipe.catalog import Catalog, RecipeMatch
 from nativepkg.recipe.manifest import Component
+from nativepkg.util.frozen import frozen
 
 K = TypeVar("K", bound=Hashable)
 
@@ -77,7 +78,7 @@ class InputRules:
         return None
 
 
-@dataclass(frozen=True)
+@frozen()
 class CheckContext:
     """The files, the target and the load graph of one check. Rules only read it."""
 

@@ -1,11 +1,12 @@
 """What a check returns. These classes are public through `nativepkg.api`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from enum import StrEnum
 from typing import Any
 
 from nativepkg.loader.graph import LoadKind
 from nativepkg.recipe.codes import Code
+from nativepkg.util.frozen import frozen
 
 
 class Severity(StrEnum):
@@ -20,7 +21,7 @@ SEVERITIES = tuple(Severity)
 """The most severe first."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Finding:
     """One fault, with its cause and its fix."""
 
@@ -45,7 +46,7 @@ class Finding:
     allowed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen()
 class GpuTargets:
     """The GPU architectures that a module has cubins (`sass`) and PTX for."""
 
@@ -53,7 +54,7 @@ class GpuTargets:
     ptx: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModuleInfo:
     """A program or library that was checked."""
 
@@ -66,7 +67,7 @@ class ModuleInfo:
     origin: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Requirements:
     """What the customer's machine must have."""
 
@@ -85,7 +86,7 @@ class Requirements:
     """The oldest driver that can do so."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Floor:
     """The oldest version of a system, a runtime or a processor that will do."""
 
@@ -94,7 +95,7 @@ class Floor:
     """The path of the file that asks for it."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LinuxRequirements(Requirements):
     """The requirements on Linux, with the oldest version of each system runtime."""
 
@@ -108,7 +109,7 @@ class LinuxRequirements(Requirements):
     """The level that the processor must have, such as `x86-64-v3`; None if no file is marked."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class WindowsRequirements(Requirements):
     """The requirements on Windows, with its oldest release."""
 
@@ -116,7 +117,7 @@ class WindowsRequirements(Requirements):
     """The oldest build, such as `19041`; None if that of LTSC 2019 and Server 2019 will do."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Unchecked:
     """Something about a module that the check could not see."""
 
@@ -124,7 +125,7 @@ class Unchecked:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class LocalRecipe:
     """A library recipe that is not built in."""
 
@@ -132,7 +133,7 @@ class LocalRecipe:
     folder: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ShippedPackage:
     """A third-party package that some of the files belong to. What nobody recorded is None."""
 
@@ -145,7 +146,7 @@ class ShippedPackage:
     """`none`; `weak`, for the library; `strong`, for its users too; or `possible`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Report:
     """The result of a check."""
 

@@ -11,6 +11,7 @@ from nativepkg.recipe.catalog import RecipeMatch
 from nativepkg.recipe.host import Host
 from nativepkg.recipe.knowledge import Loads
 from nativepkg.recipe.library import Library
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import base_name, folder_of, matches
 
 
@@ -213,7 +214,7 @@ class Process:
                 yield module, module.binary
 
 
-@dataclass(frozen=True)
+@frozen()
 class Graph:
     """Every process that the files can start, and who loads what in each."""
 

@@ -1,7 +1,7 @@
 """A set of files as they will lie on the customer's machine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from nativepkg.archive.tree import Tree
@@ -9,6 +9,7 @@ from nativepkg.loader.binaries import BinaryCache, Hosted
 from nativepkg.loader.graph import Module
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.manifest import Manifest, ManifestFile
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import join
 
 
@@ -24,7 +25,7 @@ class DeclaredRoots(NamedTuple):
     """Run-time loads as (importer, library), for recipes that the checker may not have."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Installation:
     """The files to check, the roots among them, and what surrounds them."""
 

@@ -1,15 +1,14 @@
 """The machine that the files must work on."""
 
-from dataclasses import dataclass
-
 from nativepkg.loader.operating import CleanSystem, OperatingSystem
 from nativepkg.recipe.settings import SYSTEMS_OF, Allow, Settings
 from nativepkg.recipe.variant import Variant
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.platforms import OsName, Platform
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Target:
     """The clean machine to check for, and the options of the check. None is read from the host."""
 

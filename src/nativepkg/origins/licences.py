@@ -30,7 +30,7 @@ _FAMILIES = {
 }  # fmt: skip
 """How SPDX identifiers start, and the names that older records spell out."""
 _PATTERNS = {
-    strength: re.compile(rf"(?<![a-z])(?:{'|'.join(names)})(?:v\d|(?![a-z]))", re.IGNORECASE)
+    strength: rf"(?i)(?<![a-z])(?:{'|'.join(names)})(?:v\d|(?![a-z]))"
     for strength, names in _FAMILIES.items()
 }
 _LINKING_EXCEPTION = re.compile(
@@ -128,7 +128,7 @@ def copyleft(licence: str | None) -> Copyleft:
 
 
 def _strongest_named(text: str) -> Copyleft:
-    named = (strength for strength, pattern in _PATTERNS.items() if pattern.search(text))
+    named = (strength for strength, pattern in _PATTERNS.items() if re.search(pattern, text))
     return max(named, default=Copyleft.NONE)
 
 

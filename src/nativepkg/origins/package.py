@@ -1,12 +1,13 @@
 """An installed package, whichever manager installed it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path
 from urllib.parse import quote
 
 from nativepkg.archive.entry import Entry
+from nativepkg.util.frozen import frozen
 
 
 class Manager(StrEnum):
@@ -20,7 +21,7 @@ class Manager(StrEnum):
     DEB = "deb"
 
 
-@dataclass(frozen=True)
+@frozen()
 class OriginPackage:
     """What a package manager recorded about one package."""
 

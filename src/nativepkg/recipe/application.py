@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
@@ -16,6 +16,7 @@ from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import Spec, Variant, When, parse_requirement
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 
 T = TypeVar("T")
 InRequirements = Annotated[T, Key(section="requirements")]
@@ -90,7 +91,7 @@ class Test(NamedTuple):
     stays_open: bool = False
 
 
-@dataclass(frozen=True)
+@frozen()
 class Application:
     """An application's recipe: what to ship, and what it needs."""
 

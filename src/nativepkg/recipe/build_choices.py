@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +11,7 @@ from nativepkg.recipe.schema import Given, Key, read
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import canonical
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 
 LINKAGES = ("shared", "static")
 GENERATORS = ("ninja", "visual-studio", "make")
@@ -81,7 +82,7 @@ GeneratorName = Annotated[str, Key(choices=GENERATORS)]
 ExistingFiles = Annotated[tuple[Path, ...], Key(read=_read_existing_files)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class BuildOptions:
     """A user's choices for one source build. None and empty leave it to the library's recipe."""
 

@@ -5,7 +5,7 @@ It is only read when a build is asked for.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
@@ -26,6 +26,7 @@ from nativepkg.recipe.source import Source, parse_source
 from nativepkg.recipe.table import Table, read_table
 from nativepkg.recipe.variant import VersionRange
 from nativepkg.util.errors import NativepkgError, suggest
+from nativepkg.util.frozen import frozen
 
 _PLACEHOLDERS = (
     *("source", "build", "prefix", "recipe", "python", "python_folder", "cuda_root"),
@@ -75,7 +76,7 @@ _Submodules = Annotated[Mapping[str, tuple[tuple[str, str], ...]], Key(read=_rea
 _Toolchain = Annotated[str, lambda name: one_of(name, TOOLCHAINS, "toolchain")]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Layer:
     """The keys of `[build]` that each `[[build.variant]]` can add to."""
 

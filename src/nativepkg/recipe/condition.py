@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -13,6 +13,7 @@ from nativepkg.recipe.settings import one_of
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import Variant, VersionRange, When, in_range
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.platforms import EVERY, OsName
 
 _SPELLINGS = {
@@ -104,7 +105,7 @@ def _read_option_values(table: Table, key: str) -> dict[str, tuple[str, ...]]:
     }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Condition:
     """A condition on a source build. What it leaves out does not matter."""
 

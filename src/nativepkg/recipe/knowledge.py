@@ -1,7 +1,6 @@
 """What a recipe knows about a library's files: the part that `check` uses offline."""
 
 import re
-from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 from nativepkg.binary.facts import Binary
@@ -9,6 +8,7 @@ from nativepkg.recipe.schema import Key, Paths, read, read_pairs
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import CudaRange, CudaRelease, VersionRange, cuda_releases, in_range
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import dotted, matches
 
 
@@ -24,7 +24,7 @@ InnerPath = Annotated[str, inner_folder]
 FilePatterns = Annotated[tuple[str, ...], Key(example="name.dll")]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Provides:
     """`[[provides]]`: a group of files that belong to a library."""
 
@@ -98,7 +98,7 @@ class Plugins(NamedTuple):
     settings: tuple[SettingsFile, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Loads:
     """`[[loads]]`: libraries that a file loads by name while it runs."""
 

@@ -1,7 +1,7 @@
 """A library's recipe, and the file beside it for another operating system."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, TypeVar
 
@@ -24,6 +24,7 @@ from nativepkg.recipe.source import Source, parse_sources
 from nativepkg.recipe.table import Table, read_table
 from nativepkg.recipe.variant import CudaRange, canonical
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.platforms import OsName
 from nativepkg.util.text import matches
 
@@ -129,7 +130,7 @@ class PythonFacts(NamedTuple):
         return matches(name, [file.replace("{release}", release) for file in self.for_tag])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@frozen(eq=False, kw_only=True)
 class Library:
     """A library's recipe: where to get it, which files it has and how they load."""
 

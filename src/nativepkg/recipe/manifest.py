@@ -1,7 +1,7 @@
 """The manifest that a bundle carries: each file's hash, origin and reason, and the pins."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ from nativepkg.recipe.schema import fill
 from nativepkg.recipe.settings import Settings, settings_from_table
 from nativepkg.recipe.table import Table
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import decode
 
 FILE_NAME = "nativepkg-manifest.json"
 _FORMAT = 1
 
 
-@dataclass(frozen=True)
+@frozen()
 class Component:
     """The third-party package that a file belongs to. What nobody recorded is None."""
 

@@ -1,7 +1,7 @@
 """`[[source]]`: where a library's releases come from."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -9,6 +9,7 @@ from nativepkg.recipe.schema import Given, Key, check_keys, fill, keys_of, read_
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import Choice, Variant, VersionRange, When, chosen, read_choices
 from nativepkg.util.errors import NativepkgError, suggest
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import dotted
 
 _PACKAGE = (r"[\w.-]+", "`{}` is not a package's name", "put a range in `versions`")
@@ -121,7 +122,7 @@ class Revision(NamedTuple):
                 raise table.error(key, f"`{key}` is for a `git` source", "remove it")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Source:
     """One place to get a library from."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +11,7 @@ from nativepkg.recipe.library import Library
 from nativepkg.recipe.schema import Key, read
 from nativepkg.recipe.table import Table
 from nativepkg.recipe.variant import Choice, read_choices
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import decode
 
 
@@ -24,7 +25,7 @@ def _folder_pair(pairs: Table, name: str) -> tuple[str, str]:
     return pairs.parsed(name, lambda origin: (inner_folder(name), inner_folder(origin)))[0]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Usage:
     """How to compile and link. Paths are relative to the SDK, and absent ones are skipped."""
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -11,6 +10,7 @@ from nativepkg.recipe.schema import Key, read
 from nativepkg.recipe.table import Table
 from nativepkg.util import platforms
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
@@ -218,7 +218,7 @@ def _read_cuda_condition(table: Table, key: str) -> str | bool | None:
     return table.flag(key) if is_flag else table.parsed_one(key, cuda_range)
 
 
-@dataclass(frozen=True)
+@frozen()
 class When:
     """A condition on the variant. What it leaves out does not matter."""
 

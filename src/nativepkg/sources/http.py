@@ -6,7 +6,6 @@ import shutil
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +16,7 @@ from nativepkg.sources.config import user_config
 from nativepkg.sources.trust import system_store
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import naming
+from nativepkg.util.frozen import frozen
 from nativepkg.util.progress import Progress
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def local_path(url: str) -> Path | None:
     return None if "://" in url else Path(os.path.expanduser(url))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Network:
     """How the user's package manager reaches its servers."""
 

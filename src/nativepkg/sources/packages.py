@@ -15,7 +15,6 @@ from nativepkg.cache.cache import key_of
 from nativepkg.cache.members import binary_entries_of, entries_of, links_of
 from nativepkg.recipe.lock import FILE_NAME, Pin, PinnedFile
 from nativepkg.recipe.variant import canonical
-from nativepkg.sources.direct.local import LocalPackage
 from nativepkg.sources.downloads import Downloads, redownload
 from nativepkg.sources.kinds import direct_kinds, kind_of
 from nativepkg.sources.labels import may_have_label, wrong_label
@@ -27,6 +26,7 @@ from nativepkg.util.text import folder_of, matches
 
 if TYPE_CHECKING:
     from nativepkg.sources.direct.environment import CachedEnvironment
+    from nativepkg.sources.direct.local import LocalPackage
 
 _LIBRARIES = {"windows": re.compile(r"(?i)\.dll$"), "linux": re.compile(r"\.so(\.\d+)*$")}
 _NOT_CONTENT = {".git", ".nativepkg", FILE_NAME}
@@ -80,7 +80,7 @@ class Packages:
         downloads: Downloads,
         pins: Sequence[Pin] = (),
         locked_by: Path | None = None,
-        local: Sequence[LocalPackage] = (),
+        local: Sequence["LocalPackage"] = (),
     ) -> None:
         """With `locked_by`, a release that this lock file does not pin is an error."""
         self.downloads, self._pins, self._locked_by = downloads, pins, locked_by

@@ -1,13 +1,13 @@
 """What a repair is asked to do, and what it reports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nativepkg.bundle.result import Bundle
 from nativepkg.recipe.settings import Settings
 from nativepkg.recipe.variant import Spec
+from nativepkg.util.frozen import frozen
 
 
 class RepairRequest(NamedTuple):
@@ -26,7 +26,7 @@ class RepairRequest(NamedTuple):
         return name, version
 
 
-@dataclass(frozen=True)
+@frozen()
 class Repaired(Bundle):
     """The result of a repair. Its `files` are those that were added."""
 

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -24,6 +23,7 @@ from nativepkg.recipe.usage import usage_of
 from nativepkg.recipe.variant import canonical
 from nativepkg.sources import gathered
 from nativepkg.sources.packages import Package
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import base_name, decode, matches
 
 _LICENCE_FOLDERS = ("*.dist-info/licenses/**", "info/licenses/**", "share/licenses/**")
@@ -35,7 +35,7 @@ _PURL = re.compile(r"pkg:(?:pypi|npm)/([^@?]+)")
 _BUILD_SUFFIX = re.compile(r"(^|-)(linux|win|win32|windows|bin|binary|cu\d+)(-.*)?$")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Carrier:
     """A package, as the source of files that may or may not be its own."""
 

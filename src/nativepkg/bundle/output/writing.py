@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -21,6 +20,7 @@ from nativepkg.recipe.manifest import Manifest, Pack
 from nativepkg.sources.session import Session
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import naming, set_aside
+from nativepkg.util.frozen import frozen
 from nativepkg.util.locks import folder_lock
 from nativepkg.util.threads import Pool
 
@@ -37,7 +37,7 @@ class FormatOptions(NamedTuple):
     packs: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class BundleFiles:
     """A checked bundle, as a format is given it."""
 

@@ -1,13 +1,13 @@
 """A conda package that is ready to be written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from nativepkg.archive.conda import CondaRecord
 from nativepkg.bundle.output.payload import Packed
 from nativepkg.bundle.output.writing import BundleFiles
 from nativepkg.recipe.package import About
+from nativepkg.util.frozen import frozen
 
 
 class CondaPackage(NamedTuple):
@@ -24,7 +24,7 @@ class CondaPackage(NamedTuple):
     """Their paths start below `info/licenses`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CondaRelease(BundleFiles):
     """A bundle in conda's layout, with the report on it as it would be installed."""
 

@@ -2,7 +2,7 @@
 
 from collections import ChainMap, deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nativepkg.binary.facts import Binary
 from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Role
@@ -14,6 +14,7 @@ from nativepkg.loader.windows import assemblies
 from nativepkg.loader.windows.settings_file import moved_folders
 from nativepkg.loader.windows.system import WindowsSystem
 from nativepkg.recipe.knowledge import Loads
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import base_name, folder_of, join, matches
 
 # The flags of LoadLibraryEx, and of a module's DependentLoadFlags.
@@ -35,7 +36,7 @@ def search_flags(edge: Edge) -> int:
     )
 
 
-@dataclass(frozen=True)
+@frozen()
 class LoadScope:
     """One call into the loader: a library and the imports that it brings in."""
 
