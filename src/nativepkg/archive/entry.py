@@ -39,6 +39,12 @@ class Entry(ABC):
         """The whole content."""
         return b"".join(self.chunks())
 
+    def save(self, file: Path) -> None:
+        """Write the content to a file, and make its folder. This is not atomic."""
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("wb") as stream:
+            stream.writelines(self.chunks())
+
     def head(self) -> bytes:
         """Enough of the start to tell what kind of file it is."""
         return next(filter(None, self.chunks()), b"")[:_HEAD]

@@ -133,6 +133,14 @@ class HostedApp(NamedTuple):
         return is_answered and matches(need.library, self.host.supplies)
 
 
+class Resolution(NamedTuple):
+    """What meets a need, and why that is not certain. With no arguments, nothing does."""
+
+    target: Module | None = None
+    provider: Provider | None = None
+    doubt: str | None = None
+
+
 @dataclass(eq=False)
 class Edge:
     """A module's need for a library, and the file or provider that meets it."""
@@ -163,6 +171,11 @@ class Edge:
     @property
     def is_missing(self) -> bool:
         return self.provider is None and (self.target is None or self.unsearched)
+
+    def resolve(self, found: Resolution) -> None:
+        """Record what meets the need. Only the walk that makes the edge calls this."""
+        self.target, self.provider, self.doubt = found
+        self.unsearched = False
 
 
 @dataclass(eq=False)

@@ -62,9 +62,8 @@ class Downloads:
                         unfinished = {job for job in unfinished if not job.cancel()}
                 return [job.result() for job in jobs if not job.cancelled()]
             except KeyboardInterrupt:
-                self.progress.cancelled = True
-                pool.shutdown(cancel_futures=True)
-                self.progress.cancelled = False
+                with self.progress.cancelling():
+                    pool.shutdown(cancel_futures=True)
                 raise
 
     def _expected(self, file: UpstreamFile) -> str | None:

@@ -10,6 +10,15 @@ class Progress:
     cancelled = False
     """Set on Ctrl-C, which only the main thread sees, to stop the downloads in the others."""
 
+    @contextmanager
+    def cancelling(self) -> Iterator[None]:
+        """Tell the other threads to stop, for a block that waits for them."""
+        self.cancelled = True
+        try:
+            yield
+        finally:
+            self.cancelled = False
+
     def say(self, message: str) -> None:
         """Report a step, or a choice made for the user."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nativepkg.archive.exact import ExactTree
-from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Role
+from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Resolution, Role
 from nativepkg.loader.installation import Installation
 from nativepkg.loader.linux.binding import Binder
 from nativepkg.loader.linux.distribution import distribution
@@ -146,7 +146,7 @@ class GlibcWalk(ProcessWalk):
         edge = Edge(owner.module or self.process.root, need, scope.at_start, scope.optional)
         image = scope.loaded.get(need.library) if need.folders is None else None
         if image is None:
-            image = self._open(importer, edge, self._locate(importer, edge))
+            image = self._open(importer, edge, self._resolve(importer, edge))
             if not (edge.unsearched or image.is_broken):
                 self._register(image, need.library if need.folders is None else None, scope)
         edge.target, edge.provider = edge.target or image.module, image.provider
@@ -180,8 +180,24 @@ class GlibcWalk(ProcessWalk):
     def _fits(self, module: Module) -> bool:
         return module.binary is None or module.binary.machine == self.process.machine
 
-    def _locate(self, importer: LoadedObject, edge: Edge) -> str | None:
+    def _resolve(self, importer: LoadedObject, edge: Edge) -> str | None:
         """Set the edge's target or provider, and return the folder that the name was found in."""
+        if (found := self._before_search(edge)) is None:
+            folder = self._locate(importer, edge)
+            if (found := self._after_search(importer, edge)) is None:
+                return folder
+        edge.resolve(found)
+        return found.target.folder if found.target else None
+
+    def _before_search(self, edge: Edge) -> Resolution | None:
+        """A subclass's answer that spares the search, such as a library that Python has loaded."""
+        return None
+
+    def _after_search(self, importer: LoadedObject, edge: Edge) -> Resolution | None:
+        """A subclass's answer that replaces the result of the search."""
+        return None
+
+    def _locate(self, importer: LoadedObject, edge: Edge) -> str | None:
         installation, name = self.installation, edge.need.library
         if edge.need.member:  # It is unpacked to a folder outside the tree.
             edge.target = edge.need.member

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from nativepkg.binary.facts import Binary
-from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Role
+from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Resolution, Role
 from nativepkg.loader.installation import Installation
 from nativepkg.loader.operating import file_name
 from nativepkg.loader.process import IF_ADDED, OnMissing, ProcessWalk, Root, is_picked
@@ -153,10 +153,22 @@ class WindowsWalk(ProcessWalk):
         edge = Edge(importer, need, scope.at_start, scope.optional)
         edge.symbols = dict.fromkeys(need.symbols)
         self.process.edges.append(edge)
-        self._resolve(edge, scope)
+        if (found := self._before_search(edge, scope)) is None:
+            self._resolve(edge, scope)
+            found = self._after_search(edge, scope)
+        if found:
+            edge.resolve(found)
         if edge.target:
             self._admit(edge.target, edge, scope)
         return edge
+
+    def _before_search(self, edge: Edge, scope: LoadScope) -> Resolution | None:
+        """A subclass's answer that spares the search, such as a library that Python has loaded."""
+        return None
+
+    def _after_search(self, edge: Edge, scope: LoadScope) -> Resolution | None:
+        """A subclass's answer that replaces the result of the search."""
+        return None
 
     def _resolve(self, edge: Edge, scope: LoadScope) -> None:
         installation, need, name = self.installation, edge.need, edge.need.library.lower()
