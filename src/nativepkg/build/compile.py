@@ -59,8 +59,7 @@ def compile_program(
         arguments = [*map(str, sources), *app.compile.flags]
         for name, entry in libraries.items():
             arguments.append(_link_name(name, entry.head(), is_windows))
-            with Path(scratch, arguments[-1]).open("wb") as stream:
-                stream.writelines(entry.chunks())
+            entry.save(scratch / arguments[-1])
         compiler = _working_compiler(variant, is_windows, scratch)
         if (failure := _run(compiler, arguments, program.name, scratch)) is not None:
             lines = [f"{compiler.name} could not build `{program}`", *failure.splitlines()[-20:]]

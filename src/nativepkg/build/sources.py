@@ -133,9 +133,7 @@ def unpack_source(archive: Path, name: str, folder: Path) -> None:
         entries = zip_entries(archive)
         refuse_clashes(entries, name)
         for path, entry in entries.items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / path).open("wb") as stream:
-                stream.writelines(entry.chunks())
+            entry.save(folder / path)
             if entry.info.external_attr >> 16 & 0o100:
                 (folder / path).chmod(0o755)
     else:

@@ -57,6 +57,11 @@ class Calls(Statements):
         """Append a step at the current line."""
         self.steps.append(Step(kind, value, scope.file, line, self.sure, self.guarded, flags))
 
+    def record_unknown(self, scope: Scope, line: int) -> None:
+        """Note code that is not followed, and so may add any folder or load any library."""
+        self.record(StepKind.UNKNOWN_FOLDER, "", scope, line)
+        self.record(StepKind.UNKNOWN_LOAD, "", scope, line)
+
     def call(self, node: ast.Call, scope: Scope) -> Any:
         callee, line = self.value(node.func, scope), node.lineno
         arguments = self.values(node.args, scope)
@@ -65,8 +70,7 @@ class Calls(Statements):
             self.entered.add(callee.node)
             return self.enter(callee, arguments, keywords)
         if isinstance(callee, Opaque):
-            self.record(StepKind.UNKNOWN_FOLDER, "", scope, line)
-            self.record(StepKind.UNKNOWN_LOAD, "", scope, line)
+            self.record_unknown(scope, line)
             return callee
         dotted = callee.name if isinstance(callee, Outside) else ""
         name = dotted.rpartition(".")[2] or called_name(node)

@@ -86,16 +86,12 @@ class ImportRun(Calls):
             if not run.stopped:
                 run._module(folder, Scope(), 0)
         except RaisedError:
-            run._give_up(join(folder, "__init__.py"))
+            run.record_unknown(Scope(join(folder, "__init__.py")), 1)
         except (_WorkLimitError, RecursionError):
             run.stopped, run.complete = True, False
             if effort == EFFORTS[-1]:
-                run._give_up(join(folder, "__init__.py"))
+                run.record_unknown(Scope(join(folder, "__init__.py")), 1)
         return run
-
-    def _give_up(self, file: str) -> None:
-        for kind in (StepKind.UNKNOWN_FOLDER, StepKind.UNKNOWN_LOAD):
-            self.record(kind, "", Scope(file), 1)
 
     def tick(self) -> None:
         self._work += 1
@@ -136,10 +132,8 @@ class ImportRun(Calls):
         folder = join(self._site.home, plain.replace(".", "/"))
         if name != plain or self.machine.exists(self.machine.absolute(folder), file=False) is False:
             return UNKNOWN
-        origin, locations = (
-            self.machine.absolute(f"{folder}/__init__.py"),
-            [self.machine.absolute(folder)],
-        )
+        origin = self.machine.absolute(f"{folder}/__init__.py")
+        locations = [self.machine.absolute(folder)]
         return Scope(names={"origin": origin, "submodule_search_locations": locations})
 
     def _import(self, name: str, level: int, scope: Scope, line: int) -> Any:
@@ -212,7 +206,7 @@ class ImportRun(Calls):
             was_sure, depth, self._depth = self.sure, self._depth, 0
             try:
                 if code is None:
-                    self._give_up(file)
+                    self.record_unknown(Scope(file), 1)
                 else:
                     self.block(code.body, scope)
             except RaisedError:

@@ -2,14 +2,13 @@
 
 from posixpath import normpath
 
-from nativepkg.loader.graph import Edge, Module, Provider
-from nativepkg.loader.linux.images import LoadedObject, expand, search_path
+from nativepkg.loader.graph import Edge, Module, Need, Provider, Resolution
+from nativepkg.loader.linux.images import LoadedObject
 from nativepkg.loader.linux.walk import GlibcWalk
 from nativepkg.loader.process import Root
 from nativepkg.pyimport.site import import_names
-from nativepkg.pyimport.state import LoaderState, interpreter_of
-from nativepkg.pyimport.walk import RequiredPackage, Resolution, SiteContext, conditional
-from nativepkg.util.text import matches
+from nativepkg.pyimport.state import LoaderState, interpreter_of, run_path
+from nativepkg.pyimport.walk import RequiredPackage, SiteContext, conditional
 
 
 class LinuxPythonWalk(GlibcWalk):
@@ -18,7 +17,7 @@ class LinuxPythonWalk(GlibcWalk):
     def __init__(self, context: SiteContext, root: Root, state: LoaderState) -> None:
         super().__init__(context.installation, context.target, root, None, ())
         self._context, self._site, self._state = context, context.site, state
-        self._imported = [p for p in context.packages if p.module in state.imported]
+        self._imported = context.imported(state)
         self._executable = self._program or interpreter_of(self._site, self.installation)
 
     def _exporting(self) -> list[Module]:
@@ -27,36 +26,28 @@ class LinuxPythonWalk(GlibcWalk):
             self._context.file_of(package, name)
             for package in self._imported
             for name in self._context.by_name
-            if not matches(name, [p for group in package.library.provides for p in group.patterns])
+            if not package.owns(name)
         )
         return list(map(self.installation.module, [*self._state.exporting, *filter(None, brought)]))
 
-    def _locate(self, importer: LoadedObject, edge: Edge) -> str | None:
-        name = edge.need.library
-        is_searched = edge.need.folders is None and not edge.need.member and "/" not in name
-        if not is_searched or self.system.is_fixed(name):
-            return super()._locate(importer, edge)
-        loaded = self._loaded(name)
-        if loaded is None or loaded.doubt:
-            folder = super()._locate(importer, edge)
-            loaded = (loaded or self._look_further(importer, edge)) if edge.is_missing else None
-            if loaded is None:
-                return folder
-        loaded.apply(edge)
-        edge.unsearched = False
-        return edge.target.folder if edge.target else None
+    def _before_search(self, edge: Edge) -> Resolution | None:
+        """glibc never searches for a name that is loaded already."""
+        loaded = self._loaded(edge.need.library) if self._is_searched(edge.need) else None
+        return None if loaded is None or loaded.doubt else loaded
+
+    def _after_search(self, importer: LoadedObject, edge: Edge) -> Resolution | None:
+        if not (edge.is_missing and self._is_searched(edge.need)):
+            return None
+        return self._loaded(edge.need.library) or self._look_further(importer, edge)
+
+    def _is_searched(self, need: Need) -> bool:
+        by_name = need.folders is None and not need.member and "/" not in need.library
+        return by_name and not self.system.is_fixed(need.library)
 
     def _loaded(self, name: str) -> Resolution | None:
-        """glibc never searches for a name that is loaded already."""
-        if name in self._state.loaded:
-            path, step = self._state.loaded[name]
-            if path:
-                return Resolution(self.installation.module(path), None, conditional(step))
-        for package in self._imported:
-            if path := self._context.file_of(package, name.lower()):
-                doubt = conditional(self._state.imported[package.module])
-                return Resolution(self.installation.module(path), None, doubt)
-        return None
+        if (loaded := self._state.loaded.get(name)) and loaded.path:
+            return Resolution(self.installation.module(loaded.path), None, conditional(loaded.step))
+        return self._context.loaded_by_import(name.lower(), self._state)
 
     def _look_further(self, importer: LoadedObject, edge: Edge) -> Resolution | None:
         """Find what probably provides a library that the search did not find."""
@@ -84,8 +75,7 @@ class LinuxPythonWalk(GlibcWalk):
         """Whether a run path leads into the required package of a library, which is not here."""
         site, recipe = self._site, self._site.catalog.recipe_match(name)
         project = site.project_of(recipe.library) if recipe else None
-        paths = (expand(entry, owner.origin) for owner, entry in search_path(importer, None))
-        folders = [normpath(path) for path in paths if path]
+        folders = map(normpath, filter(None, run_path(importer)))
         absent = [folder for folder in folders if folder.lower() not in site.folders]
         if recipe is None:
             return any(map(site.unseen_owner, absent))

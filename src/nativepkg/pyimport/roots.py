@@ -1,6 +1,6 @@
 """The load graph of a site, with each extension as the first thing that a user imports."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from nativepkg.pyimport.interpreter import extension_name
 from nativepkg.pyimport.mentions import imports_of, is_only_tried
 from nativepkg.pyimport.state import LoaderState, Timeline, timeline
 from nativepkg.pyimport.values import Step
-from nativepkg.pyimport.walk import PythonWalk, RepairCallbacks, Resolution, SiteContext, widened
+from nativepkg.pyimport.walk import PythonWalk, RepairCallbacks, SiteContext, state_for_stray
 from nativepkg.util.text import folder_of, join, matches
 
 
@@ -45,14 +45,26 @@ def repaired_graph(context: SiteContext, effort: int, repair: RepairCallbacks) -
     return _Roots(context, effort, repair).graph()
 
 
-def _as_preloaded(process: Process) -> None:
+def _with_optional(process: Process, edges: Iterable[Edge]) -> Process:
+    """A copy of a process that can do without what is missing among these edges."""
+    new = {edge: replace(edge, optional=True) for edge in edges if edge.is_missing}
+    return replace(
+        process,
+        edges=[new.get(edge, edge) for edge in process.edges],
+        via={module: edge and new.get(edge, edge) for module, edge in process.via.items()},
+        foreign=[new.get(edge, edge) for edge in process.foreign],
+    )
+
+
+def _as_preloaded(process: Process) -> Process:
     """A library that is only loaded for the extensions' sake loads nothing unless they call it."""
-    for edge in process.edges:
-        if edge.importer is process.root and edge.need.kind == LoadKind.RUNTIME:
-            edge.optional = edge.optional or edge.is_missing
+    own = (edge for edge in process.edges if edge.importer is process.root)
+    return _with_optional(process, (edge for edge in own if edge.need.kind == LoadKind.RUNTIME))
 
 
 class _Roots:
+    """Chooses the roots of a site, and walks each with what its package's import has done."""
+
     def __init__(
         self, context: SiteContext, effort: int, repair: RepairCallbacks | None = None
     ) -> None:
@@ -102,7 +114,7 @@ class _Roots:
     def most_effort(self) -> int:
         return max(self._efforts.values(), default=self._effort)
 
-    def _is_last(self, path: str) -> bool:
+    def _is_fully_read(self, path: str) -> bool:
         """Whether more effort would show no more of a file's package."""
         runs = (run for folder, run in self._runs.items() if self._unit(folder) == self._unit(path))
         return self._effort_at(path) == EFFORTS[-1] or all(run.complete for run in runs)
@@ -116,7 +128,7 @@ class _Roots:
         raised = {
             self._unit(path): EFFORTS[EFFORTS.index(self._effort_at(path)) + 1]
             for path in paths
-            if not self._is_last(path)
+            if not self._is_fully_read(path)
         }
         self._efforts |= raised
         for folder in {*self._runs, *self._timelines} - {self._site.home}:
@@ -169,37 +181,32 @@ class _Roots:
         processes = [self._extension(path, self._timeline(path)) for path in extensions]
         with_extensions = set(map(site.top_of, extensions))
         for process in self._loaded_on_import(libraries):
-            if site.top_of(process.root.path) in with_extensions:
-                _as_preloaded(process)
-            processes.append(process)
+            is_preloaded = site.top_of(process.root.path) in with_extensions
+            processes.append(_as_preloaded(process) if is_preloaded else process)
         programs = (path for path in paths if roles[path] == Role.PROGRAM)
         processes += [self._program(path, bool(extensions)) for path in programs]
         processes += list(self._left_over(libraries, processes))
-        processes += self._of_the_environment(outside, processes)
+        processes += list(self._of_the_environment(outside, processes))
         return Graph(sorted(processes, key=lambda p: p.role == Role.STRAY), os.owner)
 
     def _role(self, path: str) -> Role:
         role = self._context.target.os.role_of(path, self._installation.module)
         return role if role in (Role.EXTENSION, Role.PROGRAM) else Role.LIBRARY
 
-    def _of_the_environment(self, paths: list[str], earlier: list[Process]) -> list[Process]:
+    def _of_the_environment(self, paths: list[str], earlier: list[Process]) -> Iterator[Process]:
         """Walk the programs and libraries outside site-packages that no import has reached."""
         environment = self._site.environment
         if environment is None:
-            return []
+            return
         reached = {module.path for process in earlier for module in process.via}
-        left = [path for path in paths if path not in reached]
-        processes = walk(
-            replace(self._installation, candidates=left), self._context.target
-        ).processes
-        for process in processes:
+        left = replace(self._installation, candidates=[p for p in paths if p not in reached])
+        for process in walk(left, self._context.target).processes:
             path = process.root.path
             is_helper = environment.conda_packages.get(path) in environment.dependencies
-            if (process.role == Role.LIBRARY and earlier) or (
+            is_stray = (process.role == Role.LIBRARY and earlier) or (
                 process.role == Role.PROGRAM and is_helper and path != environment.interpreter
-            ):
-                process.role = Role.STRAY
-        return processes
+            )
+            yield replace(process, role=Role.STRAY) if is_stray else process
 
     def _loaded_on_import(self, libraries: list[str]) -> Iterator[Process]:
         """A library that an import cannot do without is a root, as an extension is."""
@@ -208,7 +215,7 @@ class _Roots:
         waiting = set(libraries)
         for events in list(self._timelines.values()):
             for path, (step, _) in events.loads.items():
-                if path in waiting and step.sure and not step.guarded:
+                if path in waiting and step.must_succeed:
                     waiting.remove(path)
                     yield self._extension(path, events)
 
@@ -226,7 +233,7 @@ class _Roots:
             process = self._walk(root, LoaderState(), LoaderState())
         may_be_idle = (has_extensions and not self._repair) or not self._site.is_wheel
         if may_be_idle and not self._site.is_command(path):
-            process.role = Role.STRAY
+            return replace(process, role=Role.STRAY)
         return process
 
     def _walk(self, root: Root, start: LoaderState, end: LoaderState) -> Process:
@@ -256,7 +263,7 @@ class _Roots:
                 process = self._extension(path, self._timeline(path))
             else:
                 role = Role.STRAY if processes else Role.LIBRARY
-                state = widened(self._timeline(path).end, path, own)
+                state = state_for_stray(self._timeline(path).end, path, own)
                 process = self._walk(Root(path, role, tuple(state.folders), ()), state, state)
             reached.update(module.path for module in process.via)
             yield process
@@ -274,21 +281,24 @@ class _Roots:
         flags = step.flags if step else self._runs[site.home].usual_flags
         root = Root(path, Role.EXTENSION, start.searched(folder_of(path), flags), ())
         process = self._walk(root, start, events.end)
-        if step is None and self._is_last(path) and any(map(self._is_stranded, process.edges)):
+        if (
+            step is None
+            and self._is_fully_read(path)
+            and any(map(self._is_out_of_reach, process.edges))
+        ):
             if site.python.is_windows:
                 where = start.unknown_folder or self._unreached_call(path)
                 start = replace(start, unknown_folder=where)
             else:
                 start = self._through_importer(path, start)
             process = self._walk(root, start, events.end)
-        if not (step and step.sure and not step.guarded):
+        if not (step and step.must_succeed):
             missing = [edge for edge in process.edges if edge.is_missing]
             patterns = [p for lib in site.catalog.libraries.values() for p in lib.python.optional]
             if matches(site.relative(path), patterns):
-                for edge in missing:
-                    edge.optional = True
+                process = _with_optional(process, missing)
             elif missing and not step and (self._is_extra(path) or is_only_tried(site, path)):
-                process.role = Role.STRAY
+                process = replace(process, role=Role.STRAY)
         return self._with_required(process, events.end)
 
     def _is_extra(self, path: str) -> bool:
@@ -297,7 +307,7 @@ class _Roots:
             return False
         return any(folder_of(s.value) == folder_of(path) for s in self._timeline(path).modules)
 
-    def _is_stranded(self, edge: Edge) -> bool:
+    def _is_out_of_reach(self, edge: Edge) -> bool:
         return edge.is_missing and edge.need.library.lower() in self._context.by_name
 
     def _through_importer(self, path: str, state: LoaderState) -> LoaderState:
@@ -323,20 +333,17 @@ class _Roots:
 
     def _with_required(self, process: Process, state: LoaderState) -> Process:
         """Add what an imported package loads that must be unique, or installed on the machine."""
-        for package in (p for p in self._context.packages if p.module in state.imported):
+        context, via, edges = self._context, dict(process.via), list(process.edges)
+        for package in context.imported(state):
             for name in package.library.python.brings:
-                recipe, path = (
-                    self._site.catalog.recipe_match(name),
-                    self._context.file_of(package, name),
-                )
+                recipe, path = self._site.catalog.recipe_match(name), context.file_of(package, name)
                 if path and recipe and recipe.library.singletons:
-                    process.via.setdefault(self._installation.module(path), None)
-            hosted = (m for m in process.via if self._context.file_of(package, m.name.lower()))
+                    via.setdefault(self._installation.module(path), None)
+            hosted = (m for m in via if context.file_of(package, m.name.lower()))
             for module, item in ((m, i) for m in hosted if m.binary for i in m.binary.imports):
                 name = item.library.lower()
-                if name in package.library.python.brings and self._context.is_runtime(name):
-                    edge = Edge(module, Need(name, LoadKind.IMPORT), at_start=True, optional=False)
-                    (self._context.provided_by(package, name) or Resolution()).apply(edge)
-                    if edge.provider:
-                        process.edges.append(edge)
-        return process
+                is_runtime = name in package.library.python.brings and context.is_runtime(name)
+                if is_runtime and (found := context.provided_by(package, name)) and found.provider:
+                    need = Need(name, LoadKind.IMPORT)
+                    edges.append(Edge(module, need, True, False, **found._asdict()))
+        return replace(process, via=via, edges=edges)

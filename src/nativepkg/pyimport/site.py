@@ -72,13 +72,8 @@ def _packages_in(
     for path in metadata_paths(entries):
         fields = read_metadata(entries[path], location / path)
         lines = (" ".join(line.split()) for line in fields.get("requires_dist", ()))
-        requires = filter(
-            None,
-            (
-                _requirement(line, python, None if is_installed else location / path)
-                for line in lines
-            ),
-        )
+        blamed = None if is_installed else location / path
+        requires = filter(None, (_requirement(line, python, blamed) for line in lines))
         name, _, version = folder_of(path).removesuffix(".dist-info").partition("-")
         yield InstalledPackage(
             canonical(fields.get("name", name).strip()),

@@ -106,6 +106,11 @@ class Step(NamedTuple):
     """The flags of LoadLibraryEx, or of dlopen."""
 
     @property
+    def must_succeed(self) -> bool:
+        """Whether the import fails if this step does."""
+        return self.sure and not self.guarded
+
+    @property
     def where(self) -> str:
         return f"`{self.file}:{self.line}`"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nativepkg.binary.facts import NOT_ELF
-from nativepkg.loader.graph import Edge, LoadKind, Module, Process, Provider
+from nativepkg.loader.graph import Edge, LoadKind, Module, Process, Provider, Resolution
 from nativepkg.loader.installation import Installation
 from nativepkg.loader.process import OnMissing, Root
 from nativepkg.loader.target import Target
@@ -24,22 +24,11 @@ from nativepkg.recipe.library import Library
 from nativepkg.util.text import base_name, folder_of, join, matches, numbers
 
 
-class Resolution(NamedTuple):
-    """What provides a library. With no arguments, nothing does."""
-
-    target: Module | None = None
-    provider: Provider | None = None
-    doubt: str | None = None
-
-    def apply(self, edge: Edge) -> None:
-        edge.target, edge.provider, edge.doubt = self
-
-
 class RepairCallbacks(NamedTuple):
     """How a repair supplies what a walk does not find."""
 
-    assist: Callable[[Process, Edge], Resolution | None]
-    """Says what will provide an edge after the repair, or None if nothing changes."""
+    assist: Callable[[Process, Edge, Resolution], Resolution | None]
+    """Given what provides an edge now, says what will after the repair. None for no change."""
     for_extensions: OnMissing
     for_programs: OnMissing
 
@@ -51,10 +40,13 @@ class RequiredPackage(NamedTuple):
     module: str
     library: Library
 
+    def owns(self, name: str) -> bool:
+        """Whether a library is one of the package's own."""
+        return matches(name, [p for group in self.library.provides for p in group.patterns])
+
     def has(self, name: str) -> bool:
         """Whether importing the package loads a library."""
-        own = [pattern for group in self.library.provides for pattern in group.patterns]
-        return matches(name, [*own, *self.library.python.brings])
+        return self.owns(name) or matches(name, self.library.python.brings)
 
     def may_have(self, name: str) -> bool:
         """Whether importing a CUDA build of the package loads a library."""
@@ -90,6 +82,18 @@ class SiteContext:
             (path for path in paths if matches(folder_of(self.site.relative(path)), patterns)), None
         )
 
+    def imported(self, state: LoaderState) -> list[RequiredPackage]:
+        """The required packages that have been imported."""
+        return [package for package in self.packages if package.module in state.imported]
+
+    def loaded_by_import(self, name: str, state: LoaderState) -> Resolution | None:
+        """The file of this lower-case name that the import of an installed package has loaded."""
+        for package in self.imported(state):
+            if path := self.file_of(package, name):
+                doubt = conditional(state.imported[package.module])
+                return Resolution(self.installation.module(path), None, doubt)
+        return None
+
     def provided_by(self, package: RequiredPackage, name: str) -> Resolution | None:
         """How an imported package provides a library, if it has loaded it or may have."""
         project = package.project
@@ -100,25 +104,20 @@ class SiteContext:
         if self.is_runtime(name) and any(map(self.is_runtime, package.library.python.brings)):
             return _from_host(f"{project} needs the Visual C++ Redistributable too")
         if package.has(name) and project not in self.site.others:
-            return left_to(project)
+            return _left_to(project)
         return None
-
-    def copies(self, name: str, root: str, state: LoaderState) -> list[str]:
-        """The files of a name in the root's package, and in those that it requires or imports."""
-        site = self.site
-        return [
-            path
-            for path in self.by_name.get(name.lower(), ())
-            if not site.is_unrelated(path, root) or site.package_of(path) in state.imported
-        ]
 
     def found_by_unknown_code(
         self, name: str, root: str, state: LoaderState, where: str | None
     ) -> Resolution | None:
         """The copy that the code at `where`, which cannot be followed, may make available."""
-        if where and (paths := self.copies(name, root, state)):
-            doubt = f"it is only found if the code at {where} sees to that"
-            return Resolution(self.installation.module(paths[0]), None, doubt)
+        for path in self.by_name.get(name.lower(), ()) if where else ():
+            if (
+                not self.site.is_unrelated(path, root)
+                or self.site.package_of(path) in state.imported
+            ):
+                doubt = f"it is only found if the code at {where} sees to that"
+                return Resolution(self.installation.module(path), None, doubt)
         return None
 
     def companion_with(self, name: str, root: str) -> str | None:
@@ -189,60 +188,48 @@ class PythonWalk(WindowsWalk):
             for library in catalog.pythons()
         )
 
-    def _resolve(self, edge: Edge, scope: LoadScope) -> None:
+    def _before_search(self, edge: Edge, scope: LoadScope) -> Resolution | None:
+        """Find a library that is loaded already, which Windows never searches for."""
         name, state = edge.need.library.lower(), self._start if scope.at_start else self._end
-        by_name = edge.need.folders is None and name not in scope.redirected
-        if by_name and not self.system.is_fixed(name) and self._is_loaded(edge, scope):
-            return
-        super()._resolve(edge, scope)
-        if edge.target and not edge.is_missing:
-            if not edge.target.host or edge.target.path in self._site.owners:
-                self._note_condition(edge, state)
-            return
-        if edge.is_missing and name not in scope.redirected:
-            guess = edge.target
-            edge.target, edge.unsearched = None, False
-            self._look_further(edge, state).apply(edge)
-            if edge.target is None or edge.doubt:
-                self._ask_repair(edge)
-            if edge.is_missing and guess:
-                edge.target, edge.unsearched = guess, True
-        elif edge.provider == Provider.SYSTEM:
-            self._ask_repair(edge)
-
-    def _ask_repair(self, edge: Edge) -> None:
-        if self._repair and (resolution := self._repair.assist(self.process, edge)):
-            resolution.apply(edge)
-
-    def _is_loaded(self, edge: Edge, scope: LoadScope) -> bool:
-        """Resolve an edge to a library that is loaded already, which Windows never searches for."""
-        name, state = edge.need.library.lower(), self._start if scope.at_start else self._end
+        if edge.need.folders is not None or name in scope.redirected or self.system.is_fixed(name):
+            return None
         if self._comes_with_python(name):
-            edge.provider = Provider.PYTHON
-            return True
-        for package in self._context.packages:
-            step = state.imported.get(package.module)
-            if step and (path := self._context.file_of(package, name)):
-                edge.target, edge.doubt = self.installation.module(path), conditional(step)
-                return True
+            return Resolution(None, Provider.PYTHON)
+        if found := self._context.loaded_by_import(name, state):
+            return found
         if name not in state.loaded:
-            return False
+            return None
         path, step = state.loaded[name]
         if path is None:
             if is_redistributed(name, self._site, self.target):
-                edge.provider = Provider.VCREDIST if step.sure else None
-            elif self._outside(name, system32=True) is None:
-                _from_host(f"{self._site.owners[step.file]} needs it too").apply(edge)
+                return Resolution(None, Provider.VCREDIST) if step.sure else None
+            if self._outside(name, system32=True) is None:
+                return _from_host(f"{self._site.owners[step.file]} needs it too")
         # A search that finds it anyway is better than a load that may not have happened.
         elif step.sure or folder_of(path) not in self._search_path(edge, scope)[0]:
-            edge.target, edge.doubt = self.installation.module(path), conditional(step)
-        return not edge.is_missing
+            return Resolution(self.installation.module(path), None, conditional(step))
+        return None
 
-    def _note_condition(self, edge: Edge, state: LoaderState) -> None:
-        assert edge.target
-        if edge.target.folder != self.process.root.folder:
-            step = state.folders.get(edge.target.folder) or state.path.get(edge.target.folder)
-            edge.doubt = conditional(step) if step else None
+    def _after_search(self, edge: Edge, scope: LoadScope) -> Resolution | None:
+        """Doubt a folder that is added on a condition, and look further for what is missing."""
+        target, state = edge.target, self._start if scope.at_start else self._end
+        if target and not edge.is_missing:
+            is_hosts = target.host and target.path not in self._site.owners
+            if is_hosts or target.folder == self.process.root.folder:
+                return None
+            step = state.folders.get(target.folder) or state.path.get(target.folder)
+            return Resolution(target, edge.provider, conditional(step) if step else None)
+        if edge.provider == Provider.SYSTEM:
+            return self._after_repair(edge, Resolution(None, Provider.SYSTEM))
+        if not edge.is_missing or edge.need.library.lower() in scope.redirected:
+            return None
+        found = self._look_further(edge, state)
+        if found.target is None or found.doubt:
+            found = self._after_repair(edge, found)
+        return found if found.target or found.provider else None
+
+    def _after_repair(self, edge: Edge, found: Resolution) -> Resolution:
+        return (self._repair and self._repair.assist(self.process, edge, found)) or found
 
     def _look_further(self, edge: Edge, state: LoaderState) -> Resolution:
         """Find what probably provides a library that the search did not find."""
@@ -251,10 +238,8 @@ class PythonWalk(WindowsWalk):
             tops = (edge.importer.folder, folder_of(edge.importer.folder))
             below = need.rule.folders if need.rule else ()
             return Resolution(self._search(edge, [join(top, sub) for top in tops for sub in below]))
-        for package in self._context.packages:
-            if package.module in state.imported and (
-                found := self._context.provided_by(package, name)
-            ):
+        for package in self._context.imported(state):
+            if found := self._context.provided_by(package, name):
                 return found
         is_plain = need.kind in (LoadKind.DELAY, LoadKind.RUNTIME)
         where = state.unknown_load or (None if is_plain else state.unknown_folder)
@@ -262,10 +247,10 @@ class PythonWalk(WindowsWalk):
             return found
         project = self._unseen_supplier(edge, state, is_plain, where is not None)
         project = project or self._context.companion_with(name, self.root.path)
-        return left_to(project) if project else Resolution()
+        return _left_to(project) if project else Resolution()
 
     def _unseen_supplier(
-        self, edge: Edge, state: LoaderState, plain: bool, blind: bool
+        self, edge: Edge, state: LoaderState, plain: bool, has_unknown_code: bool
     ) -> str | None:
         """The required package that is not installed here, but probably has the library."""
         site, name = self._site, edge.need.library.lower()
@@ -279,8 +264,8 @@ class PythonWalk(WindowsWalk):
             project = site.project_of(recipe.library)
             tops = import_names(project) if project in unseen and project else set()
             is_reached = any(owner and import_names(owner) & tops for owner in reached)
-            is_blind = state.unknown_load is not None if plain else blind
-            return project if tops and (is_reached or is_blind) else None
+            may_be_reached = state.unknown_load is not None if plain else has_unknown_code
+            return project if tops and (is_reached or may_be_reached) else None
         imported = {module.lower() for module in state.imported}
         stem = re.sub(r"^lib|[\W_].*", "", base_name(name))
         similar = (p for p in unseen if import_names(p) & imported and stem in p and stem[2:])
@@ -296,12 +281,12 @@ def _from_host(doubt: str) -> Resolution:
     return Resolution(None, Provider.HOST, doubt)
 
 
-def left_to(project: str) -> Resolution:
+def _left_to(project: str) -> Resolution:
     """Trust a required package whose files are not at hand."""
     return _from_host(f"it is left to the required package {project}: pass `--requirements`")
 
 
-def widened(state: LoaderState, path: str, processes: Sequence[Process]) -> LoaderState:
+def state_for_stray(state: LoaderState, path: str, processes: Sequence[Process]) -> LoaderState:
     """The state for a library that no visible code loads: its package's processes have run."""
     step = Step(StepKind.ADD_FOLDER, "", "", 0)
     modules = sorted({m for process in processes for m in process.via}, key=lambda m: m.path)

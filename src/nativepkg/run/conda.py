@@ -113,8 +113,7 @@ def _script(
         work.mkdir(parents=True, exist_ok=True)
         for path, entry in archive.entries.items():
             if path.startswith(f"{test.folder}/"):
-                (prefix.parent / path).parent.mkdir(parents=True, exist_ok=True)
-                (prefix.parent / path).write_bytes(entry.read())
+                entry.save(prefix.parent / path)
                 (prefix.parent / path).chmod(0o755)
         run = shlex.join(["bash", "-ec", test.script])
         lines.append(f"cd {shlex.quote(str(work))} && {run} || exit")

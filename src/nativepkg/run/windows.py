@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -36,7 +36,9 @@ def run_windows_bundle(
     files = files_to_copy(context, path, session.progress)
     with windows_host(context, machine, session) as host:
         folder, program = host.folder, command.launcher or command.program
-        _copy(files, folder)
+        refuse_clashes(files, "the bundle")
+        for name, entry in files.items():
+            entry.save(folder / name)  # A real copy, since the program may write to its files.
         session.progress.say(f"running {command.program} on {host.title}, in {folder}")
         start = command.folder or (folder / program).parent
         launch = Launch(folder, program, command.arguments, command.limit, start)
@@ -129,15 +131,6 @@ def files_to_copy(context: CheckContext, path: Path, progress: Progress) -> dict
         " leaving out the folders that no library is known to come from"
     )
     return dict(tree.entries)
-
-
-def _copy(files: Mapping[str, Entry], folder: Path) -> None:
-    """Make real copies, since the program may write to its files."""
-    refuse_clashes(files, "the bundle")
-    for path, entry in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        with (folder / path).open("wb") as stream:
-            stream.writelines(entry.chunks())
 
 
 def _surroundings(root: Path) -> dict[str, Entry] | None:

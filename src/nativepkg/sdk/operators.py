@@ -81,8 +81,7 @@ def _lay_out_closure(sdk: Sdk, library: Path, folder: Path, packages: Packages) 
             if finding.severity == Severity.ERROR:
                 raise NativepkgError(finding.message, finding.help)
         for item in (item for item in plan.items if item.kind != FileKind.LICENCE):
-            with (folder / Path(item.path).name).open("wb") as stream:
-                stream.writelines(item.entry.chunks())
+            item.entry.save(folder / Path(item.path).name)
 
 
 def _under_wine(sdk: Sdk, arguments: list[str], folder: Path, session: Session) -> None:

@@ -10,8 +10,8 @@ from nativepkg.bundle.libraries.sdk import Sdks
 from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.check.context import Hint
 from nativepkg.inputs.site import SiteEnvironment
-from nativepkg.loader.graph import Edge, Graph, Provider, Role
-from nativepkg.pyimport.walk import RequiredPackage, Resolution
+from nativepkg.loader.graph import Edge, Graph, Provider, Resolution, Role
+from nativepkg.pyimport.walk import RequiredPackage
 from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.variant import Spec, canonical
 from nativepkg.sources.packages import Package, Packages

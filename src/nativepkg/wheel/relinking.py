@@ -119,8 +119,7 @@ class LinuxWheel(RepairedWheel):
         if not any(edits):
             return module.entry
         file = self._session.cleanup.enter_context(scratch_folder()) / "binary"
-        with file.open("wb") as stream:
-            stream.writelines(module.entry.chunks())
+        module.entry.save(file)
         for words in filter(None, edits):
             _patchelf(module.name, words, file)
         return DiskEntry(file)

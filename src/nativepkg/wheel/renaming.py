@@ -146,8 +146,7 @@ def _rewrite(
     files, jobs = {}, {}
     for number, (module, names) in enumerate(changes.items()):
         file = files[module.path] = scratch / f"{number}.dll"
-        with file.open("wb") as stream:
-            stream.writelines(module.entry.chunks())
+        module.entry.save(file)
         pairs = (word for pair in names.items() for word in ("-change", *pair))
         jobs[module.path] = [*pairs, str(file)]
     refused = _delvewheel(jobs, scratch) if jobs else {}

@@ -3,11 +3,11 @@
 import glob
 
 from nativepkg.bundle.windows.vendor import WindowsVendor
-from nativepkg.loader.graph import Edge, Graph, Module, Need, Process, Provider, Role
+from nativepkg.loader.graph import Edge, Graph, Module, Need, Process, Provider, Resolution, Role
 from nativepkg.loader.windows.walk import SEARCH_FLAGS
 from nativepkg.pyimport.roots import repaired_graph, site_graph
 from nativepkg.pyimport.site import Site
-from nativepkg.pyimport.walk import RepairCallbacks, Resolution
+from nativepkg.pyimport.walk import RepairCallbacks
 from nativepkg.util.text import join, matches
 from nativepkg.wheel.closure import Collector
 from nativepkg.wheel.hooks import Hook, hook_file
@@ -35,19 +35,19 @@ class WindowsCollector(Collector):
         if need.assembly or (need.rule and need.library == need.rule.one_of):
             self._vendor.supply(importer, need, folder, machine)
 
-    def _assist(self, process: Process, edge: Edge) -> Resolution | None:
+    def _assist(self, process: Process, edge: Edge, now: Resolution) -> Resolution | None:
         """Decide how the repaired wheel will find a library, and vendor it if need be."""
         site, need, name = self._site, edge.need, edge.need.library.lower()
-        if edge.target and edge.target.path not in self._contents.items:
+        if now.target and now.target.path not in self._contents.items:
             return None  # The package may find its own files, but not those that are new to it.
         file, is_chosen = hook_file(site, process.root.path), self._is_chosen(name)
-        if edge.provider == Provider.HOST and not is_chosen:
+        if now.provider == Provider.HOST and not is_chosen:
             return None
-        if file and edge.provider is None and not is_chosen and (found := self._import(file, name)):
+        if file and now.provider is None and not is_chosen and (found := self._import(file, name)):
             return found
         folder = need.folders[0] if need.folders else self._libs if file else process.root.folder
         path = site.tree.find(join(folder, need.library))
-        if path is None and file and not need.folders and edge.provider != Provider.SYSTEM:
+        if path is None and file and not need.folders and now.provider != Provider.SYSTEM:
             present = self._context.by_name.get(name, ())
             path = next((copy for copy in present if self._may_use(copy, process)), None)
         if path is None and self._may_vendor(edge) and not (edge.importer.host and need.folders):
@@ -56,7 +56,7 @@ class WindowsCollector(Collector):
         if path:
             self._assisted.add(edge)
             return Resolution(self._context.installation.module(path))
-        if edge.provider == Provider.HOST and self._may_vendor(edge):
+        if now.provider == Provider.HOST and self._may_vendor(edge):
             return Resolution()  # It was requested, and is only fetched once it shows as missing.
         return None
 
