@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from nativepkg.build import machine
 from nativepkg.build.cuda_toolkit import InstalledToolkit, find_toolkit
@@ -14,11 +13,12 @@ from nativepkg.recipe.condition import BuildFacts, is_set
 from nativepkg.recipe.gpus import parse_gpus
 from nativepkg.recipe.variant import Variant
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 
 _MEMORY_PER_JOB_GB = 1
 
 
-@dataclass(frozen=True)
+@frozen()
 class BuildConfig:
     """Everything that has been decided about a build."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from nativepkg.sources.kinds import kind_of
 from nativepkg.sources.query import Release
 from nativepkg.util import platforms
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 
 _COMPILER_VARIABLES = (
     *("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAFLAGS", "ASMFLAGS", "FFLAGS", "RCFLAGS"),
@@ -43,7 +44,7 @@ class BuildRequest(NamedTuple):
     choices: BuildOptions
 
 
-@dataclass(frozen=True)
+@frozen()
 class BuildPlan:
     """The source, patches and commands of a build."""
 

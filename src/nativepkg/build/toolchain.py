@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from nativepkg.build import machine, msvc
@@ -13,12 +13,13 @@ from nativepkg.recipe.building import BuildRecipe, Pitfall
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.util import platforms
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.tools import run_tool
 
 MINGW_RECIPES = ("mingw-runtime", "winpthreads")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Toolchain:
     """The compilers of a build, and their environment."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from nativepkg.recipe.knowledge import Symbols
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.variant import describe_cuda
 from nativepkg.util.errors import nearest
+from nativepkg.util.frozen import frozen
 
 UNKNOWN = "unknown"
 """The id of the answer that only says what is known of the libraries in a message."""
@@ -25,7 +26,7 @@ _MOST_NAMES = 6
 _LONGEST_QUOTE = 300
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Answer:
     """The cause and the fix of one error."""
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -10,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from nativepkg.publish.credentials import Login
 from nativepkg.sources.http import local_path
 from nativepkg.util.errors import NativepkgError, suggest
+from nativepkg.util.frozen import frozen
 
 _FORMS = "give a folder, s3://BUCKET/PREFIX, anaconda://OWNER or an https:// address"
 
@@ -28,7 +28,7 @@ SERVICES = tuple(service.value for service in Service if service is not Service.
 """The values of `--service`."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class ChannelAddress:
     """A parsed address of a remote channel."""
 

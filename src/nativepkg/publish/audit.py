@@ -4,7 +4,6 @@ import re
 import shutil
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ from nativepkg.sources.solve import Solver
 from nativepkg.util import platforms
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import scratch_folder, write_atomically
+from nativepkg.util.frozen import frozen
 
 _MOST_TRIALS = 100
 """The search for pins turns to no further dependency after this many environments."""
@@ -54,7 +54,7 @@ class Trial(NamedTuple):
         }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Audit:
     """What was found for one package."""
 

@@ -4,15 +4,16 @@ import base64
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import decode
 
 
-@dataclass(frozen=True)
+@frozen()
 class Login:
     """A token, or a user name and password."""
 

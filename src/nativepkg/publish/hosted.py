@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from dataclasses import replace as changed
 from functools import cached_property
 from typing import Any
@@ -16,6 +15,7 @@ from nativepkg.publish.package import PackageFile
 from nativepkg.sources.http import Http, TransferError
 from nativepkg.sources.settings import conda_network, conda_settings
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.progress import Progress
 
 TIMEOUT = (60, 900)
@@ -23,7 +23,7 @@ TIMEOUT = (60, 900)
 _PAUSES = (0.5, 2.0, 8.0)
 
 
-@dataclass(frozen=True)
+@frozen()
 class UploadBody:
     """A request body that streams a package with `Content-Length`, anew for each try."""
 

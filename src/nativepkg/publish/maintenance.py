@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from nativepkg.publish.address import Service, parse_address
 from nativepkg.publish.folder import FolderStorage
 from nativepkg.publish.static import StaticChannel, Storage
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.progress import Progress
 
 
@@ -25,7 +25,7 @@ class State(StrEnum):
     """The index lists it, and the file is gone."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ChannelPackage:
     """One package file of a channel."""
 

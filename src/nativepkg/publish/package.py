@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from nativepkg.archive.conda import (
@@ -21,12 +21,13 @@ from nativepkg.archive.zips import zip_entries
 from nativepkg.publish.repodata import IndexRecord, is_subdir, make_records
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import CHUNK, chunks
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import quoted
 
 _NAMES = {"name": r"[a-z0-9_.-]+", "version": r"[A-Za-z0-9_.+!]+", "build": r"[A-Za-z0-9_.+]+"}
 
 
-@dataclass(frozen=True)
+@frozen()
 class PackageFile:
     """A conda package on disk that has been read and verified."""
 

@@ -17,10 +17,11 @@ from nativepkg.recipe.settings import Settings
 from nativepkg.sources.session import Session
 from nativepkg.util import platforms
 from nativepkg.util.errors import NativepkgError
+from nativepkg.util.frozen import frozen
 from nativepkg.util.progress import Progress
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PublishRequest:
     """The packages to publish, the channel, and the command's options."""
 
@@ -62,7 +63,7 @@ class CheckedPackage:
         }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Publication:
     """The result of `publish`."""
 

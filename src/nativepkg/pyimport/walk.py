@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from nativepkg.binary.facts import NOT_ELF
@@ -21,6 +21,7 @@ from nativepkg.pyimport.site import Site, import_names
 from nativepkg.pyimport.state import LoadedLibrary, LoaderState, is_redistributed
 from nativepkg.pyimport.values import Step, StepKind
 from nativepkg.recipe.library import Library
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import base_name, folder_of, join, matches, numbers
 
 
@@ -53,7 +54,7 @@ class RequiredPackage(NamedTuple):
         return matches(name, self.library.python.with_cuda)
 
 
-@dataclass(frozen=True)
+@frozen()
 class SiteContext:
     """What all the walks in a site share."""
 

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from enum import StrEnum
 from typing import Any
 
 from nativepkg.check.report import Finding
 from nativepkg.explain.answers import Answer
 from nativepkg.explain.codes import decode_status
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import join
 
 
@@ -29,7 +30,7 @@ class LoadResult(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
+@frozen()
 class LoadedFile:
     """A library that a process loaded."""
 
@@ -42,7 +43,7 @@ class LoadedFile:
     """The bundle's modules that import it or load it by name."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class UnknownLoad:
     """A run-time load that no recipe declares."""
 
@@ -58,7 +59,7 @@ class UnknownLoad:
         return self.outcome == LoadResult.FAILED
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Outcome:
     """The result of one test."""
 

@@ -1,7 +1,7 @@
 """An SDK on disk, and where its parts are."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
@@ -9,12 +9,13 @@ from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.library import Library
 from nativepkg.recipe.usage import Usage, usage_of
 from nativepkg.recipe.variant import Variant
+from nativepkg.util.frozen import frozen
 from nativepkg.util.platforms import EVERY
 
 _FOLDERS = ("lib", "lib/{machine}", "lib64", "bin", "bin/{machine}", "bin/{triple}", ".")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Sdk:
     """A prefix with a library's headers and binaries."""
 

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from nativepkg.check.context import CheckContext, library_name
 from nativepkg.check.packs import absent_packs
 from nativepkg.loader.graph import Edge, LoadKind, Module, Process, Provider, Role
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import count
 
 
@@ -69,7 +70,7 @@ class Node(NamedTuple):
         return {"name": self.name, "place": self.location, "size": self.size}
 
 
-@dataclass(frozen=True)
+@frozen()
 class Load:
     """One module's request for one library."""
 

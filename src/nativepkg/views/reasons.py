@@ -1,10 +1,10 @@
 """Why a library is loaded: the paths to it from each root."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from nativepkg.check.context import CheckContext
 from nativepkg.loader.graph import Provider, Role
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import base_name, dotted
 from nativepkg.views.loads import (
     Load,
@@ -36,7 +36,7 @@ class Chain(NamedTuple):
         }
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Reason:
     """What `why` shows of one library. The fields are keys of `--json`."""
 

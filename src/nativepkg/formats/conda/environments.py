@@ -1,7 +1,6 @@
 """The conda packages that a bundle's files were taken from, as dependencies."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,10 +26,11 @@ from nativepkg.origins.records import as_object, as_text, read_object, texts_in
 from nativepkg.recipe.source import Source
 from nativepkg.sources.packages import Package
 from nativepkg.sources.solve import SolvedPackage
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import base_name, folder_of, join
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Origin:
     """One package of an environment that files were taken from."""
 
