@@ -83,6 +83,8 @@ class BundleContents:
         """The paths of the libraries that `include` forces in, whether or not they were found."""
         self.nested_in = ""
         """The folder that the programs were moved into, to make room for what lies above them."""
+        self.programs: dict[str, None] = {}
+        """Their paths."""
         self.program_locations: dict[SearchLocation, None] = {}
         """Where the programs came from, in their order."""
 
@@ -105,8 +107,10 @@ class BundleContents:
             item.owner = item.owner or self.origins.package_of(item.entry.path)
         self.items[item.path] = item
         self.tree.add(item.path, item.entry)
-        if item.kind is FileKind.PROGRAM and item.location:
-            self.program_locations[item.location] = None
+        if item.kind is FileKind.PROGRAM:
+            self.programs[item.path] = None
+            if item.location:
+                self.program_locations[item.location] = None
 
     def take(self, path: str, found: Found, kind: FileKind | None = None, reason: str = "") -> None:
         """Add a file that was found in a search location."""
@@ -135,6 +139,7 @@ class BundleContents:
 
     def _index(self, items: Sequence[Item]) -> None:
         self.items = {item.path: item for item in items}
+        self.programs = dict.fromkeys(self.of_kind(FileKind.PROGRAM))
         self.tree = type(self.tree)({item.path: item.entry for item in items})
 
     def file_of(self, path: str) -> Path | None:

@@ -104,4 +104,4 @@ def ptx_origin(
 
 def is_ptx_too_new(isa: tuple[int, ...]) -> bool:
     """Tells whether a version of PTX is past the table, so that its driver is unknown."""
-    return isa > max(map(numbers, _data().table("ptx").data))
+    return bool(isa) and isa > max(map(numbers, _data().table("ptx").data))

@@ -14,7 +14,7 @@ from nativepkg.bundle.collect import Plan
 from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.layout import layout
 from nativepkg.bundle.libraries.environments import EnvironmentSearch, Placement, installed_files
-from nativepkg.bundle.roots.skipping import is_hidden, project_of, why_private
+from nativepkg.bundle.roots.skipping import is_hidden, project_of, recipe_files, why_private
 from nativepkg.bundle.unimported.package_files import FileType, PackageFiles
 from nativepkg.check.context import CheckContext
 from nativepkg.check.platform_rules import platform_rules
@@ -160,7 +160,7 @@ class SourceFolders:
             is_installed = self.contents.origins.installed_by(path)
             if not is_installed and any(map(is_hidden, steps)):
                 return False
-        return not why_private(real, self._app.file)
+        return not why_private(real, recipe_files(self._app.file))
 
     def _place(self, file: Path) -> str | None:
         """Keep a file where the nearest shipped binary of its source folder expects it."""

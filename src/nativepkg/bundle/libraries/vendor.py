@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from nativepkg.archive.entry import Entry
-from nativepkg.bundle.contents import BundleContents, FileKind
+from nativepkg.bundle.contents import BundleContents
 from nativepkg.bundle.libraries.cuda_filter import CudaFilter
 from nativepkg.bundle.libraries.environments import EnvironmentSearch
 from nativepkg.bundle.libraries.fetching import Fetcher, WalkResult
@@ -48,6 +48,7 @@ class Vendor(ABC):
             for folder in search
             for location in (search_location(folder), *self.environments.at(folder))
         ]
+        self._own_folders: dict[Path, SearchLocation] = {}
         self._cuda_filter = CudaFilter(target.variant, binaries, self._progress.say)
         self.fetcher = Fetcher(packages, binaries, target.variant, sdks)
 
@@ -74,7 +75,7 @@ class Vendor(ABC):
         yield from self._searched
         yield from self._program_folders()
         yield from self._run_path_locations()
-        for program in self._contents.of_kind(FileKind.PROGRAM):
+        for program in self._contents.programs:
             if file := self._contents.file_of(program):
                 yield from self.environments.around(file)
         yield from self._sdks.locations
@@ -111,7 +112,11 @@ class Vendor(ABC):
         return [*own, *self.environments.around(file)]
 
     def _own_folder(self, folder: Path) -> SearchLocation:
-        folder = folder.resolve()
+        if folder not in self._own_folders:
+            self._own_folders[folder] = self._own_location(folder.resolve())
+        return self._own_folders[folder]
+
+    def _own_location(self, folder: Path) -> SearchLocation:
         locations = (item.location for item in self._contents.items.values())
         for location in (*self._program_folders(), *locations):
             if (

@@ -80,14 +80,20 @@ class OriginRecords:
     """Reads each folder's record once. A damaged one counts as absent."""
 
     def __init__(self) -> None:
-        self._indexes: dict[Path, dict[str, Any]] = {}
+        self._indexes: dict[Path, list[tuple[Path, dict[str, Any]]]] = {}
+
+    def _above(self, folder: Path) -> list[tuple[Path, dict[str, Any]]]:
+        """The records in a folder and in its parents, the nearest first."""
+        if folder not in self._indexes:
+            index = read_object(folder / _INDEX)
+            higher = self._above(folder.parent) if folder.parents else []
+            self._indexes[folder] = [(folder, index), *higher] if index else higher
+        return self._indexes[folder]
 
     def find(self, file: DiskEntry) -> KnownOrigin | None:
         """What the nearest record above a file says of it, unless the file has changed since."""
-        for folder in file.path.absolute().parents:
-            if folder not in self._indexes:
-                self._indexes[folder] = read_object(folder / _INDEX)
-            row = as_object(self._indexes[folder].get(_key(file.path, file.size)))
+        for folder, index in self._above(file.path.absolute().parent):
+            row = as_object(index.get(_key(file.path, file.size)))
             if row and _is_same(file.path, row):
                 with suppress(NativepkgError):
                     return _read_row(row, folder)

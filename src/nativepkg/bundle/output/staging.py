@@ -23,8 +23,7 @@ class StagedFiles:
         self._made = 0
         self._ready: dict[Path, tuple[Path, str]] = {}
         self._outdated: list[Path] = []
-        self._folders: list[Path] = []
-        self._coming: dict[Path, str] = {}
+        self._folders: dict[Path, Mapping[str, str]] = {}
         self.discard()  # those of any run that was killed
 
     def new(self) -> Path:
@@ -56,8 +55,7 @@ class StagedFiles:
 
     def expect_folder(self, folder: Path, sums: Mapping[str, str]) -> None:
         """A step of the commit replaces this folder with one whose files have these hashes."""
-        self._folders.append(folder)
-        self._coming |= {folder / path: sha256 for path, sha256 in sums.items()}
+        self._folders[folder] = sums
 
     def commit(self, *first: Callable[[], None]) -> Path | None:
         """Returns the list of checksums, which keeps the lines that the new files leave true.
@@ -98,17 +96,18 @@ class StagedFiles:
             target.parent.mkdir(parents=True, exist_ok=True)
             name = target.relative_to(self._output).as_posix()
             ours.append(ChecksumLine(name, sha256, f"{sha256}  {name}"))
-        coming = {
-            real_location(path): sha256 for path, sha256 in (self.changes() | self._coming).items()
-        }
-        folders = list(map(real_location, self._folders))
+        coming = {real_location(path): sha256 for path, sha256 in self.changes().items()}
+        folders = {real_location(folder): sums for folder, sums in self._folders.items()}
         others, still_true = [], []
         for line in read_lines(self._output / CHECKSUMS):
             path = real_location(self._output / line.name)
             if not line.name:
                 others.append(line)
-            elif path in coming or any(map(path.is_relative_to, folders)):
-                still_true += [line] if coming.get(path) == line.sha256 else []
+            elif folder := next(filter(path.is_relative_to, folders), None):
+                inner = path.relative_to(folder).as_posix()
+                still_true += [line] if folders[folder].get(inner) == line.sha256 else []
+            elif path in coming:
+                still_true += [line] if coming[path] == line.sha256 else []
             elif os.path.isfile(path):
                 others.append(line)
         added = dict.fromkeys([*still_true, *ours])

@@ -103,7 +103,12 @@ class Roots:
             kind != FileKind.DATA
             and any(map(Path.is_file, named_outright([pattern.glob], app.folder)))
         )
-        screen = Screen(app.file, self._named, () if is_spared else app.exclude, self.skipped)
+        screen = Screen(
+            skipping.recipe_files(app.file),
+            self._named,
+            () if is_spared else app.exclude,
+            self.skipped,
+        )
         files = expand(pattern, app.folder, self._output, screen)
         for path, entry in files.items():
             # The check reports a plugin that is no binary.
@@ -180,7 +185,7 @@ class Roots:
         from nativepkg.bundle.apps.hosted import hidden_code
 
         app, named = self._app, self._named | hidden_code(top)
-        screen = Screen(app.file, named, app.exclude, self.skipped)
+        screen = Screen(skipping.recipe_files(app.file), named, app.exclude, self.skipped)
         files = expand(Pattern(".", folder, str(top)), top, self._output, screen)
         # PyInstaller copies `libmvec` from the build machine. A whole glibc is there on purpose.
         target = self._project.target

@@ -25,7 +25,7 @@ class NoMatchError(NativepkgError):
 class Screen(NamedTuple):
     """What keeps private files from a pattern. Programs need none."""
 
-    recipe: Path | None
+    recipe_files: Sequence[Path]
     named: frozenset[Path]
     """What the recipe names outright, which any pattern may then take."""
     exclude: Sequence[str]
@@ -128,17 +128,22 @@ class _Search:
         if first == "**" and rest:
             yield from self.below(folder, rest, above)
         above = (*above, folder.resolve())
+        is_behind_link = above[-1] != self._own[1] / folder.relative_to(self._base)
         for child in sorted(folder.iterdir()):
+            own = above[-1] / child.name
             if first != "**" and not matches(child.name, [first]):
                 continue
             if child.is_dir():
-                if self._takes(child, first):
+                if self._takes(child, own, first):
                     inside = wild if first == "**" else rest
                     yield from self._inside(child, inside, above)
             elif child.is_file():
-                if not rest and self._takes(child, first):
-                    yield self._outside_hidden_folders(self._within_project(child))
-            elif not child.exists() and self._takes(child, first):
+                if not rest and self._takes(child, own, first):
+                    if is_behind_link or child.is_symlink():
+                        self._require_within_project(child)
+                        self._require_outside_hidden_folders(child)
+                    yield child
+            elif not child.exists() and self._takes(child, own, first):
                 if rest and child.suffix:  # It stands for a file, where a folder is looked for.
                     self._skip(skipping.DANGLING, child)
                 elif self._screen or not rest:
@@ -153,29 +158,30 @@ class _Search:
             raise limits.exceeded(folder, f"lies more than {limits.FOLDER_DEPTH} folders deep")
         return self.below(folder, wild, above)
 
-    def _takes(self, path: Path, part: str) -> bool:
+    def _takes(self, path: Path, own: Path, part: str) -> bool:
+        """`own` is the path's `real_location`."""
         if self.excludes(path):
             return False
-        if reason := self._why_not(path, part):
+        if reason := self._why_not(path, own, part):
             self._skip(reason, path)
         return not reason
 
-    def _why_not(self, path: Path, part: str) -> str | None:
-        screen, real = self._screen, Path(os.path.realpath(path))
-        if screen and real_location(path) in screen.named:
+    def _why_not(self, path: Path, own: Path, part: str) -> str | None:
+        screen, is_file = self._screen, path.is_file()
+        real = own if is_file and not path.is_symlink() else Path(os.path.realpath(path))
+        if screen and own in screen.named:
             return None
-        if self._is_output(path, real):
+        if self._is_output(path, own, real):
             return skipping.EARLIER
         if not screen:
             return skipping.HIDDEN if path.name == ".git" else None
-        is_file = path.is_file()
         hidden = skipping.is_hidden(path) or (is_file and skipping.is_hidden(real))
         if hidden and not part.startswith("."):
             return skipping.HIDDEN
-        return skipping.why_private(real, screen.recipe) if is_file else None
+        return skipping.why_private(real, screen.recipe_files) if is_file else None
 
-    def _is_output(self, path: Path, real: Path) -> bool:
-        if real != real_location(path):  # A link may lead into the middle of a bundle.
+    def _is_output(self, path: Path, own: Path, real: Path) -> bool:
+        if real != own:  # A link may lead into the middle of a bundle.
             around = (parent for parent in real.parents if not self._own[1].is_relative_to(parent))
             if any(map(is_output_folder, around)):
                 return True
@@ -198,20 +204,20 @@ class _Search:
         shown = join(self._spelled, path.relative_to(self._base).as_posix())
         self.skipped.add(reason, [shown + "/" * path.is_dir()])
 
-    def _within_project(self, file: Path) -> Path:
+    def _require_within_project(self, file: Path) -> None:
         """Leaving such a file out would ship an incomplete bundle, so the user must decide."""
         if not self._screen or self._is_own(file) or real_location(file) in self._screen.named:
-            return file
+            return
         link = file
         while not self._is_own(link.parent):
             link = link.parent
         raise self._unnamed_link(link, "that leaves the project")
 
-    def _outside_hidden_folders(self, file: Path) -> Path:
+    def _require_outside_hidden_folders(self, file: Path) -> None:
         """Such a link may stand for a secret, or for a model that git-annex or DVC keeps."""
         screen = self._screen
         if not screen or real_location(file) in screen.named:
-            return file
+            return
         inner = file.relative_to(self._base)
         for link in (self._base / part for part in (inner, *inner.parents[:-1])):
             own, real = real_location(link), link.resolve()
@@ -222,7 +228,6 @@ class _Search:
                     break
                 if folder.is_dir() and skipping.is_hidden(folder):
                     raise self._unnamed_link(link, f"into the hidden folder `{folder.name}`")
-        return file
 
     def _unnamed_link(self, link: Path, what: str) -> NativepkgError:
         inner = link.relative_to(self._base)

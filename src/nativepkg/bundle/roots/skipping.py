@@ -51,13 +51,17 @@ def is_hidden(path: Path) -> bool:
     return path.name.startswith(".") or bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
-def why_private(file: Path, recipe: Path | None) -> str | None:
+def recipe_files(recipe: Path | None) -> tuple[Path, ...]:
+    """The real paths of a recipe and its lock."""
+    return (recipe.resolve(), lock.beside(recipe).resolve()) if recipe else ()
+
+
+def why_private(file: Path, own: Iterable[Path] | None) -> str | None:
     """Why a file is private, if it is.
 
-    `file` has its links resolved. An editor's backup of the recipe counts as the recipe.
+    `file` has its links resolved. An editor's backup of one of the `recipe_files` counts too.
     """
-    own = (recipe.resolve(), lock.beside(recipe).resolve()) if recipe else ()
-    if any(file.parent == path.parent and file.name.startswith(path.name) for path in own):
+    if any(file.name.startswith(path.name) and file.parent == path.parent for path in own or ()):
         return RECIPE
     return KEYS if holds_private_key(DiskEntry(file)) else None
 
