@@ -192,9 +192,9 @@ def test_a_linux_program_gets_plugins_of_other_packages_helpers_and_generated_fi
     Path("env/lib/draw/libcore.so.1").symlink_to("libcore.so.1.0")
     elf.library("env/lib/drawplugins/svg.so", **plugin)
     elf.library("env/lib/libviewer.so.1", **plugin)
-    for name in ("draw-helper", "draw-selftest"):
+    for name in ("draw-helper", "draw-unnamed"):
         elf.program(f"env/lib/draw/{name}")
-    own = ("libcore.so.1.0", "libcore.so.1", "draw-helper", "draw-selftest")
+    own = ("libcore.so.1.0", "libcore.so.1", "draw-helper", "draw-unnamed")
     install("draw", "bin/draw", "lib/libdraw.so.1", *(f"lib/draw/{name}" for name in own))
     install("draw-svg", "lib/drawplugins/svg.so", "share/draw-svg/font")
     install("viewer", "lib/libviewer.so.1")
@@ -206,7 +206,7 @@ def test_a_linux_program_gets_plugins_of_other_packages_helpers_and_generated_fi
     files, report = shipped("env/bin/draw")
     assert set(files) == {
         *("bin/draw", "lib/libdraw.so.1", "lib/drawplugins/svg.so", "share/draw-svg/font"),
-        *(f"lib/draw/{name}" for name in (*own[:3], "index")),
+        *(f"lib/draw/{name}" for name in (*own, "index")),
     }
     folder = Path(report["outputs"]["dir"][0])
     assert os.readlink(folder / "lib/draw/libcore.so.1") == "libcore.so.1.0"
@@ -453,3 +453,50 @@ def test_a_recipes_variables_lead_to_its_moved_data_and_to_a_packages_data():
     launcher = Path(report["outputs"]["dir"][0], "gen.exe").read_bytes().replace(b"\0", b"")
     assert (b"share" in launcher, b"bin\\share" in launcher) == (True, False)
     assert b"bin\\models" in launcher
+
+
+def test_a_programs_tools_in_other_folders_ship_though_no_string_names_them():
+    programs = ["sdk/drive.exe", "sdk/unrelated.exe", "sdk/bin/other.exe", "sdk/tool/compile.exe"]
+    for path in programs:
+        exe(f"env/{path}")
+    install("sdk", *programs)
+    assert set(shipped("env/sdk/drive.exe")[0]) == {"drive.exe", "tool/compile.exe"}
+
+
+def test_a_required_tool_keeps_its_static_libraries_and_a_required_library_does_not():
+    imports = {"kernel32.dll": ["CreateProcessA"], "z.dll": ["f"]}
+    exe("env/bin/front.exe", imports=imports, strings=["link"])
+    exe("env/bin/link.exe")
+    dll(
+        "env/bin/z.dll", strings=["z-helper.exe"], imports={"kernel32.dll": ["CreateProcessA"]}, **F
+    )
+    exe("env/lib/z/z-helper.exe")
+    install("front", "bin/front.exe", depends=["link", "z"])
+    install("link", "bin/link.exe", "lib/link/start.o", depends=["crt"])
+    install("crt", "lib/crt/libc.a")
+    install("z", "bin/z.dll", "lib/z/z-helper.exe", "lib/z/libz.a")
+    files = shipped("env/bin/front.exe")[0]
+    assert {path for path in files if path.startswith("lib/")} == {
+        *("lib/link/start.o", "lib/crt/libc.a", "lib/z/z-helper.exe")
+    }
+
+
+def test_what_a_programs_include_folder_holds_besides_headers_ships():
+    exe("env/bin/idl.exe", imports={"z.dll": ["f"]})
+    dll("env/bin/z.dll", **F)
+    install("idl", "bin/idl.exe", "include/idl/any.proto", "include/idl/any.h", "include/idl/Core")
+    install("z", "bin/z.dll", "include/z.proto")
+    files = shipped("env/bin/idl.exe")[0]
+    assert [path for path in files if "include/" in path] == ["include/idl/any.proto"]
+
+
+def test_no_second_copy_hides_a_library_whose_folder_the_program_adds():
+    imports = {"kernel32.dll": [*LOADS["kernel32.dll"], "SetDllDirectoryA"]}
+    top = "node_modules/tool"
+    exe(f"{top}/tool.exe", imports=imports, strings=["files\\vm5*.dll"])
+    dll(f"{top}/files/vm532.dll", **F)
+    dll(f"{top}/files/lib/socket.dll", imports={"vm532.dll": ["f"]})
+    write({f"{top}/package.json": '{"name": "tool", "version": "1.0.0", "license": "MIT"}'})
+    files, report = shipped(f"{top}/tool.exe")
+    assert set(files) == {"tool.exe", "files/vm532.dll", "files/lib/socket.dll"}
+    assert nativepkg("check", report["outputs"]["dir"][0]).status == 0
