@@ -22,7 +22,8 @@ def helper_programs(
 ) -> Iterator[tuple[PackageEntry, str]]:
     """Yield each program that a shipped module may start, with the reason for shipping it."""
     binaries = installed_files(contents)
-    main = {binary.package for binary in binaries if binary.item.kind is FileKind.PROGRAM}
+    programs = [binary for binary in binaries if binary.item.kind is FileKind.PROGRAM]
+    main, homes = {one.package for one in programs}, {one.file.parent for one in programs}
     owners = {binary.file: binary.package for binary in binaries}
     hosts_of: dict[OriginPackage | None, list[LoadingModule]] = {}
     for module in modules:
@@ -31,7 +32,7 @@ def helper_programs(
         hosts = hosts_of.get(package, [])
         for entry in files.of(package, environment):
             if not files.is_command(entry) and files.file_type(entry.file) is FileType.PROGRAM:
-                is_private = package in main and "libexec" in entry.name.split("/")
+                is_private = package in main and files.real_path(entry.file).parent not in homes
                 if is_private or _naming(entry, hosts):
                     yield entry, f"a helper program of {package.name}"
         starters = [host for host in hosts if host.starts_programs]

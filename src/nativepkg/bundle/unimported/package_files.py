@@ -83,7 +83,7 @@ class PackageFiles:
         self._homes: dict[OriginPackage, dict[str, None]] = {}
         """The folders of the shipped binaries of each wheel or npm package."""
         self._main: set[OriginPackage] = set()
-        """The packages of the bundle's programs, and the data-only packages that they need."""
+        """The packages that ship for their programs, and the data-only packages that they need."""
         self._whole: dict[OriginPackage, list[str]] = {}
         """The folders of a wheel that a variable leads its program to. Their headers ship too."""
 
@@ -109,6 +109,8 @@ class PackageFiles:
                 folder = Path(os.path.relpath(file.parent, environment.prefix)).as_posix()
                 self._homes.setdefault(package, {})[folder] = None
         self._main = {file.package for file in binaries if file.item.kind is FileKind.PROGRAM}
+        imported = {file.package for file in binaries if not file.item.kind}
+        self._main |= {file.package for file in binaries if file.item.executable} - imported
         catalog = self._binaries.catalog
         described = {
             canonical(source.target)
@@ -151,9 +153,16 @@ class PackageFiles:
                     not matches(name, self._left_behind)
                     or self._keeps_folder(name, package, prefix)
                 )
-                and ((name.startswith(whole) and "/include/" in name) or not matches(name, behind))
+                and (not matches(name, behind) or self._is_included(name, package, whole))
             ]
         return self._entries[key]
+
+    def _is_included(self, name: str, package: OriginPackage, whole: tuple[str, ...]) -> bool:
+        """Whether a file in `include` is there for the bundle's program, and not for C and C++."""
+        if "/include/" not in f"/{name}" or package not in self._main:
+            return False
+        suffix = posixpath.splitext(name)[1].lower()
+        return name.startswith(whole) or suffix not in package_facts()["header_suffixes"]
 
     def _keeps_folder(self, name: str, package: OriginPackage, prefix: Path) -> bool:
         """Whether it is an empty file that holds a folder open for a program to write in."""

@@ -1,7 +1,7 @@
 """The Windows loader, as a model: one process from its root to its last run-time load."""
 
 from collections import ChainMap, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from nativepkg.binary.facts import Binary
@@ -26,6 +26,7 @@ _SYSTEM32 = 0x800
 DEFAULTS = 0x1000
 SEARCH_FLAGS = OWN_FOLDER | _PROGRAM_FOLDER | ADDED_FOLDERS | _SYSTEM32 | DEFAULTS
 """Those that replace the search path."""
+_ADDS_FOLDER = ("SetDllDirectoryA", "SetDllDirectoryW", "AddDllDirectory")
 
 
 def search_flags(edge: Edge) -> int:
@@ -202,6 +203,7 @@ class WindowsWalk(ProcessWalk):
             edge.provider = self._outside(name, system32)
             edge.target = (
                 self._in_application(edge, folders)
+                or self._in_added_folder(edge, folders, scope)
                 or self._search(edge, folders)
                 or self._on_path(edge)
             )
@@ -212,18 +214,38 @@ class WindowsWalk(ProcessWalk):
         if edge.is_missing and need.folders is None:
             self._out_of_reach(edge, searches_bundle=bool(folders))
         if edge.is_missing and edge.target is None and not scope.at_start:
-            self._opened_by_program(edge)
+            edge.target = self._opened_by_program(edge)
 
-    def _opened_by_program(self, edge: Edge) -> None:
-        """A plugin may import one from another folder that the program names, and so loads."""
+    def _opened_by_program(self, edge: Edge, using: Sequence[str] = ()) -> Module | None:
+        """A plugin may import one from another folder that the program names, and so loads.
+
+        With `using`, the module that names it must also import one of these functions.
+        """
         name = edge.need.library.lower()
         plugins = (need for _, need in self.root.loads if need.library.lower() == name)
         folders = [folder for need in plugins for folder in need.folders or ()]
+        if edge.need.kind != LoadKind.IMPORT or not folders:
+            return None
         hosts = (m.binary for m, via in self.process.via.items() if via is None or via.at_start)
-        is_import = edge.need.kind == LoadKind.IMPORT
-        if is_import and folders and any(host and name in host.mentions for host in hosts):
-            edge.target = self._search(edge, folders, supply=False)
-            edge.doubt = IF_ADDED if edge.target else None
+        for host in filter(None, hosts):
+            is_named = matches(name, [text for text in host.mentions if text[0].isalnum()])
+            if is_named and (not using or any(map(host.imports_symbol, using))):
+                found = self._search(edge, folders, supply=False)
+                edge.doubt = IF_ADDED if found else None
+                return found
+        return None
+
+    def _in_added_folder(
+        self, edge: Edge, folders: Iterable[str], scope: LoadScope
+    ) -> Module | None:
+        """Ask for no second copy of a library whose folder the program adds to the search path.
+
+        A copy beside the program would be found first, and would not find its own data.
+        """
+        if scope.at_start or edge.provider:
+            return None
+        found = self._search(edge, folders, supply=False)
+        return found or self._opened_by_program(edge, _ADDS_FOLDER)
 
     def _in_application(self, edge: Edge, folders: Iterable[str]) -> Module | None:
         """Find a library that a host's application holds, before any is added to it."""
