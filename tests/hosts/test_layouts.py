@@ -1,6 +1,7 @@
 """The verdicts on hosts' applications, laid out with stand-ins."""
 
 import json
+import shutil
 import struct
 import zipfile
 import zlib
@@ -327,3 +328,49 @@ def test_bundle_leaves_out_a_part_of_glibc():
     result = nativepkg("bundle", "app", "--format", "dir")
     assert result.status == 0 and "skipped parts of glibc" in result.stderr
     assert not list(Path("dist").rglob("libmvec*"))
+
+
+@pytest.mark.parametrize(
+    ("addons", "missing"),
+    [
+        (["p/prebuilds/linux-x64/p.node", "p/prebuilds/win32-arm64/p.node"], ["p"]),
+        (["p/prebuilds/win32-x64/p.node", "p/prebuilds/linux-x64/helper.node"], []),
+        (["p/linux-x64/node.napi.node", "q/win32-x64/node.napi.node"], ["p"]),
+        (["@o/p-linux-x64-gnu/p.node", "q/node_modules/r/linux-x64/r.node"], ["@o/p", "r"]),
+        (["@o/p-linux-x64-gnu/p.node", "@o/p-win32-x64-msvc/p.node"], []),
+    ],
+)
+def test_an_npm_package_needs_an_addon_for_the_target(addons, missing):
+    def build(path):
+        machine = "arm64" if "arm64" in path else "x64"
+        return LIB | {"machine": machine} if "win32" in path else b"\x7fELF"
+
+    files = {f"node_modules/{path}": build(path) for path in addons}
+    flags = ["--platform", "win-64"]
+    assert verdicts(check(files, *flags)) == [f"error missing-library {name}" for name in missing]
+    assert check({}, *flags, *(f"--allow=missing-library:{name}" for name in missing)).status == 0
+
+
+def test_a_package_that_is_named_for_another_system_is_a_warning():
+    files = {"node_modules/linux-keys/a.node": b"\x7fELF", "b.node": LIB}
+    assert verdicts(check(files, "--platform", "win-64")) == ["warning damaged-binary a.node"]
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize(
+    ("needed", "expected"), [(9, []), (10, ["error old-runtime a.node"]), (2**31 - 1, [])]
+)
+def test_an_addon_needs_a_node_api_that_the_host_has(needed, expected):
+    export = "__declspec(dllexport) int"
+    host = f"{export} napi_get_version(void *env, int *to) {{ *to = 9; return 0; }} int main() {{}}"
+    addon = f"{export} node_api_module_get_api_version_v1(void) {{ return {needed}; }}"
+    lay_out({"package.json": b"{}"}, "app")
+    pe.mingw("app/node.exe", host, flags=["-O2"])
+    shutil.move(pe.mingw("a.dll", addon), "app/a.node")
+    assert verdicts(nativepkg("check", "app", "--json")) == expected
+
+
+@pytest.mark.not_on_windows("symbolic links")
+def test_against_a_host_among_links_to_other_folders():
+    elf.lay_out({"bin/node": {}, "bin/npm": "../lib/npm", "lib/npm": b"", "lib/x": "npm"}, "usr")
+    assert verdicts(elf.check({"a.node": SO}, "--against", "usr/bin/node")) == []

@@ -1,6 +1,9 @@
 """`check` on conda environments, virtual environments and site-packages folders."""
 
 import json
+import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +12,7 @@ import pytest
 from lab import daemons
 from lab.cli import nativepkg
 from lab.layouts import LIB, check, lay_out, uses, verdicts
+from lab.tools import cached, call
 from lab.wheels import check as check_wheel
 from lab.wheels import doubts, wheel
 
@@ -215,6 +219,38 @@ def test_an_extension_that_was_removed(source, expected):
     files = package("demo", source, LIB, {"_c.pyi": b""}) | package("other", extension=LIB)
     del files["demo/_c.pyd"]
     assert verdicts(check(files)) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "is_needed"),
+    [
+        ({"_c.py": b"x = 1"}, False),
+        ({"_c.py": b"load(resource_filename(__name__, '_c.pyd'))"}, True),
+        ({"_c.py": b"", "_d.pyd": {"exports": ["PyInit__d"], "strings": ["demo._c"]}}, True),
+        ({"_c.py": b"", "_d.pyd": {"exports": ["PyInit__d"], "strings": ["demo._core"]}}, False),
+    ],
+)
+def test_source_takes_the_place_of_a_removed_extension_only_for_source(files, is_needed):
+    files = package("demo", extension=LIB, files=files) | package("other", extension=LIB)
+    del files["demo/_c.pyd"]
+    assert verdicts(check(files)) == ["error missing-library _c.pyd"] * is_needed
+
+
+@pytest.mark.slow
+@pytest.mark.not_on_windows("it imports the extensions for Linux")
+@pytest.mark.parametrize("removed", ["", "black/nodes.*.so", "*__mypyc.*.so"])
+def test_a_real_package_from_mypyc_needs_its_extensions(removed):
+    def fill(folder):
+        call(sys.executable, "-m", "pip", "install", "-q", "--target", folder, "black==24.10.0")
+
+    site = Path(shutil.copytree(cached(f"site/black-{sys.implementation.cache_tag}", fill), "site"))
+    gone = list(site.glob(removed)) if removed else []
+    for file in gone:
+        file.unlink()
+    job = "import black; black.format_str('def f(a): pass', mode=black.Mode())"
+    done = subprocess.run([sys.executable, "-ESc", job], cwd=site, capture_output=True)
+    errors = {one["library"] for one in check_wheel(site).findings(severity="error")}
+    assert (done.returncode == 0, errors) == (not removed, {file.name for file in gone})
 
 
 def test_a_folder_of_packages_is_for_one_python():

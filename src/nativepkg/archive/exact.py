@@ -49,7 +49,7 @@ class ExactTree(Tree):
         return self.entries | {path: Link(target) for path, target in self.links.items()}
 
     def paths(self) -> list[str]:
-        return [*self.entries, *filter(self.find, self.links)]
+        return [*self.entries, *filter(self.find, list(self.links))]
 
     def files_in(self, folder: str) -> list[str]:
         real = self.resolve(folder)

@@ -63,6 +63,11 @@ class ExportTable:
                 return None
         return self._at(self._slots[hint])
 
+    def address(self, symbol: str) -> int:
+        """The address of a name that is exported."""
+        name, pairs = name_bytes(symbol), zip(self._names, self._slots, strict=True)
+        return next(self._addresses[slot] for at, slot in pairs if self._string(at) == name)
+
     def _at(self, slot: int) -> Export | None:
         address = self._addresses[slot] if 0 <= slot < len(self._addresses) else 0
         if not address:

@@ -65,6 +65,11 @@ class SymbolTable:
                 return index
         return None
 
+    def address(self, symbol: str) -> int:
+        """The address of a name that is exported."""
+        index = self._look_up(symbol) or 0
+        return int(_DATA.unpack_from(self._symbols, index * _SYMBOL.size)[1])
+
     def stamps(self, segments: Segments) -> Iterator[tuple[str, int]]:
         """Exported 32-bit constants such as `cudnn_graph_version`."""
         for found in islice(_STAMP.finditer(self._text), _MOST_STAMPS):

@@ -42,6 +42,8 @@ RULES = (
     libraries.missing_libraries,
     needed_files.missing_needed_files,
     hosts.missing_host_files,
+    hosts.packages_without_build,
+    hosts.old_hosts,
     contents.missing_files,
     symbols.missing_symbols,
     images.damaged_binaries,

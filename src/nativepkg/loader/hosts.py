@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry
@@ -126,7 +127,8 @@ def native_modules(
 ) -> tuple[dict[str, HostedApp], set[str]]:
     """Return the modules that the hosts load, and the files that are for other platforms.
 
-    Of a module that has no build for the target, one build is in neither: it is a stray.
+    Of a module that has no build for the target, one build is in neither: it is a stray. In an
+    installed package it is not, since `unbuilt_packages` judges the package as a whole.
     """
     libraries = [path for path, kind in kinds.items() if kind != Role.PROGRAM]
     found = {
@@ -141,11 +143,40 @@ def native_modules(
     modules = {path: app for path, app in found.items() if path not in foreign}
     stems = set(map(module_stem, modules))
     unbuilt = [path for path in found if path in foreign and module_stem(path) not in stems]
+    unbuilt = [path for path in unbuilt if _package_of(installation, path) is None]
     # A build for another machine makes the clearest finding, and the last of each name is kept.
     unbuilt.sort(
         key=lambda p: bool((b := installation.module(p).binary) and b.machine != target.machine)
     )
     return modules, foreign - set({module_stem(path): path for path in unbuilt}.values())
+
+
+def unbuilt_packages(installation: Installation, target: Target) -> dict[str, list[str]]:
+    """The installed packages whose modules are all for other platforms, with those modules."""
+    packages: dict[str, list[str]] = {}
+    for path in installation.candidates:
+        if name := _package_of(installation, path):
+            packages.setdefault(name, []).append(path)
+    return {
+        name: paths
+        for name, paths in packages.items()
+        if all(_is_foreign(installation, target, path) for path in paths)
+    }
+
+
+def _package_of(installation: Installation, path: str) -> str | None:
+    """The installed package of a module. `@img/sharp-win32-x64` is a part of `@img/sharp`.
+
+    None too for a package such as `win-ca`, whose name says that other systems do not use it.
+    """
+    for host in installation.catalog.hosts:
+        _, is_installed, below = f"/{path}".rpartition(f"/{host.packages}/")
+        if is_installed and matches(path, host.modules):
+            systems, machines = ("|".join(chain(*t.values())) for t in (_SYSTEMS, _MACHINES))
+            name = "/".join(below.split("/")[: 2 if below.startswith("@") else 1])
+            name = re.split(rf"[-/](?:{systems})-(?:{machines})\b", name)[0]
+            return None if re.search(rf"\b(?:{systems})\b", name) else name
+    return None
 
 
 def module_stem(path: str) -> str:

@@ -2,13 +2,14 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from nativepkg.pyimport.imports import parse
 from nativepkg.pyimport.interpreter import extension_name
 from nativepkg.pyimport.site import Site
 from nativepkg.pyimport.values import Step, StepKind
-from nativepkg.util.text import folder_of, join
+from nativepkg.util.text import base_name, folder_of, join
 
 _CONDITIONAL = (ast.FunctionDef, ast.AsyncFunctionDef, ast.If, ast.ExceptHandler, ast.Match)
 
@@ -17,6 +18,27 @@ def is_only_tried(site: Site, path: str) -> bool:
     """Whether a package imports an extension only on demand, and catches the failure."""
     tried = (step.guarded and not step.sure for step in imports_of(site, path))
     return next(tried, False) and all(tried)
+
+
+def users_of_removed(site: Site, path: str, compiled: Sequence[str]) -> list[Step]:
+    """Find what needs an extension that is gone: source, and the `compiled` rest of its package.
+
+    Source is content with a `.py` of the same name, unless that only loads the extension. Code from
+    mypyc or Cython is not: it counts on the memory layout of the module's classes.
+    """
+    stem = join(folder_of(path), extension_name(path))
+    source = site.tree.find(f"{stem}.py")
+    if source is None:
+        users = [step for step in imports_of(site, path) if step.file]
+    else:
+        is_stub = re.search(
+            rb"['\"]%b['\"]" % re.escape(base_name(path).encode()), site.text(source)
+        )
+        users = [Step(StepKind.LOAD_MODULE, path, source, 0)] if is_stub else []
+    # Compiled code may import anything on a condition, so the source's word on that comes first.
+    name = site.relative(stem).replace("/", ".")
+    files = (file for file in compiled if f"{name}\0".encode() in site.tree.entries[file].read())
+    return users or [Step(StepKind.LOAD_MODULE, path, file, 0) for file in islice(files, 1)]
 
 
 def imports_of(site: Site, path: str) -> Iterator[Step]:

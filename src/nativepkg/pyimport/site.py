@@ -169,16 +169,19 @@ class Site:
         lists = (p for p in self.members if p.endswith(".dist-info/entry_points.txt"))
         return any(re.search(rb"(?m)^%b *=" % name, self.text(file)) for file in lists)
 
-    def listed_but_absent(self) -> Iterator[str]:
-        """The extensions that a package's `RECORD` lists, and that have no build here."""
-        ending = re.escape(self.python.extension)
+    def listed_but_absent(self) -> Iterator[tuple[str, list[str]]]:
+        """Yield each extension that a `RECORD` lists and that has no build here.
+
+        With it come the extensions of that `RECORD` that are still there.
+        """
+        ending = self.python.extension
         for text in self._records.values():
-            for listed in re.findall(rf"(?m)^(\w[\w/]*(?:\.[\w-]+)?{ending}),", text):
-                path = join(self.home, listed)
-                beside, usable = self.tree.files_in(folder_of(path)), (".py", self.python.extension)
-                builds = (extension_name(p) for p in beside if p.endswith(usable))
-                if self.tree.find(path) is None and extension_name(path) not in builds:
-                    yield path
+            listed = re.findall(rf"(?m)^(\w[\w/]*(?:\.[\w-]+)?{re.escape(ending)}),", text)
+            found = {path: self.tree.find(path) for path in (join(self.home, p) for p in listed)}
+            for path in (path for path in found if found[path] is None):
+                builds = (p for p in self.tree.files_in(folder_of(path)) if p.endswith(ending))
+                if extension_name(path) not in map(extension_name, builds):
+                    yield path, list(filter(None, found.values()))
 
     def sources(self, top: str) -> list[str]:
         """The Python files of a top-level package."""

@@ -112,7 +112,7 @@ class Step(NamedTuple):
 
     @property
     def where(self) -> str:
-        return f"`{self.file}:{self.line}`"
+        return f"`{self.file}:{self.line}`" if self.line else f"`{self.file}`"
 
 
 class RaisedError(Exception):

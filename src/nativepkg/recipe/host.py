@@ -54,6 +54,12 @@ class Host(NamedTuple):
     """What no check of its applications can see."""
     symbols: tuple[str, ...] = ()
     """How the symbols start that a Linux module takes from it."""
+    api_needed: str = ""
+    """The export of a module that returns the version of the host's API that it needs."""
+    api_offered: str = ""
+    """The host's export that gives the newest version that it has."""
+    packages: str = ""
+    """The name of the folders that hold its installed packages."""
 
     def validate(self, table: Table) -> None:
         if not self.modules:

@@ -8,7 +8,7 @@ from nativepkg.check.context import CheckContext
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.graph import Module
 from nativepkg.pyimport.interpreter import extension_name
-from nativepkg.pyimport.mentions import imports_of
+from nativepkg.pyimport.mentions import imports_of, users_of_removed
 from nativepkg.pyimport.site import Site
 from nativepkg.pyimport.values import CTYPES_CALLS, WIN32_CALLS, Step, StepKind
 from nativepkg.recipe.codes import Code
@@ -49,9 +49,9 @@ def unimportable_among(
 
 def removed_extensions(site: Site) -> Iterator[Finding]:
     """Report the extensions that were installed and are gone, if their package imports them."""
-    for path in site.listed_but_absent():
-        if imports := [step for step in imports_of(site, path) if step.file]:
-            needed = [step for step in imports if step.sure and not step.guarded]
+    for path, compiled in site.listed_but_absent():
+        if imports := users_of_removed(site, path, compiled):
+            needed = [step for step in imports if step.must_succeed]
             yield Finding(
                 code=Code.MISSING_LIBRARY,
                 severity=Severity.ERROR if needed else Severity.WARNING,
@@ -74,7 +74,7 @@ def _entries(module: Module) -> list[str]:
 
 def _severity(site: Site, module: Module, imports: list[Step]) -> Severity | None:
     """None for a plain library. A warning where the package may cope, or load it by its path."""
-    if any(step.sure and not step.guarded for step in imports):
+    if any(step.must_succeed for step in imports):
         return Severity.ERROR
     if not _entries(module):
         return Severity.WARNING if any(not step.guarded for step in imports) else None
