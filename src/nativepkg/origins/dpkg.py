@@ -1,5 +1,7 @@
 """A Debian or Ubuntu system, or a sysroot of one, read from dpkg's database."""
 
+import hashlib
+import os
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property, partial
@@ -45,6 +47,20 @@ class DpkgRoot(Environment):
         files = (file for package in packages for file in package.files)
         folders = dict.fromkeys(folder_of(file) for file in files if ".so." in file)
         return self._existing(sorted(folders, key=lambda folder: folder.count("/")))
+
+    def is_local_setting(self, file: Path) -> bool:
+        """Any file in /etc is, unless it is a conffile that still has its recorded hash."""
+        if not file.is_relative_to(self.prefix / "etc"):
+            return False
+        recorded = self._conffiles.get(f"/{file.relative_to(self.prefix).as_posix()}")
+        if not (recorded and os.access(file, os.R_OK)):
+            return True
+        return hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != recorded
+
+    @cached_property
+    def _conffiles(self) -> dict[str, str]:
+        lines = "\n".join(stanza.get("conffiles", "") for stanza in self._status.values())
+        return dict(re.findall(r"(?m)^ *(/.*) ([0-9a-f]{32})$", lines))
 
     @cached_property
     def _status(self) -> dict[str, dict[str, str]]:

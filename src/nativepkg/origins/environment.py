@@ -97,6 +97,10 @@ class Environment(ABC):
         """The other project whose library this file is, if its owner only carries a copy."""
         return None
 
+    def is_local_setting(self, file: Path) -> bool:
+        """Whether a real path holds settings of this machine, and not a package's defaults."""
+        return False
+
     def activation(self, package: OriginPackage, os: str) -> Activation:
         return Activation({}, [])
 
@@ -108,10 +112,15 @@ class Environment(ABC):
         """The files that the installer wrote the prefix into."""
         return {}
 
-    def requirements(self, package: OriginPackage) -> list[OriginPackage]:
-        """The installed packages that it needs, directly or not, nearest first."""
+    def requirements(
+        self, package: OriginPackage, without: Iterable[OriginPackage] = ()
+    ) -> list[OriginPackage]:
+        """The installed packages that it needs, directly or not, nearest first.
+
+        Those in `without` do not count, nor does what only they need.
+        """
         found = [package]
-        seen = {package.name}
+        seen = {package.name, *(other.name for other in without)}
         for dependent in found:
             for name in dependent.depends:
                 if name not in seen and name in self.packages:

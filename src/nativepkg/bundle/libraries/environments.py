@@ -95,6 +95,7 @@ class Placement:
             anchors.setdefault(file.parent, folder_of(item.path))
             if environment.manager is Manager.DEB:
                 anchors.setdefault(environment.prefix / "usr", "")
+                anchors.setdefault(environment.prefix / "etc", "etc")
 
     def path_of(
         self, file: Path, env: Environment, package: OriginPackage | None = None

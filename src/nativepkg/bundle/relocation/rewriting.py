@@ -75,7 +75,7 @@ class PrefixRewriter:
     def _spellings(self, environment: Environment) -> set[str]:
         prefix = environment.prefix
         if environment.manager is Manager.DEB:
-            return {"/usr"}
+            return {"/usr", "/etc"}
         names = {str(prefix), prefix.as_posix(), str(prefix).replace("\\", "\\\\")}
         rewritten = (
             prefix / name
@@ -120,7 +120,7 @@ class PrefixRewriter:
             found = iglob(f"{escape(start)}*/", root_dir=environment.prefix)
             for whole in sorted(folder[:-1].replace(os.sep, "/") for folder in found):
                 if len(base_name(start)) > 3 and self._shipped.leads_to_shipped(environment, whole):
-                    path = path._replace(below=whole.removeprefix("usr"))
+                    path = path._replace(below=whole[whole.index("/") :])
                     return _Mention(path, environment, whole, True, len(str(path)) + 1 - _PIECE)
         return mention
 
@@ -171,7 +171,7 @@ class PrefixRewriter:
         parts = path.below.split("/")
         for depth in range(1, len(parts) + 1 if is_shipped else 2):
             below, rest = "/".join(parts[:depth]), "/".join(parts[depth:])
-            name = ("usr" + below if is_debian else below).strip("/")
+            name = (os.fsdecode(path.start) + below if is_debian else below).strip("/")
             folder = self._shipped.place_of(environment, name)
             if folder is None or (folder and not self._shipped.is_folder(folder)):
                 continue
@@ -219,17 +219,23 @@ class PrefixRewriter:
                     self._leave(item, bare._replace(path=path, is_shipped=ships), _JOINED)
 
     def note_settings(self, app: Application) -> None:
-        """Note the files in a system's `/etc` that a binary of their own package names."""
+        """Note the files in a system's `/etc` that a binary of their own package names.
+
+        Where it has no path to one or to its folder, it must be putting one together.
+        """
+        mentions = {item.path: found for item, found in self._found.items()}
         for item, file, environment, package in installed_files(self._contents):
             is_systems = environment.manager is Manager.DEB
             names = [n for n in package.files if is_systems and n.startswith("etc/")]
             data = file.read_bytes() if names else b""
-            for name in names:
+            known = tuple(f"{m.name}/" for m in mentions.get(item.path, ()) if m.is_shipped)
+            for name in (name for name in names if not f"{name}/".startswith(known)):
                 word = rb"[\0/]%b\0" % re.escape(os.fsencode(base_name(name)))
                 is_file = (environment.prefix / name).is_file() and base_name(name) != file.name
                 if is_file and re.search(word, data) and not matches(name, app.exclude):
                     path = BakedPath(0, b"", 0, f"/{name}")
-                    self._leave(item, _Mention(path, environment, name, True), _NOT_SHIPPED)
+                    cause = _JOINED if self._shipped.path_of(environment, name) else _NOT_SHIPPED
+                    self._leave(item, _Mention(path, environment, name, True), cause)
 
     def _leave(self, item: Item, mention: _Mention, cause: str) -> None:
         if mention.is_shipped:

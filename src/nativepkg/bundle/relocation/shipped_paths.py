@@ -43,7 +43,8 @@ class ShippedPaths:
         """Those that hold something that no import leads to."""
         for item in contents.items.values():
             if item.path in data or item.kind is FileKind.PLUGIN or item.is_discovered:
-                self._folders.update(map(str, PurePosixPath(item.path).parents))
+                if folder_of(item.path) not in self._folders:
+                    self._folders.update(map(str, PurePosixPath(item.path).parents))
                 self._folders.update([""] if item.owner else [])
             if item.kind is FileKind.DATA and item.owner:
                 for environment in self.environments:
@@ -121,4 +122,4 @@ class ShippedPaths:
 def is_shared(name: str) -> bool:
     """Whether a folder is the prefix or one that all packages fill, such as `share`."""
     facts = package_facts()
-    return name in ("", "usr") or matches(name, [*facts["shared"], *facts["commands"]])
+    return name in ("", "usr", "etc") or matches(name, [*facts["shared"], *facts["commands"]])

@@ -37,7 +37,11 @@ def helper_programs(
                     yield entry, f"a helper program of {package.name}"
         starters = [host for host in hosts if host.starts_programs]
         if package in main and starters:
-            yield from _commands(files, package, environment, starters, shipped, owners)
+            linked = (binary.package for binary in binaries if not binary.item.kind)
+            is_systems = environment.manager is Manager.DEB
+            required = () if is_systems else environment.requirements(package, without=linked)
+            tools = [other for other in required if other not in shipped]
+            yield from _commands(files, package, environment, starters, tools, owners)
 
 
 def _commands(
@@ -45,16 +49,14 @@ def _commands(
     package: OriginPackage,
     environment: Environment,
     starters: Sequence[LoadingModule],
-    shipped: Mapping[OriginPackage, Environment],
+    tools: Sequence[OriginPackage],
     own: Collection[Path],
 ) -> Iterator[tuple[PackageEntry, str]]:
     """The commands that a program names: its package's, and those of tools that it requires.
 
-    A required package whose library ships is there for that library, and a system's commands are
-    the customer's own.
+    A package whose library ships is no tool, nor is what it requires: they are there for that
+    library. A system's commands are the customer's own.
     """
-    required = () if environment.manager is Manager.DEB else environment.requirements(package)
-    tools = [other for other in required if other not in shipped]
     commands = [
         entry
         for owner in (package, *tools)

@@ -23,15 +23,18 @@ from nativepkg.bundle.libraries.environments import (
 from nativepkg.bundle.relocation.baked_paths import baked_paths
 from nativepkg.bundle.relocation.wrappers import wrappers
 from nativepkg.bundle.roots.skipping import why_private
+from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Graph, Role
 from nativepkg.origins.environment import Environment
+from nativepkg.origins.finder import Origins
 from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.recipe.codes import Code
 from nativepkg.recipe.exclusions import excluding
 from nativepkg.recipe.table import read_built_in
 from nativepkg.recipe.variant import canonical
 from nativepkg.util.platforms import OsName
-from nativepkg.util.text import base_name, folder_of, join, matches
+from nativepkg.util.text import base_name, folder_of, join, matches, quoted
 
 _SCRIPTS = (".bat", ".cmd", ".ps1")
 
@@ -74,6 +77,7 @@ class PackageFiles:
         self._excluded, self.real_path = excluded, contents.origins.real_path
         self.used_exclusions: set[str] = set()
         self._types: dict[Path, FileType | None] = {}
+        self._local_settings: dict[OriginPackage, list[str]] = {}
         self._commands: dict[Path, bool] = {}
         self._entries: dict[object, list[PackageEntry]] = {}
         self._facts: dict[Path, Binary | None] = {}
@@ -141,6 +145,8 @@ class PackageFiles:
             tops = {*homes, *filter(None, map(folder_of, homes))} or {"", "Library", "usr"}
             behind = [join(top, glob) for top in sorted(tops) for glob in facts["for_building"]]
             behind += [] if package in self._main else facts["for_building_in_libraries"]
+            if environment.manager is Manager.DEB:
+                behind += facts["for_the_system"] if package in self._main else ["etc/**"]
             names = filter(self._binaries.os.has_binary_name if libraries else None, package.files)
             if homes and environment.manager is Manager.PYPI and "." not in homes:
                 # A wheel's other top folders are other Python packages.
@@ -224,11 +230,15 @@ class PackageFiles:
             file
             for package, environment in packages.items()
             for entry in self.of(package, environment)
-            for file in _through_folder_link(entry)
+            for file in _through_folder_link(entry, self._contents.origins)
             if self.is_data(file)
         ]
         entries += self._written_on_install(packages, entries)
-        placed = [(e, path) for e, path in self.place(entries) if not self._contents.holds(path)]
+        placed = [
+            (entry, path)
+            for entry, path in self.place(entries)
+            if not self._contents.holds(path) and self._may_leave_machine(entry, path)
+        ]
         real = {e.file: path for e, path in placed if e.file == self.real_path(e.file)}
         keeps_links = self._binaries.os.is_case_sensitive
         for entry, path in placed:
@@ -243,6 +253,25 @@ class PackageFiles:
                 item.entry = MemoryEntry(b"")
             item.executable = item.executable and keeps_links and disk.head().startswith(b"#!")
             self._contents.add(item)
+
+    def _may_leave_machine(self, entry: PackageEntry, path: str) -> bool:
+        """Settings that were edited or generated here may hold secrets."""
+        if is_local := entry.environment.is_local_setting(self.real_path(entry.file)):
+            self._local_settings.setdefault(entry.package, []).append(path)
+        return not is_local
+
+    def left_out(self) -> Iterator[Finding]:
+        """A warning for each package whose settings stayed behind."""
+        for package, paths in self._local_settings.items():
+            yield Finding(
+                code=Code.BAKED_PATH,
+                severity=Severity.WARNING,
+                library=package.name,
+                message=f"left out {quoted(paths, 3)}, which {package.name} may read",
+                notes=("what was edited or generated in this machine's `/etc` may hold secrets",),
+                help="if the program needs them, ship a copy with `data` in the recipe, "
+                "and otherwise add them to `exclude`",
+            )
 
     def is_data(self, entry: PackageEntry) -> bool:
         """Whether it is neither a binary nor a command."""
@@ -362,13 +391,13 @@ def link_between(path: str, target: str) -> Link:
     return Link(posixpath.relpath(f"/{target}", f"/{folder_of(path)}"))
 
 
-def _through_folder_link(entry: PackageEntry) -> Iterator[PackageEntry]:
+def _through_folder_link(entry: PackageEntry, origins: Origins) -> Iterator[PackageEntry]:
     """A link to a folder of the environment ships as a copy: not every archive can hold one."""
     if not entry.file.is_dir():
         yield entry
     elif entry.file.is_symlink() and entry.environment.prefix in entry.file.resolve().parents:
         for top, _, names in sorted(os.walk(entry.file)):
             for file in (Path(top, name) for name in sorted(names)):
-                if entry.environment.owner(file):
+                if origins.installed_by(file):
                     inner = file.relative_to(entry.file).as_posix()
                     yield entry._replace(file=file, name=f"{entry.name}/{inner}")

@@ -110,7 +110,7 @@ class PluginSigns:
     def matched(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
         """A host has a pattern that fits one of its names."""
         names = [path.name.lower() for path in candidate.names]
-        starts = [(name, start[0]) for name in names if (start := _TELLING.match(name))]
+        starts = [(name, found[0]) for name in names if (found := _TELLING.match(name))]
         for host in hosts:
             for name, start in starts:
                 for pattern in host.patterns.get(start, ()):

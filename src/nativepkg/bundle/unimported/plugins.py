@@ -90,16 +90,19 @@ class PluginFinder:
             self._add_known(host)
             if not self._contents.origins.installed_by(host.file):
                 self._add_beside(host)
-        found = [
-            *self._in_environments(hosts, shipped),
-            *self._helpers(starters, shipped),
-        ]
+        helpers = list(self._helpers(starters, shipped))
+        own = [(c, why) for c, why in helpers if c.entry and c.entry.package in shipped]
+        self._add_installed([*self._in_environments(hosts, shipped), *own])
+        if len(self._contents.items) == before:  # Only now is it known which packages are tools.
+            self._add_installed(helpers)
+        return len(self._contents.items) > before
+
+    def _add_installed(self, found: Sequence[tuple[Candidate, str]]) -> None:
         reasons = {candidate.entry: (candidate, why) for candidate, why in found if candidate.entry}
         for entry, path in self._files.place(list(reasons)):
             candidate, reason = reasons[entry]
             self._add(candidate, path, reason, self._search.location(candidate.file.parent))
         self._tried.update(candidate.file for candidate, _ in found)
-        return len(self._contents.items) > before
 
     def _add_aliases(self, on_disk: Mapping[Module, Path], hosts: Sequence[LoadingModule]) -> None:
         """Add the links that a host names, such as `libz.so` for a shipped `libz.so.1`."""

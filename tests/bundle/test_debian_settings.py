@@ -1,0 +1,43 @@
+"""The files that a Debian program's package keeps in /etc."""
+
+import hashlib
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab.cli import nativepkg
+
+pytestmark = [pytest.mark.not_on_windows("runs Linux programs"), pytest.mark.lengthy]
+
+
+def test_a_debian_programs_default_settings_ship_and_edited_ones_never_do():
+    source = """#include <unistd.h>
+int main(int count, char **words) { return access("/etc/printing/media.cfg", R_OK); }
+"""
+    defaults = ["printing/media.cfg", "printing/login.cfg", "cron.d/job"]
+    digest = hashlib.md5(b"default").hexdigest()
+    listed = ["usr/bin/print", "usr/share/print/key", *(f"etc/{name}" for name in defaults)]
+    files = {f"root/etc/{name}": "default" for name in defaults} | {
+        "print.c": source,
+        "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\nVersion: 1\n"
+        + "Conffiles:\n" + "".join(f" /etc/{name} {digest}\n" for name in defaults),
+        "root/var/lib/dpkg/info/print.list": "".join(f"/{path}\n" for path in listed),
+        "root/etc/printing/login.cfg": "hunter2",
+        "root/etc/generated.key": "hunter2",
+        "root/usr/bin/print": "",
+    }  # fmt: skip
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    Path("root/usr/share/print").mkdir(parents=True)
+    Path("root/usr/share/print/key").symlink_to("../../../etc/generated.key")
+    subprocess.run(["gcc", "print.c", "-o", "root/usr/bin/print"], check=True)
+    words = ["--format", "dir", "--json", "--allow", "unknown-licence"]
+    report = nativepkg("bundle", "root/usr/bin/print", *words).json
+    folder = Path(report["outputs"]["dir"][0])
+    (warning,) = [f["message"] for f in report["findings"] if f["severity"] == "warning"]
+    assert "`share/print/key` and `etc/printing/login.cfg`" in warning
+    assert [path.name for path in folder.glob("etc/*/*")] == ["media.cfg"]
+    assert not any(b"hunter2" in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    assert subprocess.run([folder / "print"]).returncode == 0
