@@ -241,6 +241,22 @@ def test_the_commands_that_a_program_starts_ship_and_the_others_stay():
     assert commands == {"bin/roff", "bin/table", "bin/print", "bin/m4"}
 
 
+@linux
+def test_what_a_library_requires_is_no_tool_of_the_program():
+    elf.program("env/bin/plot", strings=["gui", "ld", "as"], imports={"libc.so.6": ["execvp"]})
+    elf.program("env/libexec/window", imports={"libgui.so.1": ["f"]}, rpath="$ORIGIN/../lib")
+    elf.library("env/lib/libgui.so.1", exports=["f"])
+    for name in ("gui", "ld", "as"):
+        elf.program(f"env/bin/{name}")
+    install("plot", "bin/plot", "libexec/window", depends=["gui", "tools"])
+    install("gui", "bin/gui", "lib/libgui.so.1", depends=["ld"])
+    install("tools", depends=["as"])
+    install("ld", "bin/ld")
+    install("as", "bin/as")
+    commands = {path for path in shipped("env/bin/plot")[0] if path.startswith("bin/")}
+    assert commands == {"bin/plot", "bin/as"}
+
+
 def test_a_programs_own_data_may_look_like_files_for_building():
     exe("env/Library/bin/tool.exe", imports={"z.dll": ["f"]})
     dll("env/Library/bin/z.dll", **F)

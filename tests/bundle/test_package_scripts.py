@@ -82,10 +82,11 @@ def test_a_plugin_may_use_the_libraries_of_its_host_which_a_helper_lacks(symbol)
     assert (folder / "lib/app/plugin.so").exists() == (symbol == "lent") == (not warnings)
 
 
-def test_a_debian_programs_settings_in_etc_are_a_warning():
+def test_a_debian_programs_joined_path_into_etc_is_a_warning():
     program = elf.program("root/usr/bin/print", strings=["print.cfg"])
     write({
-        "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\nVersion: 1\n",
+        "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\nVersion: 1\n"
+        "Conffiles:\n /etc/print.cfg d41d8cd98f00b204e9800998ecf8427e\n",
         "root/var/lib/dpkg/info/print.list": "/usr/bin/print\n/etc/print.cfg\n/etc/cron.d/job\n",
         "root/etc/print.cfg": "",
         "root/etc/cron.d/job": "",

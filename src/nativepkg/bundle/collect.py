@@ -128,7 +128,10 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     found = (edge.target.recipe_match for _, edge in graph.edges() if edge.target)
     loaded = {match.library.name for match in found if match}
     unused = [spec for spec in vendor.fetcher.unused(items) if spec.name not in loaded]
-    packages_opened, findings = vendor.fetcher.opened, [*plugins.left_out, *baked]
+    packages_opened, findings = (
+        vendor.fetcher.opened,
+        [*plugins.left_out, *files.left_out(), *baked],
+    )
     return Plan(items, installation(), target, rules, graph, packages_opened, unused, findings)
 
 
