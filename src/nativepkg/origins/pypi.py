@@ -61,7 +61,7 @@ class SitePackages(Environment):
         return [site for site in candidates if _dist_infos(site)]
 
     def covers(self, path: Path) -> bool:
-        return path.is_relative_to(self.prefix) or self.owner(path) is not None
+        return path.is_relative_to(self.prefix) or self.owner_among([path]) is not None
 
     def library_folders(
         self, os: str, importer: OriginPackage | None = None, *, debug: bool = False
