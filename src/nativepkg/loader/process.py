@@ -42,6 +42,10 @@ class ProcessWalk(ABC):
     ) -> None:
         self.installation, self.target, self.root = installation, target, root
         self._on_missing = on_missing
+        self._recorded: dict[str, list[Need]] = {}
+        """The root's declared loads, by the path of their importer."""
+        for importer, need in root.loads:
+            self._recorded.setdefault(importer or root.path, []).append(need)
 
     @abstractmethod
     def run(self) -> Process:

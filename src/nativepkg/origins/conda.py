@@ -152,12 +152,21 @@ class CondaEnvironment(Environment):
     def _built_with(self, name: str) -> Iterator[str]:
         """The packages of the same version and licence that require exactly this build."""
         record = self._records[name][1]
-        pin = f"{name} {record.get('version')} {record.get('build')}"
-        for other, (_, sibling) in self._records.items():
-            is_alike = all(sibling.get(key) == record.get(key) for key in ("version", "license"))
-            specs = (spec.replace(" ==", " ") for spec in texts_in(sibling.get("depends")))
-            if is_alike and pin in specs:
+        for other in self._requiring.get(
+            f"{name} {record.get('version')} {record.get('build')}", ()
+        ):
+            sibling = self._records[other][1]
+            if all(sibling.get(key) == record.get(key) for key in ("version", "license")):
                 yield other
+
+    @cached_property
+    def _requiring(self) -> dict[str, list[str]]:
+        """The packages that have each requirement."""
+        names: dict[str, list[str]] = {}
+        for name, (_, record) in self._records.items():
+            for spec in texts_in(record.get("depends")):
+                names.setdefault(spec.replace(" ==", " "), []).append(name)
+        return names
 
 
 def _was_rewritten(details: dict[str, Any]) -> bool:

@@ -315,15 +315,18 @@ class PluginFinder:
         given = [p for p, item in items.items() if item.kind and not item.is_discovered]
         needed = _reached([*given, *map(self._contents.tree.find, self._contents.included)], loads)
         reach = {plugin: _reached([plugin], loads) - needed for plugin in plugins}
+        users: dict[str | None, set[str]] = {}
+        for plugin, paths in reach.items():
+            for path in paths:
+                users.setdefault(path, set()).add(plugin)
         broken: set[str] = set()
         causes: dict[tuple[Code, str], tuple[Finding, list[str]]] = {}
         for finding in (f for f in report.findings if f.severity is Severity.ERROR):
             at_fault = {*finding.importers, finding.module, finding.path}
-            for plugin in sorted(reach.keys() - broken):
-                if not reach[plugin].isdisjoint(at_fault):
-                    broken.add(plugin)
-                    cause = (finding.code, folder_of(plugin))
-                    causes.setdefault(cause, (finding, []))[1].append(plugin)
+            for plugin in sorted({p for path in at_fault for p in users.pop(path, ())} - broken):
+                broken.add(plugin)
+                cause = (finding.code, folder_of(plugin))
+                causes.setdefault(cause, (finding, []))[1].append(plugin)
         self.left_out += [_left_out(paths, finding) for finding, paths in causes.values()]
         kept = needed.union(*(paths for plugin, paths in reach.items() if plugin not in broken))
         self._contents.remove({path for plugin in broken for path in reach[plugin]} - kept)
