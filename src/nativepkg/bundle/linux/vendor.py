@@ -19,7 +19,7 @@ from nativepkg.loader.linux.distribution import distribution
 from nativepkg.loader.target import Target
 from nativepkg.origins.package import Manager
 from nativepkg.sources.packages import Packages
-from nativepkg.util.text import base_name, folder_of, join, quoted
+from nativepkg.util.text import base_name, join, quoted
 
 
 class _Search(NamedTuple):
@@ -50,8 +50,8 @@ class LinuxVendor(Vendor):
         self._searches: dict[Path, _Search] = {}
         self._brought_by: dict[str, list[Path]] = {}
         """By a library's path in the bundle, the files that led to it, the nearest first."""
-        self._taken: dict[str, Entry] = {}
-        """The libraries as they were found, by their path in the bundle."""
+        self._taken: dict[tuple[str, int, str | None], dict[str, Entry]] = {}
+        """By folder, size and soname, the libraries as they were found, by their new path."""
 
     def _run_path_locations(self) -> Iterable[SearchLocation]:
         return self._run_paths.values()
@@ -151,18 +151,13 @@ class LinuxVendor(Vendor):
             self._say(words)
         self._mention_override(importer, found)
         name, binary = base_name(found.path), found.binary(self._binaries)
-        neighbours = {
-            p: entry
-            for p, entry in self._taken.items()
-            if folder_of(p) == folder and p in self._contents.items
-        }
-        real = next(
-            (p for p, entry in neighbours.items() if same_content(entry, found.entry)), None
-        )
+        alike = self._taken.setdefault((folder, found.entry.size, binary and binary.own_name), {})
+        same = (path for path, entry in alike.items() if same_content(entry, found.entry))
+        real = next((path for path in same if path in self._contents.items), None)
         if real is None:
             real = join(folder, self._free_soname(binary, folder) or name)
             self._contents.take(real, found)
-            self._taken[real] = found.entry
+            alike[real] = found.entry
             if file := self._contents.file_of(importer.path):
                 self._brought_by[real] = [file, *self._loaders(importer)]
         if base_name(real) != name:

@@ -131,8 +131,8 @@ class GlibcWalk(ProcessWalk):
     def _loads(self, module: Module, imported: set[str]) -> Iterator[Need]:
         assert module.binary
         declared = self.installation.binaries.loads(module, module.binary, self.process.root.folder)
-        recorded = (n for by, n in self.root.loads if (by or self.root.path) == module.path)
-        recorded = (n for n in recorded if not is_picked(n.library, declared.values()))
+        own = self._recorded.get(module.path, ())
+        recorded = (n for n in own if not is_picked(n.library, declared.values()))
         for need in [*declared.values(), *(n for n in recorded if n.library not in declared)]:
             cancelled = need.rule is not None and need.rule.need == "never"
             if not cancelled and need.library not in (*imported, module.binary.own_name):
@@ -271,7 +271,7 @@ class GlibcWalk(ProcessWalk):
 
     def _copies(self, edge: Edge) -> list[str]:
         """The files of a library's name, wherever they lie."""
-        self.tree.files_in(edge.importer.folder)  # A neighbourhood lists a folder on demand.
+        self.tree.find(edge.importer.path)  # A neighbourhood lists a folder on demand.
         return self.tree.named(base_name(edge.need.library))
 
     def _out_of_reach(self, edge: Edge) -> str | None:

@@ -67,9 +67,6 @@ class WindowsWalk(ProcessWalk):
         self._optional: deque[tuple[Module, Need, LoadScope]] = deque()
         """Delay and run-time loads wait in `_deferred`, or here if they are optional."""
         self._forwards: dict[tuple[Module, str], Edge] = {}
-        self._recorded: dict[str, list[Need]] = {}
-        for importer, need in root.loads:
-            self._recorded.setdefault(importer or root.path, []).append(need)
 
     def run(self) -> Process:
         loaded = ChainMap({}, {module.name.lower(): module for module in self.root.loaded})
