@@ -151,7 +151,8 @@ class LinuxVendor(Vendor):
             self._say(words)
         self._mention_override(importer, found)
         name, binary = base_name(found.path), found.binary(self._binaries)
-        alike = self._taken.setdefault((folder, found.entry.size, binary and binary.own_name), {})
+        soname = binary.own_name if binary else None
+        alike = self._taken.setdefault((folder, found.entry.size, soname), {})
         same = (path for path, entry in alike.items() if same_content(entry, found.entry))
         real = next((path for path in same if path in self._contents.items), None)
         if real is None:
