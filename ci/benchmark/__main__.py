@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmark import inputs, peers
 from benchmark.inputs import CUDA, LIBTORCH, LINUX
 from benchmark.measure import compare, heading, measure, remove
+from lab.pe import many_libraries
 from lab.tools import CACHE
 
 OUR_CACHE = CACHE / "benchmark"
@@ -152,10 +153,10 @@ def environment():
 def scale():
     bundling = ("bundle", "-o", "out")
     for noun, make, number, command in (
-        ("DLLs", inputs.many_libraries, 2_000, bundling),
+        ("DLLs", many_libraries, 2_000, bundling),
         (
             "DLLs, with packs and the doctor",
-            inputs.many_libraries,
+            many_libraries,
             2_000,
             (*bundling, "--packs", "--doctor"),
         ),

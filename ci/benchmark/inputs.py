@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmark.measure import measure, remove
 from lab import programs, upstream
 from lab.daemons import conda_program
-from lab.pe import dll, exe, mingw
+from lab.pe import exe, mingw
 from lab.server import pack_wheel
 
 _ONNX = "void *OrtGetApiBase(void);\nint main(void) { return !OrtGetApiBase(); }\n"
@@ -102,19 +102,6 @@ def libtorch_wheel():
     module = mingw("ext.pyd", _EXTENSION, link=[LIBTORCH.folder / "torch_cpu.dll"])
     files = {"ext/__init__.py": "", "ext/_ext.pyd": module}
     return pack_wheel("wheel", "ext", "1.0", files, tag="cp311-cp311-win_amd64")
-
-
-def many_libraries(folder, number):
-    """Each imports the next two. They are one linked file with its names replaced."""
-    imports = {"b1111.dll": ["f"], "c2222.dll": ["f"]}
-    template = dll(folder / "a0000.dll", exports=["f"], imports=imports).read_bytes()
-    remove(folder / "a0000.dll")
-    for index in range(number):
-        data = template
-        for old, step in ((b"a0000", 0), (b"b1111", 1), (b"c2222", 2)):
-            data = data.replace(old, b"m%04d" % ((index + step) % number))
-        (folder / f"m{index:04}.dll").write_bytes(data)
-    return exe(folder / "app.exe", imports={"m0000.dll": ["f"]})
 
 
 def many_data_files(folder, number):

@@ -1,5 +1,6 @@
 """Links into hidden folders, the spellings of `exclude`, and files at an output's name."""
 
+import random
 import shutil
 import zipfile
 from hashlib import sha256
@@ -91,12 +92,20 @@ def test_an_archive_is_only_replaced_if_it_is_as_it_was_written(suffix):
     assert Path(f"{archive}.kept1").read_bytes() == edited
 
 
-def test_an_archive_of_an_earlier_build_is_named():
+@pytest.mark.parametrize(
+    ("earlier", "later", "suffix"),
+    [("--format=zip,tar.zst", "zip", ".tar.zst"), ("--max-size=30kB", "tar.zst", ".part1of2.zip")],
+)
+def test_an_archive_of_an_earlier_build_is_named(earlier, later, suffix):
+    for name in ("a.bin", "b.bin"):
+        Path(name).write_bytes(random.Random(name).randbytes(20_000))
     exe("app.exe")
-    nativepkg("bundle", "app.exe", "--format", "zip,tar.zst")
-    assert "earlier build" not in nativepkg("bundle", "app.exe").stderr
+    project = recipe('[bundle]\nprograms = "app.exe"\ndata = "*.bin"')
+    nativepkg("bundle", project, earlier)
+    assert "earlier build" not in nativepkg("bundle", project, "--format", later).stderr
     exe("app.exe", imports={"KERNEL32.dll": ["Sleep"]})
-    assert ".tar.zst is from an earlier build" in nativepkg("bundle", "app.exe").stderr
+    said = nativepkg("bundle", project, "--format", later).stderr
+    assert f"{suffix} is from an earlier build" in said
 
 
 def test_a_zip_that_only_the_users_own_list_names_is_kept():

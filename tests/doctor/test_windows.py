@@ -24,7 +24,7 @@ from lab.doctor import (
     with_doctor,
 )
 from lab.manual import ROOT
-from lab.pe import dll, exe, fatbin, mingw
+from lab.pe import dll, exe, fatbin, many_libraries, mingw
 from lab.project import recipe
 from lab.tools import call, tool
 
@@ -287,3 +287,8 @@ def test_an_optional_gpu_pack():
     result = doctor(folder, **gpu)
     assert findings(result) == ["note[gpu-pack]"]
     assert GPU_PACK in result.stdout
+
+
+def test_a_chain_of_imports_may_be_deeper_than_python_can_recurse():
+    folder = with_doctor(many_libraries(Path(), 1100))
+    assert (folder / "app-doctor.exe").read_bytes().count(b'"at_start": true') >= 1100

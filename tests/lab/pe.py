@@ -214,3 +214,16 @@ def _identity(library):
     """Enough to tell libraries apart without reading hundreds of megabytes."""
     with library.open("rb") as stream:
         return library.name, library.stat().st_size, stream.read(1 << 20)
+
+
+def many_libraries(folder, number):
+    """Each imports the next two. They are one linked file with its names replaced."""
+    imports = {"b1111.dll": ["f"], "c2222.dll": ["f"]}
+    template = dll(folder / "a0000.dll", exports=["f"], imports=imports).read_bytes()
+    (folder / "a0000.dll").unlink()
+    for index in range(number):
+        data = template
+        for old, step in ((b"a0000", 0), (b"b1111", 1), (b"c2222", 2)):
+            data = data.replace(old, b"m%04d" % ((index + step) % number))
+        (folder / f"m{index:04}.dll").write_bytes(data)
+    return exe(folder / "app.exe", imports={"m0000.dll": ["f"]})

@@ -189,7 +189,10 @@ class Cache:
             self.record([stamp_of(file, file.stat()), content], "checksums", _file_key(file))
 
     def scanned(self, file: Path, name: str, scan: Callable[[], set[str]]) -> set[str]:
-        """The result of a named scan of a file. That of a large file is kept by its content."""
+        """The result of a scan of a file. That of a large file is kept by its content.
+
+        A scan needs a new `name` whenever its results change.
+        """
         if file.stat().st_size < LARGE:
             return scan()
         key = key_of(self.content(file).sha256, name, __version__)

@@ -39,8 +39,9 @@ def from_earlier_build(
     sbom = output / f"{stem}.cdx.json"  # It lists the hash of every file.
     if not (coming.get(sbom) and sbom.is_file()) or cache.content(sbom).sha256 == coming[sbom]:
         return []
-    names = (output / f"{stem}{suffix}" for suffix in (".zip", ".tar.zst", ".7z", "-setup.exe"))
-    return [path for path in names if path not in coming and path.is_file()]
+    names = (line.name for line in read_lines(output / CHECKSUMS))
+    paths = (output / name for name in names if name.startswith((f"{stem}.", f"{stem}-setup.")))
+    return [path for path in dict.fromkeys(paths) if path not in coming and path.is_file()]
 
 
 def refuse_published(package: Path, sha256: str) -> None:
