@@ -20,9 +20,10 @@ def write(files):
         Path(name).write_text(text)
 
 
-def install(name, texts, *binaries):
+def install(name, texts, *binaries, depends=()):
     write({f"env/{path}": text for path, text in texts.items()})
     record = {"name": name, "version": "1", "license": "MIT", "files": [*texts, *binaries]}
+    record["depends"] = depends
     write({f"env/conda-meta/{name}-1-0.json": json.dumps(record)})
 
 
@@ -59,6 +60,61 @@ def test_a_packages_script_ships_with_what_it_names_and_is_what_customers_start(
     assert os.path.getsize(folder / "var/log/say.log") == 0
     assert [subprocess.call([folder / "say", word]) for word in ("en", "fr")] == [0, 1]
     assert nativepkg("check", folder).status == 0
+
+
+def test_what_a_helper_script_starts_ships_too():
+    prefix = Path("env").absolute()
+    elf.program("env/bin/app", imports={"libc.so.6": ["execvp"]}, strings=["first", "iconv"])
+    scripts = {
+        "bin/first": f'#!/bin/sh\n# unused\n{prefix}/bin/sed 1q | second | awk 1\n"$TOP/bin/vm"\n',
+        "bin/second": f"#!{prefix}/bin/perl\nprint 'unused';\n",
+    }
+    own = ["bin/unused", "lib/app/1/bin/vm", "lib/app/1/bin/resolver"]
+    tools = {"sed": "bin/sed", "perl": "bin/perl", "awk": "bin/awk", "make": "bin/make"}
+    tools["sysroot"] = "x86_64-linux-gnu/sysroot/usr/bin/iconv"
+    for path in (*own, *tools.values()):
+        elf.program(f"env/{path}")
+    for name, path in tools.items():
+        install(name, {}, path)
+    install("app", scripts, "bin/app", *own, depends=["awk", "make", "sysroot"])
+    folder, warnings = bundle("env/bin/app")
+    names = {path.name for path in folder.glob("**/bin/*")}
+    assert names == {"app", "first", "second", "sed", "perl", "awk", "vm", "resolver"}
+    assert not warnings
+
+
+def test_an_npm_packages_script_keeps_its_place_beside_its_program():
+    top = "node_modules/say"
+    write({
+        f"{top}/package.json": json.dumps({"name": "say", "version": "1.0.0", "license": "MIT"}),
+        f"{top}/say/say": '#!/bin/sh\nexec "${0%/*}/src/vm" "${0%/*}/src/words"\n',
+        f"{top}/say/src/words": "hello",
+        "vm.c": "#include <unistd.h>\nint main(int n, char **w) { return access(w[1], 4); }",
+    })  # fmt: skip
+    subprocess.run(["gcc", "vm.c", "-o", f"{top}/say/src/vm"], check=True)
+    folder, _ = bundle(f"{top}/say/say")
+    shutil.rmtree(top)
+    assert subprocess.call([folder / "say"]) == 0
+
+
+def test_builds_for_several_processors_each_keep_their_library():
+    files = []
+    for kind in ("sse2", "avx2"):
+        files += [f"lib.{kind}/libcore.so.1", f"bin.{kind}/app"]
+        elf.library(f"env/{files[-2]}", exports=[kind])
+        imports, rpath = {"libcore.so.1": [kind]}, f"$ORIGIN/../lib.{kind}"
+        elf.program(f"env/{files[-1]}", imports=imports, rpath=rpath)
+    install("app", {"bin/app": '#!/bin/sh\nexec "${0%/*}.$KIND/app"\n'}, *files)
+    folder, _ = bundle("env/bin/app")
+    assert all((folder / file).is_file() for file in files)
+
+
+def test_a_folder_named_tests_deep_in_a_programs_data_ships():
+    elf.program("env/bin/app")
+    texts = {"lib/app/std/tests/curve.src": "", "share/app/tests/case.src": "", "tests/a.src": ""}
+    install("app", texts, "bin/app")
+    folder, _ = bundle("env/bin/app")
+    assert [path.name for path in folder.rglob("*.src")] == ["curve.src"]
 
 
 @pytest.mark.parametrize("text", ["#!/usr/bin/perl\nexec 'bin/real'", "#!/bin/sh\necho real"])

@@ -108,7 +108,7 @@ class LinuxLayout(Layout):
             if file.is_symlink() and (target := real.get(file.resolve())):
                 way = posixpath.relpath(f"/{target}", f"/{folder_of(item.path)}")
                 contents.put(replace(item, entry=Link(way), kind=FileKind.LINK, reason="a link"))
-            elif item.kind == FileKind.PROGRAM:
+            elif item.kind == FileKind.PROGRAM or item.executable:
                 item.executable = not self._os.has_binary_name(item.path)
             elif (recorded := item.entry.executable) is not None:
                 item.executable = recorded and not self._os.has_binary_name(item.path)

@@ -89,14 +89,18 @@ class LinuxVendor(Vendor):
             self._take(found, folder if need.folders else self._home_of(found), importer)
 
     def _home_of(self, found: Found) -> str:
-        """A conda package's library below `lib` stays there: it may also be opened as a plugin."""
+        """A conda package's library keeps its folder.
+
+        It may also be opened as a plugin, or be one of several builds, as in `lib.AVX2_256`.
+        """
         if isinstance(found.entry, DiskEntry):
             folder = found.entry.path.parent.resolve()
             installed = self._contents.origins.installed_by(found.entry.path)
             if (
                 installed
                 and installed[0].manager is Manager.CONDA
-                and folder.is_relative_to(installed[0].prefix / LIB)
+                and folder.is_relative_to(installed[0].prefix)
+                and folder != installed[0].prefix
             ):
                 return folder.relative_to(installed[0].prefix).as_posix()
         return LIB

@@ -29,6 +29,7 @@ from nativepkg.recipe.catalog import Catalog
 from nativepkg.run.command import names_absent_program
 from nativepkg.sources import gathered
 from nativepkg.util.errors import NativepkgError, suggest
+from nativepkg.util.files import relative_path
 from nativepkg.util.progress import Progress
 from nativepkg.util.text import base_name, folder_of, join, matches
 
@@ -154,21 +155,25 @@ class Roots:
     def _add_script(self, entry: DiskEntry) -> None:
         """An installed package's shell script stands for the programs that it starts."""
         origins, programs = self._contents.origins, list[Path]()
-        place = path_in_prefix(origins, entry.path)
-        if place and not self._project.target.platform.is_windows:
+        if not self._project.target.platform.is_windows:
             programs = started_programs(entry.path, origins, self._project.catalog)
-        if not place or not programs:
+        if not programs:
             raise NativepkgError(
                 f"`{entry.path}` is a script, not a compiled program",
                 "bundle the program that it starts; to ship the script too, list it under `data` "
                 "in a recipe",
             )
+        files = [entry.path.resolve().with_name(entry.path.name), *programs]
+        top = os.path.commonpath([file.parent for file in files])
+        place, *paths = (
+            path_in_prefix(origins, file) or join("bin", relative_path(file, Path(top)))
+            for file in files
+        )
         self._add_own(place, entry, FileKind.DATA)
         script = self._contents.items[place]
         script.reason, script.executable = "the script that starts the program", True
-        for program in map(DiskEntry, programs):
-            path = self._place_program(program.path.name, program)
-            self._add_own(path, program, FileKind.PROGRAM)
+        for path, program in zip(paths, programs, strict=True):
+            self._add_own(path, DiskEntry(program), FileKind.PROGRAM)
             self._contents.items[path].script = place
 
     def _place_program(self, path: str, entry: DiskEntry) -> str:
