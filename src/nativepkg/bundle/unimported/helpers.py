@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nativepkg.bundle.contents import BundleContents, FileKind
-from nativepkg.bundle.libraries.environments import installed_files
+from nativepkg.bundle.libraries.environments import InstalledFile, installed_files
 from nativepkg.bundle.unimported.package_files import FileType, PackageEntry, PackageFiles
 from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.util.files import relative_path
+from nativepkg.util.text import matches
 
 _SMALL_TEXT = 1 << 14
 
@@ -23,15 +25,18 @@ def helper_programs(
     """Yield each program that a shipped module may start, with the reason for shipping it."""
     binaries = installed_files(contents)
     programs = [binary for binary in binaries if binary.item.kind is FileKind.PROGRAM]
-    main, homes = {one.package for one in programs}, {one.file.parent for one in programs}
+    main = {one.package for one in programs}
+    homes = {one.file.parent for one in programs if not one.item.script}
     owners = {binary.file: binary.package for binary in binaries}
     hosts_of: dict[OriginPackage | None, list[LoadingModule]] = {}
     for module in modules:
         hosts_of.setdefault(owners.get(module.file), []).append(module)
+    private = _private_folders(binaries) - homes
     for package, environment in shipped.items():
         hosts = hosts_of.get(package, [])
         for entry in files.of(package, environment):
-            if not files.is_command(entry) and files.file_type(entry.file) is FileType.PROGRAM:
+            is_helper = not files.is_command(entry) or entry.file.parent in private
+            if is_helper and files.file_type(entry.file) is FileType.PROGRAM:
                 is_private = package in main and files.real_path(entry.file).parent not in homes
                 if is_private or _naming(entry, hosts):
                     yield entry, f"a helper program of {package.name}"
@@ -42,6 +47,16 @@ def helper_programs(
             required = () if is_systems else environment.requirements(package, without=linked)
             tools = [other for other in required if other not in shipped]
             yield from _commands(files, package, environment, starters, tools, owners)
+
+
+def _private_folders(binaries: Sequence[InstalledFile]) -> set[Path]:
+    """The `bin` folders below `lib` that hold a helper, or a program behind a script."""
+    return {
+        file.parent
+        for item, file, environment, _ in binaries
+        if (item.script or (item.is_discovered and item.executable))
+        and matches(relative_path(file.parent, environment.prefix), ["**/lib/*/**/bin"])
+    }
 
 
 def _commands(

@@ -10,6 +10,7 @@ from nativepkg.bundle.layout import layout
 from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
 from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.libraries.vendor import Vendor
+from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.helpers import helper_programs
 from nativepkg.bundle.unimported.package_files import (
@@ -251,7 +252,10 @@ class PluginFinder:
         self, starters: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
     ) -> Iterator[tuple[Candidate, str]]:
         """A helper may go by a link's name, so its links come with it."""
-        for entry, reason in helper_programs(self._contents, self._files, starters, shipped):
+        helpers = list(helper_programs(self._contents, self._files, starters, shipped))
+        if not self._target.platform.is_windows:
+            helpers += commands_of_scripts(self._contents, self._files)
+        for entry, reason in helpers:
             real = self._files.real_path(entry.file)
             if real not in self._tried:
                 siblings = self._files.of(entry.package, entry.environment)
