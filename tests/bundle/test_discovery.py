@@ -516,3 +516,68 @@ def test_no_second_copy_hides_a_library_whose_folder_the_program_adds():
     files, report = shipped(f"{top}/tool.exe")
     assert set(files) == {"tool.exe", "files/vm532.dll", "files/lib/socket.dll"}
     assert nativepkg("check", report["outputs"]["dir"][0]).status == 0
+
+
+@pytest.mark.parametrize("runtime", ["RUST_BACKTRACE", "os/exec", "plain C"])
+def test_a_rust_or_go_program_names_its_helper_in_the_middle_of_a_string(runtime):
+    exe("env/bin/build.exe", strings=[f"could not startbsc.exe{runtime}"])
+    for name in ("bsc", "unrelated"):
+        exe(f"env/bin/{name}.exe")
+    install("build", "bin/build.exe", "bin/bsc.exe", "bin/unrelated.exe")
+    files = shipped("env/bin/build.exe")[0]
+    assert set(files) == {"build.exe", *["bsc.exe"] * (runtime != "plain C")}
+
+
+def test_a_programs_own_javascript_ships_without_node():
+    exe("env/bin/serve.exe", imports={"z.dll": ["f"]})
+    dll("env/bin/z.dll", **F)
+    install("serve", "bin/serve.exe", "bin/www/page.js", "bin/lib.d.ts", "bin/addon.node")
+    install("z", "bin/z.dll", "bin/z.js")
+    assert set(shipped("env/bin/serve.exe")[0]) == {"serve.exe", "z.dll", "www/page.js", "lib.d.ts"}
+
+
+def wheel_with_script(code, *variables):
+    write({
+        "site/gen/__init__.py": f"import os\nLIB = os.path.dirname(__file__) + '/lib'\n{code}\n",
+        "site/gen/lib/init.cal": "",
+        "site/gen-1.0.dist-info/METADATA": "Name: gen\nVersion: 1.0\nLicense: MIT\n",
+        "site/gen-1.0.dist-info/RECORD": "gen/__init__.py\ngen/bin/gen.exe\ngen/lib/init.cal\n",
+    })  # fmt: skip
+    return exe("site/gen/bin/gen.exe", strings=variables)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.environ['GEN_PATH'] = '.' + os.pathsep + LIB + os.pathsep + os.getenv('GEN_PATH', '')",
+        "os.environ['GEN_PATH'] = os.pathsep.join(['.', LIB, unknown()])",
+        "all = old()\nfor one in (LIB, '.'): all.insert(0, one)\n"
+        "os.environ['GEN_PATH'] = os.pathsep.join(all)",
+    ],
+)
+def test_a_launcher_sets_the_search_path_that_a_wheels_python_builds(code):
+    _, report = shipped(wheel_with_script(code, "GEN_PATH"))
+    launcher = Path(report["outputs"]["dir"][0], "gen.exe").read_bytes().replace(b"\0", b"")
+    assert warnings(report) == []
+    assert b"GEN_PATH.;\1\\lib" in launcher
+
+
+def test_a_variable_that_cannot_lead_into_the_wheel_is_no_warning():
+    code = """os.environ["GEN_FLAGS"] = os.environ.get("GEN_FLAGS", "-O2")
+try: import extra
+except ImportError: pass
+else: os.environ.setdefault("GEN_EXTRA", extra.include_path())"""
+    files, report = shipped(wheel_with_script(code, "GEN_FLAGS", "GEN_EXTRA"))
+    assert warnings(report) == []
+    assert "lib/init.cal" in files
+
+
+def test_the_plugins_of_a_package_that_would_not_load_share_one_warning():
+    exe("env/bin/view.exe", imports=LOADS)
+    dll("env/bin/formats/pdf.dll", imports={"render.dll": ["f"]})
+    dll("env/bin/input/keys.dll", imports={"words.dll": ["f"]})
+    install("view", "bin/view.exe", "bin/formats/pdf.dll", "bin/input/keys.dll")
+    (warning,) = (
+        f for f in shipped("env/bin/view.exe")[1]["findings"] if f["severity"] == "warning"
+    )
+    assert all(name in str(warning) for name in ("pdf.dll", "render.dll", "keys.dll", "words.dll"))

@@ -1,6 +1,5 @@
 """The variables that a wheel's Python code sets before it starts the wheel's program."""
 
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +11,11 @@ from nativepkg.origins.package import Manager
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import quoted
 
-_STARTS = re.compile(rb"\bsubprocess\b|\bos\.(?:exec|spawn)")
 _OF_THE_SYSTEM = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMP", "TEMP", "TMPDIR")
 
 
 class Wrapper(NamedTuple):
-    """A script that starts programs, in a folder above a wheel's program."""
+    """A script that sets variables, in a folder above a wheel's program."""
 
     program: InstalledFile
     script: str
@@ -39,7 +37,8 @@ def wrappers(contents: BundleContents) -> Iterator[Wrapper]:
             if script.parent not in file.parents or not script.is_file():
                 continue
             code = script.read_bytes()
-            found = assignments(code, name) if _STARTS.search(code) else {}
+            separator = ";" if file.suffix.lower() == ".exe" else ":"
+            found = assignments(code, name, separator) if b"env" in code else {}
             unread, read = found.keys() - _OF_THE_SYSTEM, set[str]()
             for binary in binaries:
                 data = binary.file.read_bytes() if unread - read else b""
