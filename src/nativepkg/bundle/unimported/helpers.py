@@ -1,5 +1,6 @@
 """Finding the programs of installed packages that a bundle's programs start."""
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -40,6 +41,8 @@ def helper_programs(
                 is_private = package in main and files.real_path(entry.file).parent not in homes
                 if is_private or _naming(entry, hosts):
                     yield entry, f"a helper program of {package.name}"
+        if package in main:
+            yield from _in_joined_strings(files, package, environment, hosts)
         starters = [host for host in hosts if host.starts_programs]
         if package in main and starters:
             linked = (binary.package for binary in binaries if not binary.item.kind)
@@ -57,6 +60,21 @@ def _private_folders(binaries: Sequence[InstalledFile]) -> set[Path]:
         if (item.script or (item.is_discovered and item.executable))
         and matches(relative_path(file.parent, environment.prefix), ["**/lib/*/**/bin"])
     }
+
+
+def _in_joined_strings(
+    files: PackageFiles,
+    package: OriginPackage,
+    environment: Environment,
+    hosts: Sequence[LoadingModule],
+) -> Iterator[tuple[PackageEntry, str]]:
+    """The programs of its own package whose name occurs anywhere in a Rust or Go program."""
+    for entry in files.of(package, environment):
+        if files.file_type(entry.file) is FileType.PROGRAM:
+            name, real = os.fsencode(_command_name(entry)), files.real_path(entry.file)
+            others = hosts if all(host.file != real for host in hosts) else ()
+            if host := next((host for host in others if name in host.joined_strings), None):
+                yield entry, f"a program that `{host.module.name}` names"
 
 
 def _commands(

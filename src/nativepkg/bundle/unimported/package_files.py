@@ -94,17 +94,17 @@ class PackageFiles:
     def shipped(self, graph: Graph) -> dict[OriginPackage, Environment]:
         """The packages with a binary in the bundle, unless a recipe lists all that they load."""
         exports = [module.binary.exports for module in graph.modules if module.binary]
-        self._uninterpreted = [
-            pattern
+        absent = [
+            group
             for group in package_facts()["interpreted"]
             if not any(table.find(group["symbol"]) for table in exports)
-            for pattern in group["files"]
         ]
-        never = (pattern for group in package_facts()["never"] for pattern in group["files"])
-        self._left_behind = [*never, *self._uninterpreted]
+        self._left_behind = [p for g in (*package_facts()["never"], *absent) for p in g["files"]]
+        self._uninterpreted = [p for g in absent for p in (*g["files"], *g.get("in_libraries", ()))]
         self._whole = {}
         for wrapper in wrappers(self._contents):
-            paths = (value.partition("/")[2] for value in filter(None, wrapper.variables.values()))
+            values = ":".join(filter(None, wrapper.variables.values()))
+            paths = re.findall(r"\{prefix\}/?([^:;]*)", values)
             self._whole.setdefault(wrapper.program.package, []).extend(f"{p}/" for p in paths)
         binaries = installed_files(self._contents)
         self._homes = {}
@@ -144,7 +144,8 @@ class PackageFiles:
             facts, prefix = package_facts(), environment.prefix
             tops = {*homes, *filter(None, map(folder_of, homes))} or {"", "Library", "usr"}
             behind = [join(top, glob) for top in sorted(tops) for glob in facts["for_building"]]
-            behind += [] if package in self._main else facts["for_building_in_libraries"]
+            if package not in self._main:
+                behind += [*facts["for_building_in_libraries"], *self._uninterpreted]
             if environment.manager is Manager.DEB:
                 behind += facts["for_the_system"] if package in self._main else ["etc/**"]
             names = filter(self._binaries.os.has_binary_name if libraries else None, package.files)

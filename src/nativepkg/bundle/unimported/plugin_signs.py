@@ -59,6 +59,15 @@ class LoadingModule:
         return (name.lower() if self._is_windows else name) in self.names
 
     @cached_property
+    def joined_strings(self) -> bytes:
+        """The strings of a Rust or Go program, which nothing sets apart. Empty for any other."""
+        assert self.module.binary
+        with self.module.entry.open() as stream:
+            spans = self.module.binary.string_spans if self.is_program else ()
+            text = b"".join(stream.read(size) for at, size in spans if stream.seek(at) == at)
+        return text if any(sign.encode() in text for sign in package_facts()["joiners"]) else b""
+
+    @cached_property
     def patterns(self) -> dict[str, list[str]]:
         """Its format strings and wildcards, as wildcards, by their first characters."""
         found: dict[str, list[str]] = {}

@@ -324,14 +324,14 @@ class PluginFinder:
             for path in paths:
                 users.setdefault(path, set()).add(plugin)
         broken: set[str] = set()
-        causes: dict[tuple[Code, str], tuple[Finding, list[str]]] = {}
+        causes: dict[object, dict[str, Finding]] = {}
         for finding in (f for f in report.findings if f.severity is Severity.ERROR):
             at_fault = {*finding.importers, finding.module, finding.path}
             for plugin in sorted({p for path in at_fault for p in users.pop(path, ())} - broken):
                 broken.add(plugin)
-                cause = (finding.code, folder_of(plugin))
-                causes.setdefault(cause, (finding, []))[1].append(plugin)
-        self.left_out += [_left_out(paths, finding) for finding, paths in causes.values()]
+                group = (finding.code, items[plugin].owner or folder_of(plugin))
+                causes.setdefault(group, {})[plugin] = finding
+        self.left_out += map(_left_out, causes.values())
         kept = needed.union(*(paths for plugin, paths in reach.items() if plugin not in broken))
         self._contents.remove({path for plugin in broken for path in reach[plugin]} - kept)
         return bool(broken - kept)
@@ -347,14 +347,22 @@ def _reached(starts: Iterable[str | None], loads: Mapping[str, set[str]]) -> set
     return seen
 
 
-def _left_out(paths: Sequence[str], cause: Finding) -> Finding:
-    """One warning for the plugins of a folder, with the fault of the first."""
+def _left_out(causes: Mapping[str, Finding]) -> Finding:
+    """One warning for the plugins of a package or a folder, with a line for each further fault."""
+    paths = list(causes)
+    cause = causes[paths[0]]
+    others: dict[str, list[str]] = {}
+    for path in (path for path in paths if causes[path].message != cause.message):
+        others.setdefault(causes[path].message, []).append(base_name(path))
     return Finding(
         code=Code.OPTIONAL_FEATURE,
         severity=Severity.WARNING,
         library=base_name(paths[0]),
         message=f"left out {quoted(paths)}, which would not load: {cause.message}",
         details=cause.details,
-        notes=(f"to ship it: {cause.help}",),
+        notes=(
+            f"to ship it: {cause.help}",
+            *(f"for {quoted(names)}: {message}" for message, names in others.items()),
+        ),
         help="fix that if the program needs it, and otherwise add it to `exclude`",
     )

@@ -8,33 +8,78 @@ _PREFIX = "/{prefix}"
 _UNCHANGED = ("str", "fspath", "abspath", "realpath", "normpath", "resolve", "absolute", "as_posix")
 _JOINS = ("join", "joinpath", "Path")
 
+_Names = Mapping[str, str | None]
+_Lists = Mapping[str, list[str]]
 
-def assignments(code: bytes, script: str) -> dict[str, str | None]:
+
+def assignments(code: bytes, script: str, separator: str) -> dict[str, str | None]:
     """Each variable that a script sets, with its value if that is a path made from `__file__`.
 
     `script` is its path below the prefix, for which `{prefix}` stands in a value. A value that
-    is picked from the matches of a pattern is given as that pattern.
+    is picked from the matches of a pattern is given as that pattern, and a search path has its
+    folders with `separator` between them. A variable that cannot lead into the wheel is left out.
     """
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError):
         return {}
     names: dict[str, str | None] = {"__file__": f"{_PREFIX}/{script}"}
+    lists: dict[str, list[str]] = {}
     variables: dict[str, str | None] = {}
+    outside = {"os", "environ", *_optional_modules(tree)}
     for target, node in _in_order(tree):
-        value = _path(node, names)
         match target:
             case ast.Name(name):
-                names[name] = value
+                names[name], lists[name] = _path(node, names), _items(node, names, lists)
+            case ast.Starred(ast.Name(name)):
+                lists[name] = [*lists.get(name, ()), *_items(node, names, lists)]
             case ast.Subscript(table, ast.Constant(str(name))) if "env" in _word(table).lower():
-                path = posixpath.normpath(value or "")
-                found = path[1:] if f"{path}/".startswith(f"{_PREFIX}/") else None
-                variables[name] = found if variables.get(name, found) == found else None
+                words = {_word(part) for part in ast.walk(node) if isinstance(part, ast.Name)}
+                if words - outside - {_word(table)}:
+                    found = _value(node, names, lists, separator)
+                    variables[name] = found if variables.get(name, found) == found else None
     return variables
 
 
+def _optional_modules(tree: ast.AST) -> Iterator[str]:
+    """The modules that the script can do without, since it imports them under `try`."""
+    for block in (node for node in ast.walk(tree) if isinstance(node, ast.Try)):
+        for node in (node for node in block.body if isinstance(node, ast.Import)):
+            # `importlib.resources` and its forerunners lead into the wheel.
+            yield from (one.asname or one.name for one in node.names if "resources" not in one.name)
+
+
+def _value(node: ast.expr, names: _Names, lists: _Lists, separator: str) -> str | None:
+    is_list = any(_word(part) == "pathsep" for part in ast.walk(node))
+    texts = _items(node, names, lists) if is_list else [_path(node, names) or ""]
+    paths = dict.fromkeys(map(posixpath.normpath, texts))
+    own = [path[1:] for path in paths if f"{path}/".startswith(f"{_PREFIX}/")]
+    return separator.join(["."] * ("." in texts) + own) if own else None
+
+
+def _items(node: ast.expr, names: _Names, lists: _Lists) -> list[str]:
+    """The known ones among the paths of a list, or of a text that joins them with `pathsep`."""
+    if path := _path(node, names):
+        return [path]
+    match node:
+        case ast.Name(name):
+            return list(lists.get(name, ()))
+        case ast.List(parts) | ast.Tuple(parts):
+            pass
+        case ast.Call(ast.Attribute(text, "join"), parts) if _word(text) == "pathsep":
+            pass
+        case ast.BinOp(left, ast.Add(), right):
+            parts = [left, right]
+        case _:
+            parts = []
+    return [path for part in parts for path in _items(part, names, lists)]
+
+
 def _in_order(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """Each target with its value. `table.setdefault(key, value)` counts as an assignment."""
+    """Each target with its value. `table.setdefault(key, value)` counts as an assignment.
+
+    The target is starred where the value is added to a list.
+    """
     statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt | ast.Call))
     for node in sorted(statements, key=lambda node: (node.lineno, node.col_offset)):
         match node:
@@ -44,14 +89,18 @@ def _in_order(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
                 yield target, value
             case ast.Call(ast.Attribute(table, "setdefault"), [key, value]):
                 yield ast.Subscript(table, key), value
+            case ast.For(target, values):
+                yield target, ast.List([values])
+            case ast.Call(ast.Attribute(target, "append" | "extend" | "insert"), [*_, value]):
+                yield ast.Starred(target), value
 
 
-def _word(node: ast.expr) -> str:
+def _word(node: ast.AST) -> str:
     """The last name of `a.b.c`."""
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
-def _path(node: ast.expr, names: Mapping[str, str | None]) -> str | None:
+def _path(node: ast.expr, names: _Names) -> str | None:
     match node:
         case ast.Constant(str(text)):
             return text
