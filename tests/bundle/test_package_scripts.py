@@ -138,6 +138,27 @@ def test_a_plugin_may_use_the_libraries_of_its_host_which_a_helper_lacks(symbol)
     assert (folder / "lib/app/plugin.so").exists() == (symbol == "lent") == (not warnings)
 
 
+@pytest.mark.parametrize("imports", [{}, {"libc.so.6": ["puts"]}])
+def test_a_plugin_may_use_the_system_libraries_of_its_host_which_a_helper_lacks(imports):
+    elf.program("env/bin/app", imports={"libm.so.6": ["cos"], "libc.so.6": ["dlopen"]})
+    elf.program("env/lib/app/helper", imports=imports)
+    elf.library("env/lib/app/plugin.so", undefined=["sin", "getenv"])
+    install("app", {}, "bin/app", "lib/app/helper", "lib/app/plugin.so")
+    folder, warnings = bundle("env/bin/app")
+    assert ({path.name for path in folder.glob("lib/app/*")}, warnings) == (
+        {"helper", "plugin.so"},
+        [],
+    )
+
+
+def test_a_compiler_without_its_start_files_is_a_warning():
+    elf.program("env/bin/cc", strings=["%{static:crt1.o%s}"])
+    elf.library("env/sysroot/lib/libc.so.6")
+    install("libc", {"sysroot/lib/crt1.o": "", "sysroot/lib/other.o": ""}, "sysroot/lib/libc.so.6")
+    install("cc", {}, "bin/cc", depends=["libc"])
+    assert bundle("env/bin/cc")[1] == ["`bin/cc` links with `crt1.o`, which stayed behind"]
+
+
 def test_a_debian_programs_joined_path_into_etc_is_a_warning():
     program = elf.program("root/usr/bin/print", strings=["print.cfg"])
     write({

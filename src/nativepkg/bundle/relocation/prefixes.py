@@ -8,6 +8,7 @@ from nativepkg.bundle.relocation.rewriting import PrefixRewriter
 from nativepkg.bundle.relocation.scripts import unchecked_scripts
 from nativepkg.bundle.relocation.settings_files import make_settings_relative
 from nativepkg.bundle.relocation.shipped_paths import ShippedPaths
+from nativepkg.bundle.relocation.start_files import unshipped_start_files
 from nativepkg.bundle.relocation.variables import BUNDLE, Variable, from_recipe, variable
 from nativepkg.bundle.relocation.wrappers import unset_by_wrappers
 from nativepkg.check.report import Finding, Severity
@@ -62,6 +63,7 @@ def relocate(
         *rewriter.findings(variables if programs else (), shipped),
         *shipped.unread_scripts(),
         *unchecked_scripts(contents),
+        *unshipped_start_files(contents),
         *unset_by_wrappers(contents, [v.name for v in variables]),
     ]
     unset = [v for v in variables if not programs and (BUNDLE in v.value or v.name in app.env)]
