@@ -1,6 +1,6 @@
 """Choosing the roots of a set of files, and walking each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from nativepkg.archive.tree import Tree
 from nativepkg.binary.facts import Binary
@@ -83,7 +83,7 @@ def walk(installation: Installation, target: Target, on_missing: OnMissing | Non
     tree = installation.tree
     paths = tree.paths() if loaded and len(roots) > 1 and not target.platform.is_windows else ()
     libraries = {base_name(p): file for p in paths if ".so" in p and (file := tree.find(p))}
-    hosts = {path: _hosts_of(path, roots, installation, libraries) for path in loaded}
+    hosts = {path: _hosts_of(path, roots, installation, libraries, target) for path in loaded}
     processes = [load(_with_loads(start, hosts, declared, installation.tree)) for start in roots]
     for process in processes:
         if process.app and process.app.program == process.root.path:
@@ -155,33 +155,56 @@ def _python_homes(installation: Installation, candidates: Sequence[str]) -> tupl
 
 
 def _hosts_of(
-    plugin: str, roots: Sequence[Root], installation: Installation, libraries: Mapping[str, str]
+    plugin: str,
+    roots: Sequence[Root],
+    installation: Installation,
+    libraries: Mapping[str, str],
+    target: Target,
 ) -> list[Root]:
     """The roots that load a plugin.
 
     They are the programs whose own symbols it uses most, else the programs above it, else all.
-    Next to a program's own symbols come those of its `libraries` that the plugin does not import.
+    Next to a program's own symbols come those of its `libraries` that the plugin does not import,
+    and then the system's, such as `libm.so.6`.
     """
     hosts = [host for host in roots if host.role == Role.PROGRAM] or list(roots)
     path = installation.tree.find(plugin) if len(hosts) > 1 else None
     if path and (binary := installation.module(path).binary):
         own, known = {item.library for item in binary.imports}, installation.binaries.symbols_taken
+        unlinked = _system_libraries_used(binary, target) - own
 
         def taken(module: Module) -> int:
             if (binary, module) not in known:
                 known[binary, module] = _symbols_from(module, binary)
             return known[binary, module]
 
-        def symbols(program: Module) -> tuple[int, int]:
-            names = {item.library for item in program.binary.imports} if program.binary else set()
-            lenders = (installation.module(libraries[n]) for n in (names - own) & libraries.keys())
-            return taken(program), sum(map(taken, lenders))
+        def symbols(program: Module) -> tuple[int, int, int]:
+            names = _imported([program])
+            shipped = {n: installation.module(libraries[n]) for n in names & libraries.keys()}
+            lenders = (library for name, library in shipped.items() if name not in own)
+            systems = unlinked and unlinked & (names | _imported(shipped.values()))
+            return taken(program), sum(map(taken, lenders)), len(systems)
 
         used = {host.path: symbols(installation.module(host.path)) for host in hosts}
         if any(most := max(used.values())):
             return [host for host in hosts if used[host.path] == most]
     above = [h for h in hosts if plugin.startswith(h.path.removesuffix(base_name(h.path)))]
     return above or hosts
+
+
+def _imported(modules: Iterable[Module]) -> set[str]:
+    return {item.library for module in modules if module.binary for item in module.binary.imports}
+
+
+def _system_libraries_used(plugin: Binary, target: Target) -> set[str]:
+    """Those with a symbol that a Linux plugin uses and names no library for."""
+    if target.platform.is_windows:
+        return set()
+    from nativepkg.loader.linux.distribution import distribution
+
+    system = distribution(target.system.name)
+    names = (one.name for one in plugin.elf.references if not (one.version or one.weak))
+    return set(filter(None, (system.exporter_of(name, target.machine) for name in names)))
 
 
 def _symbols_from(program: Module, plugin: Binary) -> int:
