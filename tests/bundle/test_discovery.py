@@ -581,3 +581,17 @@ def test_the_plugins_of_a_package_that_would_not_load_share_one_warning():
         f for f in shipped("env/bin/view.exe")[1]["findings"] if f["severity"] == "warning"
     )
     assert all(name in str(warning) for name in ("pdf.dll", "render.dll", "keys.dll", "words.dll"))
+
+
+@linux
+def test_a_windows_program_keeps_an_elf_snapshot_and_no_binary_of_another_system():
+    exe("env/bin/dart.exe")
+    elf.library("env/bin/app.snapshot", exports=["instructions"])
+    elf.library("env/bin/linux/libdart.so", imports={"libc.so.6": ["puts"]})
+    elf.program("env/bin/linux/dart")
+    write({"env/bin/mac/dart": b"\xcf\xfa\xed\xfe" + bytes(60)})
+    others = ("linux/libdart.so", "linux/dart", "mac/dart")
+    install("dart", *(f"bin/{name}" for name in ("dart.exe", "app.snapshot", *others)))
+    files, report = shipped("env/bin/dart.exe")
+    assert set(files) == {"dart.exe", "app.snapshot"}
+    assert nativepkg("check", report["outputs"]["dir"][0]).status == 0
