@@ -26,6 +26,7 @@ from nativepkg.bundle.roots.skipping import why_private
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Graph, Role
+from nativepkg.loader.target import operating_system
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.finder import Origins
 from nativepkg.origins.package import Manager, OriginPackage
@@ -36,6 +37,7 @@ from nativepkg.recipe.variant import canonical
 from nativepkg.util.platforms import OsName
 from nativepkg.util.text import base_name, folder_of, join, matches, quoted
 
+_MACH_O = b"\xcf\xfa\xed\xfe"
 _SCRIPTS = (".bat", ".cmd", ".ps1")
 
 
@@ -187,8 +189,10 @@ class PackageFiles:
         if (elf := identify(head)) and not (elf.machine and elf.kind in (PROGRAM, SHARED)):
             # No loader takes it: an object file, or code for a GPU or a virtual machine.
             return None if system.has_binary_name(file.name) else FileType.DATA
+        if elf and system.name is OsName.WINDOWS:
+            return FileType.DATA if _is_snapshot(file) else None
         if not (head.startswith((b"MZ", b"\x7fELF")) and (binary := self.binary(file))):
-            is_code = head.startswith(b"\x7fELF") or system.has_binary_name(file.name)
+            is_code = head.startswith((b"\x7fELF", _MACH_O)) or system.has_binary_name(file.name)
             return None if is_code else FileType.DATA
         is_program = binary.is_program and system.role_by_name(file.name) is not Role.LIBRARY
         return FileType.PROGRAM if is_program else FileType.LIBRARY
@@ -292,7 +296,8 @@ class PackageFiles:
         if system.has_binary_name(file.name):
             return system.role_by_name(file.name) is Role.PROGRAM
         is_script = file.name.lower().endswith(_SCRIPTS)
-        return is_script or DiskEntry(file).head().startswith((b"#!", b"\x7fELF"))
+        starts = (b"#!",) if system.name is OsName.WINDOWS else (b"#!", b"\x7fELF")
+        return is_script or DiskEntry(file).head().startswith(starts)
 
     def is_only_for_program(self, library: PackageEntry) -> bool:
         """Whether a library of a program's own package is not offered to others for linking.
@@ -385,6 +390,17 @@ class PackageFiles:
                     ):
                         found.append(PackageEntry(file, name, environment, package))
         return found
+
+
+def _is_snapshot(file: Path) -> bool:
+    """Whether an ELF library needs no other, so that a runtime may load it on any system.
+
+    Dart and Flutter keep their compiled code in this way.
+    """
+    with suppress(DamagedError, OSError), file.open("rb") as stream:
+        binary = operating_system(OsName.LINUX).read(stream)
+        return not (binary.is_program or binary.imports)
+    return False
 
 
 def link_between(path: str, target: str) -> Link:
