@@ -159,6 +159,24 @@ def test_a_compiler_without_its_start_files_is_a_warning():
     assert bundle("env/bin/cc")[1] == ["`bin/cc` links with `crt1.o`, which stayed behind"]
 
 
+def test_files_directly_in_etc_are_read_from_the_bundle():
+    opens = " || ".join(f'access("/etc/{name}.cfg", 4)' for name in ("print", "paper", "print"))
+    write({
+        "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\nVersion: 1\n"
+        "Conffiles:\n /etc/print.cfg d41d8cd98f00b204e9800998ecf8427e\n"
+        " /etc/paper.cfg d41d8cd98f00b204e9800998ecf8427e\n",
+        "root/var/lib/dpkg/info/print.list": "/usr/bin/print\n/etc/print.cfg\n/etc/paper.cfg\n",
+        "root/etc/print.cfg": "",
+        "root/etc/paper.cfg": "",
+        "root/usr/bin/print.c": f"#include <unistd.h>\nint main() {{ return {opens}; }}",
+    })  # fmt: skip
+    subprocess.run(["gcc", "root/usr/bin/print.c", "-o", "root/usr/bin/print"], check=True)
+    folder, warnings = bundle("root/usr/bin/print", "--allow", "unknown-licence")
+    assert (warnings, subprocess.call([folder / "print"])) == ([], 0)
+    assert {os.readlink(folder / "etc" / name) for name in "01"} == {"print.cfg", "paper.cfg"}
+    assert nativepkg("check", folder).status == 0
+
+
 def test_a_debian_programs_joined_path_into_etc_is_a_warning():
     program = elf.program("root/usr/bin/print", strings=["print.cfg"])
     write({
