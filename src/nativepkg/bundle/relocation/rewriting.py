@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from glob import escape, iglob
+from string import digits
 from typing import NamedTuple
 
-from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.entry import DiskEntry, Link, same_content
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
 from nativepkg.bundle.linux.descriptors import Descriptors
@@ -24,7 +25,7 @@ from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager
 from nativepkg.recipe.application import Application
 from nativepkg.recipe.codes import Code
-from nativepkg.util.text import base_name, matches, quoted
+from nativepkg.util.text import base_name, folder_of, join, matches, quoted
 
 _LARGEST_SETTINGS_FILE = 1 << 20
 _NOT_SHIPPED = "what the path names is not in the bundle"
@@ -183,6 +184,25 @@ class PrefixRewriter:
                 break
             if data := self._descriptors.spell(folder, None if is_text else length):
                 return Replacement(path.offset, length, data)
+        return self._by_short_name(mention) if is_shipped and room is None else None
+
+    def _by_short_name(self, mention: _Mention) -> Replacement | None:
+        """Replaces all of a data file's path, such as `/etc/app.conf`, by that of a link to it."""
+        file = self._contents.items.get(
+            self._shipped.path_of(mention.environment, mention.name) or ""
+        )
+        if file is None or file.kind is not FileKind.DATA or file.executable:
+            return None
+        folder, link = folder_of(file.path), Link(base_name(file.path))
+        length = len(os.fsencode(str(mention.path))) + mention.path.padding
+        for name in digits:
+            other = self._contents.items.get(path := join(folder, name))
+            if other is None or same_content(other.entry, link):
+                if not (data := self._descriptors.spell(folder, length - len(f"/{name}"))):
+                    break
+                item = replace(file, path=path, entry=link, kind=FileKind.LINK, original=None)
+                self._contents.add(replace(item, reason=f"a short name of {base_name(file.path)}"))
+                return Replacement(mention.path.offset, length, data + f"/{name}".encode())
         return None
 
     def note_unshipped(self, app: Application) -> None:
