@@ -257,6 +257,18 @@ def test_what_a_library_requires_is_no_tool_of_the_program():
     assert commands == {"bin/plot", "bin/as"}
 
 
+def test_a_tool_ships_though_its_package_has_a_plugin_and_another_packages_copy_stays():
+    imports = {"kernel32.dll": ["LoadLibraryA", "CreateProcessA"], "z.dll": ["f"]}
+    exe("env/bin/fc.exe", imports=imports, strings=["cc.exe", "lto.dll", "z.dll"])
+    exe("env/bin/cc.exe")
+    for path in ("bin/z.dll", "bin/lto.dll", "lib/other/z.dll"):
+        dll(f"env/{path}", **F)
+    install("fc", "bin/fc.exe", "bin/z.dll", depends=["cc"])
+    install("cc", "bin/cc.exe", "bin/lto.dll")
+    install("other", "lib/other/z.dll")
+    assert set(shipped("env/bin/fc.exe")[0]) == {"fc.exe", "cc.exe", "lto.dll", "z.dll"}
+
+
 def test_a_programs_own_data_may_look_like_files_for_building():
     exe("env/Library/bin/tool.exe", imports={"z.dll": ["f"]})
     dll("env/Library/bin/z.dll", **F)

@@ -47,8 +47,7 @@ def helper_programs(
         if package in main and starters:
             linked = (binary.package for binary in binaries if not binary.item.kind)
             is_systems = environment.manager is Manager.DEB
-            required = () if is_systems else environment.requirements(package, without=linked)
-            tools = [other for other in required if other not in shipped]
+            tools = () if is_systems else environment.requirements(package, without=linked)
             yield from _commands(files, package, environment, starters, tools, owners)
 
 

@@ -199,7 +199,7 @@ class PluginFinder:
                 beside.setdefault(host.file.parent, []).append(host)
             own = [package for package, env in shipped.items() if env is environment]
             by_name = self._searched_folders(environment, own)
-            for candidate in self._libraries_of(environment, own):
+            for candidate in self._without_copies(self._libraries_of(environment, own), shipped):
                 assert candidate.entry
                 package, is_apart = candidate.entry.package, candidate.file.parent not in by_name
                 if is_apart and package in shipped:
@@ -213,6 +213,20 @@ class PluginFinder:
                     yield candidate, f"a plugin: {why}"
                 elif package in loading and self._files.is_only_for_program(candidate.entry):
                     yield candidate, f"a plugin of {package.name}"
+
+    def _without_copies(
+        self, candidates: Sequence[Candidate], shipped: Mapping[OriginPackage, Environment]
+    ) -> list[Candidate]:
+        """Drop other packages' copies of the shipped packages' libraries, by name and size."""
+        own = {c.file for c in candidates if c.entry and c.entry.package in shipped}
+        files = own.union(binary.file for binary in installed_files(self._contents))
+        known = {(file.name, file.stat().st_size) for file in files}
+        return [
+            candidate
+            for candidate in candidates
+            if candidate.file in own
+            or (candidate.file.name, candidate.file.stat().st_size) not in known
+        ]
 
     def _searched_folders(
         self, environment: Environment, packages: Sequence[OriginPackage]
