@@ -6,6 +6,8 @@ from enum import Enum, auto
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from nativepkg.util.frozen import frozen
+
 DIRECTORY_CALLS = ("add_dll_directory", "AddDllDirectory")
 PATH_CALLS = ("SetDllDirectoryW", "SetDllDirectoryA")
 CTYPES_CALLS = ("CDLL", "WinDLL", "PyDLL", "OleDLL", "LoadLibrary", "load_library")
@@ -21,7 +23,7 @@ class Unknown:
 UNKNOWN = Unknown()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Outside:
     """A module whose source is not available, or something in it, by its dotted name."""
 
@@ -54,7 +56,7 @@ class Handle(Scope):
     opened: "list[Step]" = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Function:
     """A function of the source, with the scope that defines it."""
 
@@ -62,7 +64,7 @@ class Function:
     scope: Scope
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Method:
     """An attribute of a value, which may yet be called."""
 

@@ -1,17 +1,17 @@
 """What a doctor tests besides the files: the loads and GPU needs that the check worked out."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from nativepkg.binary.facts import GpuCode
 from nativepkg.bundle.collect import Plan
 from nativepkg.check.report import Requirements
 from nativepkg.loader.graph import Edge, Module, Provider, Role
 from nativepkg.recipe import gpus
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import numbers
 
 
-@dataclass(frozen=True)
+@frozen()
 class OldestDriver:
     """A release of NVIDIA's driver. It is empty if any will do, or if the oldest is unknown."""
 
@@ -20,7 +20,7 @@ class OldestDriver:
     """The CUDA release that this driver reports, as 12040 for 12.4."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuNeeds:
     """What a bundle with CUDA code needs."""
 

@@ -4,7 +4,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from pathlib import Path
 
 from nativepkg.bundle.collect import Plan
@@ -15,6 +15,7 @@ from nativepkg.check.report import WindowsRequirements
 from nativepkg.loader.graph import Edge, LoadKind, Module, Process, Provider, Role
 from nativepkg.loader.windows.system import releases
 from nativepkg.loader.windows.walk import windows_of
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import numbers
 
 _BOUND = (LoadKind.IMPORT, LoadKind.FORWARD)
@@ -26,7 +27,7 @@ _FIXES = {
 _SEE_THE_MANUAL = "The program does not bring it along: see its manual for what to install."
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LibraryLoad:
     """A library that the doctor loads."""
 
@@ -45,7 +46,7 @@ class LibraryLoad:
     """The oldest version that will do, with its first number in the upper 16 bits."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class ProgramLoads:
     """The libraries of one program, each after those that it imports."""
 

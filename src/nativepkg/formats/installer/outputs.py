@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry
@@ -23,6 +22,7 @@ from nativepkg.recipe.package import name_part
 from nativepkg.sources.session import Session
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import scratch_folder
+from nativepkg.util.frozen import frozen
 from nativepkg.util.text import byte_size
 
 MOST_BYTES = 2_000_000_000
@@ -31,7 +31,7 @@ MOST_BYTES = 2_000_000_000
 _Numbered = Sequence[tuple[int, Packed]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Group:
     """Files that are installed together: the application's own, or those of one pack."""
 
