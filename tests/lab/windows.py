@@ -24,7 +24,7 @@ _ONLY_ON_WINDOWS = ["colorama", "pywin32-ctypes"]
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 
 # Rust extensions import this library, which Wine 8 lacks.
-_BCRYPTPRIMITIVES = """
+BCRYPTPRIMITIVES = """
 #include <windows.h>
 BOOLEAN NTAPI SystemFunction036(void *, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(BYTE *data, SIZE_T size) {
@@ -43,7 +43,7 @@ def python():
     def fill(folder):
         ignore = shutil.ignore_patterns("compiled", "bytecode", "test", "__pycache__")
         shutil.copytree(home(), folder, ignore=ignore, copy_function=os.link, dirs_exist_ok=True)
-        pe.mingw(folder / "bcryptprimitives.dll", _BCRYPTPRIMITIVES)
+        pe.mingw(folder / "bcryptprimitives.dll", BCRYPTPRIMITIVES)
         target = ["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:"]
         target += ["--no-compile", f"--target={folder / 'Lib' / 'site-packages'}"]
         call(sys.executable, "-m", "pip", "install", *target, "pip", *wanted, *_ONLY_ON_WINDOWS)

@@ -25,16 +25,16 @@ class Result(NamedTuple):
     stderr: str
 
 
-def environment():
-    """The variables that make `wine` use the shared prefix, which is then ready and booted."""
+def environment(prefix=_PREFIX):
+    """The variables that make `wine` use a prefix, which is then ready and booted."""
     variables = {
-        "WINEPREFIX": str(_PREFIX),
+        "WINEPREFIX": str(prefix),
         "WINEDEBUG": "-all,err+module",
         "WINEDLLOVERRIDES": f"{_NOT_IN_WINDOWS}=n;winedbg.exe,winemenubuilder.exe,mscoree,mshtml=",
         "KMP_AFFINITY": "disabled",
     }
-    _PREFIX.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{_PREFIX}.lock"):
+    prefix.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{prefix}.lock"):
         _boot(HOST_ENVIRONMENT | variables)
     return variables
 
@@ -46,7 +46,7 @@ def _boot(env):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.run([tool(program), *args], env=env, check=check, timeout=600, **streams)
 
-    used = _PREFIX / "last-used"
+    used = Path(env["WINEPREFIX"], "last-used")
     if not used.exists():
         quietly("wine", "winecfg", "-v", "win10")
         quietly("wineserver", "--wait")

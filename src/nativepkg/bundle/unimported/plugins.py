@@ -95,7 +95,8 @@ class PluginFinder:
         own = [(c, why) for c, why in helpers if c.entry and c.entry.package in shipped]
         self._add_installed([*self._in_environments(hosts, shipped), *own])
         if len(self._contents.items) == before:  # Only now is it known which packages are tools.
-            self._add_installed(helpers)
+            tools = self._without_copies([candidate for candidate, _ in helpers], shipped)
+            self._add_installed([pair for pair in helpers if pair[0] in tools])
         return len(self._contents.items) > before
 
     def _add_installed(self, found: Sequence[tuple[Candidate, str]]) -> None:
@@ -217,7 +218,7 @@ class PluginFinder:
     def _without_copies(
         self, candidates: Sequence[Candidate], shipped: Mapping[OriginPackage, Environment]
     ) -> list[Candidate]:
-        """Drop other packages' copies of the shipped packages' libraries, by name and size."""
+        """Drop other packages' copies of the shipped packages' binaries, by name and size."""
         own = {c.file for c in candidates if c.entry and c.entry.package in shipped}
         files = own.union(binary.file for binary in installed_files(self._contents))
         known = {(file.name, file.stat().st_size) for file in files}
