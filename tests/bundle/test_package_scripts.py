@@ -151,6 +151,58 @@ def test_a_plugin_may_use_the_system_libraries_of_its_host_which_a_helper_lacks(
     )
 
 
+def test_a_plugin_that_lacks_a_symbol_does_not_take_its_siblings_out():
+    elf.program("env/bin/app", imports={"libc.so.6": ["dlopen"]})
+    elf.library("env/lib/libcore.so.1", exports=["present"])
+    for name in ("present", "absent"):
+        elf.library(f"env/lib/app/{name}.so", imports={"libcore.so.1": [name]})
+    install("core", {}, "lib/libcore.so.1")
+    install("app", {}, "bin/app", "lib/app/present.so", "lib/app/absent.so")
+    folder, warnings = bundle("env/bin/app")
+    assert ([path.name for path in folder.glob("lib/app/*")], len(warnings)) == (["present.so"], 1)
+
+
+def test_a_command_whose_name_ends_another_string_ships():
+    strings = ["--origins=app_proxy", "unzip"]
+    elf.program("env/bin/app", imports={"libc.so.6": ["execvp"]}, strings=strings)
+    for name in ("app_proxy", "zip"):
+        elf.program(f"env/bin/{name}")
+    install("app", {}, "bin/app", "bin/app_proxy", "bin/zip")
+    assert sorted(os.listdir(bundle("env/bin/app")[0] / "bin")) == ["app", "app_proxy"]
+
+
+def test_an_embedded_python_brings_its_standard_library_from_another_package():
+    library = "libpython3.14.so.1.0"
+    elf.library(f"env/lib/{library}", exports=["Py_Initialize"])
+    elf.program("env/bin/app", imports={library: ["Py_Initialize"]}, rpath="$ORIGIN/../lib")
+    elf.program("env/bin/python")
+    texts = {"lib/python3.14/os.py": "", "lib/python3.14/encodings/__init__.py": ""}
+    install("libpython", {}, f"lib/{library}")
+    install("python", texts, "bin/python")
+    install("app", {}, "bin/app")
+    folder, _ = bundle("env/bin/app")
+    assert [(folder / name).exists() for name in (*texts, "bin/python")] == [True, True, False]
+
+
+def test_a_debian_program_brings_the_tool_that_it_depends_on_and_its_library_starts():
+    library = "usr/lib/x86_64-linux-gnu/libapp.so.1"
+    elf.library(
+        f"root/{library}", exports=["f"], imports={"libc.so.6": ["system"]}, strings=["gs", "ls"]
+    )
+    files = {"app": "usr/bin/app", "libapp": library, "gs": "usr/bin/gs", "ls": "usr/bin/ls"}
+    program = elf.program("root/usr/bin/app", imports={"libapp.so.1": ["f"]})
+    elf.program("root/usr/bin/gs")
+    elf.program("root/usr/bin/ls")
+    depends = {"app": "Depends: libapp, gs\n", "libapp": "Depends: ls\n"}
+    write({f"root/var/lib/dpkg/info/{name}.list": f"/{path}\n" for name, path in files.items()})
+    status = "Package: {}\nStatus: install ok installed\nVersion: 1\n{}\n"
+    write(
+        {"root/var/lib/dpkg/status": "".join(status.format(n, depends.get(n, "")) for n in files)}
+    )
+    folder, _ = bundle(program, "--allow", "unknown-licence")
+    assert sorted(os.listdir(folder / "bin")) == ["app", "gs"]
+
+
 def test_a_compiler_without_its_start_files_is_a_warning():
     elf.program("env/bin/cc", strings=["%{static:crt1.o%s}"])
     elf.library("env/sysroot/lib/libc.so.6")
