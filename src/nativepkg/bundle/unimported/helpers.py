@@ -43,12 +43,15 @@ def helper_programs(
                     yield entry, f"a helper program of {package.name}"
         if package in main:
             yield from _in_joined_strings(files, package, environment, hosts)
-        starters = [host for host in hosts if host.starts_programs]
-        if package in main and starters:
-            linked = (binary.package for binary in binaries if not binary.item.kind)
-            is_systems = environment.manager is Manager.DEB
-            tools = () if is_systems else environment.requirements(package, without=linked)
-            yield from _commands(files, package, environment, starters, tools, owners)
+            linked = {binary.package for binary in binaries if not binary.item.kind}
+            if environment.manager is Manager.DEB:  # It packs a program's library apart.
+                required = list(filter(None, map(environment.packages.get, package.depends)))
+                hosts = [*hosts, *(host for one in required for host in hosts_of.get(one, ()))]
+                tools = [one for one in required if one not in linked]
+            else:
+                tools = environment.requirements(package, without=linked)
+            if starters := [host for host in hosts if host.starts_programs]:
+                yield from _commands(files, package, environment, starters, tools, owners)
 
 
 def _private_folders(binaries: Sequence[InstalledFile]) -> set[Path]:
@@ -87,7 +90,7 @@ def _commands(
     """The commands that a program names: its package's, and those of tools that it requires.
 
     A package whose library ships is no tool, nor is what it requires: they are there for that
-    library. A system's commands are the customer's own.
+    library. A Debian package's tools are those that it depends on directly.
     """
     commands = [
         entry
@@ -107,7 +110,8 @@ def _commands(
 
 def _naming(entry: PackageEntry, hosts: Sequence[LoadingModule]) -> LoadingModule | None:
     names = {entry.file.name, _command_name(entry)}
-    return next((host for host in hosts if any(map(host.has_name, names))), None)
+    naming = (h for h in hosts if any(h.has_name(name) or h.has_ending(name) for name in names))
+    return next(naming, None)
 
 
 def _command_name(entry: PackageEntry) -> str:

@@ -128,6 +128,19 @@ class PackageFiles:
             package: environment
             for item, _, environment, package in binaries
             if canonical(package.name) not in described and self.is_open(base_name(item.path))
+        } | self._standard_libraries(graph)
+
+    def _standard_libraries(self, graph: Graph) -> dict[OriginPackage, Environment]:
+        """The packages with the standard library of an interpreter that is embedded."""
+        return {
+            package: installed[0]
+            for group in package_facts()["interpreted"]
+            for module in graph.modules
+            if module.binary and module.binary.exports.find(group["symbol"])
+            if (file := self._contents.file_of(module.path))
+            if (installed := self._contents.origins.installed_by(file))
+            for pattern in group.get("landmarks", ())
+            for package in filter(None, map(installed[0].owner, installed[0].prefix.glob(pattern)))
         }
 
     def is_open(self, name: str) -> bool:

@@ -22,6 +22,7 @@ _TELLING = re.compile(r"(?:lib)?+[\w.+-]{4}", re.IGNORECASE)
 _ENTRY_POINT = re.compile(r"(?!_|Dll)(?=.*(?:_|[a-z][A-Z]))\w{8,}")
 """A C name that is no ordinary word, and none that every library has."""
 _MOST_EXPORTS = 5000
+_LONG_NAME = 8
 
 
 class LoadingModule:
@@ -57,6 +58,14 @@ class LoadingModule:
     def has_name(self, name: str) -> bool:
         """Whether a file or folder of this name occurs in its strings."""
         return (name.lower() if self._is_windows else name) in self.names
+
+    def has_ending(self, name: str) -> bool:
+        """Whether a string ends with a long name. A linker may share those bytes between two."""
+        return len(name) >= _LONG_NAME and f"{name}\0" in self._endings
+
+    @cached_property
+    def _endings(self) -> str:
+        return "\0".join([*self.words, ""])
 
     @cached_property
     def joined_strings(self) -> bytes:

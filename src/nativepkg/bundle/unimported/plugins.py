@@ -342,6 +342,8 @@ class PluginFinder:
         causes: dict[object, dict[str, Finding]] = {}
         for finding in (f for f in report.findings if f.severity is Severity.ERROR):
             at_fault = {*finding.importers, finding.module, finding.path}
+            if finding.code is Code.MISSING_SYMBOL and finding.importers:
+                at_fault = {*finding.importers}  # The library still serves the other plugins.
             for plugin in sorted({p for path in at_fault for p in users.pop(path, ())} - broken):
                 broken.add(plugin)
                 group = (finding.code, items[plugin].owner or folder_of(plugin))
