@@ -252,7 +252,9 @@ def test_a_package_gives_its_licence_only_to_libraries_that_show_to_be_its_own()
     }
 
 
-@pytest.mark.parametrize(("name", "licence"), [("embedded-app", None), ("app-win32", "MIT")])
+@pytest.mark.parametrize(
+    ("name", "licence"), [("embedded-app", None), ("app-win32", "MIT"), ("app-cli", "MIT")]
+)
 def test_a_program_that_a_package_only_delivers_is_not_under_its_licence(name, licence):
     program = exe(npm_package(name, "MIT", "LICENSE") / "bin/app.exe")
     [folder] = nativepkg("bundle", program, "--json").json["outputs"]["dir"]
@@ -311,3 +313,27 @@ def test_a_recipe_can_vouch_for_a_scoped_npm_package():
     recipe('[about]\nlicense = "MIT"\n[library]', "recipes/paint-all", "paint-all")
     bundled(app("brush.dll"), "--search", top, "--strict")
     assert packages()["brush.dll"] == ("@paint/all", "2", "MIT")
+
+
+@pytest.mark.parametrize(("maker", "is_mixed"), [("icu", False), ("other", True)])
+def test_the_parts_of_one_package_may_share_objects_across_static_runtimes(maker, is_mixed):
+    method = "?size@Text@@QEBAHXZ"
+    program = exe("env/bin/tool.exe", imports={"text.dll": [method]})
+    dll("env/bin/text.dll", exports=[method])
+    install("icu", "MIT", "bin/tool.exe", *([] if is_mixed else ["bin/text.dll"]))
+    if is_mixed:
+        install(maker, "MIT", "bin/text.dll")
+    report = nativepkg("bundle", program, "--json").json
+    checked = nativepkg("check", report["outputs"]["dir"][0], "--json").json
+    for findings in (report["findings"], checked["findings"]):
+        assert any(finding["code"] == "mixed-runtime" for finding in findings) == is_mixed
+
+
+def test_a_runtime_that_a_wheel_renamed_keeps_its_licence():
+    name = f"msvcp140-{'0a' * 16}.dll"
+    dll(f"site/mesh.libs/{name}", **LIB)
+    Path("site/mesh-1.dist-info").mkdir()
+    Path("site/mesh-1.dist-info/METADATA").write_text("Name: mesh\nVersion: 1\nLicense: MIT\n")
+    Path("site/mesh-1.dist-info/RECORD").write_text(f"mesh.libs/{name},,\n")
+    nativepkg("bundle", app(name), "--search", "site/mesh.libs")
+    assert packages()[name][2] == "LicenseRef-Microsoft-Visual-Cpp-Runtime"

@@ -32,7 +32,9 @@ _NOT_TEXTS = (".py", ".pyc", ".pyi", ".h", ".hpp", ".dll", ".exe", ".so", ".lib"
 _WHEEL_METADATA = re.compile(r"([^/-]+)-([^/]+)\.dist-info/METADATA")
 _HEADING_BYTES = 400
 _PURL = re.compile(r"pkg:(?:pypi|npm)/([^@?]+)")
-_BUILD_SUFFIX = re.compile(r"(^|-)(linux|win|win32|windows|bin|binary|cu\d+)(-.*)?$")
+_BUILD_SUFFIX = re.compile(
+    r"(^|-)(linux|win|win32|windows|bin|binary|cli|program|solver|cu\d+)(-.*)?$"
+)
 
 
 @frozen()

@@ -249,6 +249,7 @@ class _Attributor:
 
     def _by_name(self, name: str, carrier: Library | None) -> Attribution | None:
         """What the recipes say of a file's name, the carrier's recipe first."""
+        name = original_name(name)
         for carried in carrier.carries if carrier else ():
             if matches(name, carried.files):
                 package = Component(carried.name, license=carried.license)
