@@ -193,6 +193,7 @@ def _installation(
             for path, item in contents.items.items()
             if item.kind is not FileKind.PROGRAM or (item.location and item.location.package)
         },
+        purls={p: i.attribution.package.purl for p, i in contents.items.items() if i.attribution},
         excluded=excluded,
     )
 

@@ -51,6 +51,8 @@ class Installation:
     """The manifests of the bundles in subfolders, by folder."""
     origins: Mapping[str, str] = field(default_factory=dict)
     """By path, where each file came from, in words."""
+    purls: Mapping[str, str | None] = field(default_factory=dict)
+    """By path, the third-party package of each file, until a manifest says it."""
     excluded: Sequence[str] = ()
     """Patterns for the libraries that the recipe leaves to the customer."""
     static_libraries: Sequence[str] = ()

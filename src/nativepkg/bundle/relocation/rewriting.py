@@ -3,9 +3,10 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from glob import escape, iglob
+from pathlib import Path
 from string import digits
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from nativepkg.bundle.linux.descriptors import Descriptors
 from nativepkg.bundle.linux.patching import Replacement, with_replacements
 from nativepkg.bundle.relocation.baked_paths import BakedPath, baked_paths, other_names
 from nativepkg.bundle.relocation.shipped_paths import ShippedPaths, is_shared
+from nativepkg.bundle.relocation.split_paths import SplitPath, in_instructions, in_vectors
 from nativepkg.bundle.relocation.variables import Variable, leads_to
 from nativepkg.bundle.unimported.package_files import package_facts
 from nativepkg.cache.cache import Cache
@@ -34,8 +36,6 @@ _BELOW_PREFIX = re.compile(rb"(?<![\w/.-])(?:lib|libexec|share)/[\w/.+-]+")
 _LOCATORS = ("readlink", "__readlink_chk", "realpath", "__realpath_chk", "dladdr")
 """A module that imports one of these can work out where it lies."""
 _NOWHERE = b"/nonexistent"
-_PIECE = 16
-"""A compiler may copy a string in pieces of this size, of which the last overlaps the others."""
 
 
 class _Mention(NamedTuple):
@@ -46,8 +46,8 @@ class _Mention(NamedTuple):
     name: str
     """Relative to the prefix."""
     is_shipped: bool
-    room: int | None = None
-    """How many of its first bytes may change, if not all."""
+    split: SplitPath | None = None
+    """Its pieces, if the file does not hold it whole."""
 
 
 class PrefixRewriter:
@@ -98,6 +98,10 @@ class PrefixRewriter:
         is_debian = item.owner is not None and item.owner.manager is Manager.DEB
         starts = [s for s, env in self._starts.items() if is_debian == (env.manager is Manager.DEB)]
         paths = baked_paths(entry.path, starts)
+        is_code = is_debian and bool(starts) and item.entry.head().startswith(b"\x7fELF")
+        data = entry.read() if is_code else b""
+        for guesses in in_instructions(data):
+            yield from filter(None, [self._whole_path(guesses, item, data)])
         if not paths or (_is_own_data(item) and not _is_text(item)):
             return
         binary = None if _is_text(item) else self._binaries.facts(item.path, entry)[0]
@@ -109,21 +113,30 @@ class PrefixRewriter:
             if str(path) not in linked:  # The check of libraries deals with those.
                 is_shipped = self._shipped.leads_to_shipped(environment, name)
                 mention = _Mention(path, environment, name, is_shipped)
-                yield self._from_pieces(mention) if binary and is_debian else mention
+                yield self._completed(mention, item, data) if data and not is_shipped else mention
 
-    def _from_pieces(self, mention: _Mention) -> _Mention:
-        """A path that leads nowhere may be the first pieces of a shipped folder's path."""
-        path, environment, name, is_shipped, _ = mention
-        if is_shipped or path.offset % _PIECE or os.path.lexists(environment.prefix / name):
-            return mention
-        for end in reversed(range(_PIECE, len(name) + 2, _PIECE)):
-            start = name[: end - 1]
-            found = iglob(f"{escape(start)}*/", root_dir=environment.prefix)
-            for whole in sorted(folder[:-1].replace(os.sep, "/") for folder in found):
-                if len(base_name(start)) > 3 and self._shipped.leads_to_shipped(environment, whole):
-                    path = path._replace(below=whole[whole.index("/") :])
-                    return _Mention(path, environment, whole, True, len(str(path)) + 1 - _PIECE)
-        return mention
+    def _completed(self, mention: _Mention, item: Item, data: bytes) -> _Mention:
+        """A path in a system's binary may be only the start of one that leads to what ships."""
+        path, text = mention.path, str(mention.path)
+        end = path.offset + len(os.fsencode(text))
+        guesses: Iterable[SplitPath] = ()
+        if not os.path.lexists(mention.environment.prefix / mention.name):
+            guesses = in_vectors(data, path.offset, end - path.offset)
+        elif is_shared(mention.name) and data[path.offset - 1] != ord(":"):  # It is in no list.
+            is_string = data[end : end + 1] == b"\0"
+            guesses = [SplitPath(path.offset, text, len(text))] if is_string else ()
+        return self._whole_path(guesses, item, data) or mention
+
+    def _whole_path(self, guesses: Iterable[SplitPath], item: Item, data: bytes) -> _Mention | None:
+        """The first of these starts that leads into a shipped folder."""
+        environment = self._starts[b"/usr"]
+        for split in guesses:
+            for name in _completions(split.text, environment, item, data):
+                if self._shipped.leads_to_shipped(environment, name):
+                    top, _, below = name.partition("/")
+                    path = BakedPath(split.offset, os.fsencode(f"/{top}"), 0, f"/{below}")
+                    return _Mention(path, environment, name, True, split)
+        return None
 
     def rewrite(self, obstacle: str | None, cache: Cache) -> int:
         """Edit the files that came from environments in which some path leads to what ships.
@@ -138,7 +151,7 @@ class PrefixRewriter:
             for mention in mentions:
                 is_wanted = mention.environment in needed and not cause
                 if is_wanted and (replacement := self._replacement(mention, is_text)):
-                    replacements.append(replacement)
+                    replacements += _in_pieces(replacement, mention.split)
                     continue
                 self._leave(item, mention, cause or "no path into the bundle is that short")
                 # A bundle must not depend on where the cache lies.
@@ -147,7 +160,7 @@ class PrefixRewriter:
                     nowhere = _NOWHERE.ljust(0 if is_text else length, b"/")
                     replacements.append(Replacement(mention.path.offset, length, nowhere))
             if replacements:
-                entry = with_replacements(item.entry, replacements, cache)
+                entry = with_replacements(item.entry, sorted(set(replacements)), cache)
                 leads_in = not cause and any(mention.is_shipped for mention in mentions)
                 self._contents.put(replace(item, entry=entry, has_rewritten_paths=leads_in))
                 edited += 1
@@ -165,7 +178,7 @@ class PrefixRewriter:
 
     def _replacement(self, mention: _Mention, is_text: bool) -> Replacement | None:
         """Replaces the prefix, or as much more of the path as it takes to make room."""
-        path, environment, _, is_shipped, room = mention
+        path, environment, _, is_shipped, split = mention
         is_debian = environment.manager is Manager.DEB
         if is_debian and not is_shipped:
             return None
@@ -180,11 +193,11 @@ class PrefixRewriter:
             if is_shipped and moved != self._shipped.place_of(environment, mention.name):
                 continue
             length = len(path.start) + path.padding + len(below.encode())
-            if room is not None and length > room:
+            if split and length > split.room:
                 break
             if data := self._descriptors.spell(folder, None if is_text else length):
                 return Replacement(path.offset, length, data)
-        return self._by_short_name(mention) if is_shipped and room is None else None
+        return self._by_short_name(mention) if is_shipped and not split else None
 
     def _by_short_name(self, mention: _Mention) -> Replacement | None:
         """Replaces all of a data file's path, such as `/etc/app.conf`, by that of a link to it."""
@@ -214,7 +227,7 @@ class PrefixRewriter:
         for item, mentions in self._found.items():
             for mention in mentions:
                 _, environment, name, is_shipped, _ = mention
-                if is_shipped or is_shared(name) or not os.path.exists(environment.prefix / name):
+                if is_shipped or is_shared(name) or not _holds_files(environment.prefix / name):
                     continue
                 is_needless = matches(name, needless) or matches(f"{name}/x", needless)
                 owner, is_code = item.owner, item.kind is not FileKind.DATA
@@ -290,6 +303,39 @@ class PrefixRewriter:
                 help=f"if the program reads it, {ship}set the variable that "
                 "overrides the path with `env` in the recipe",
             )
+
+
+def _completions(text: str, environment: Environment, item: Item, data: bytes) -> Iterator[str]:
+    """The folders that a binary's path may lead to, if it starts with this text.
+
+    To a shared folder it may join the name of one that its package, or a requirement, has there.
+    """
+    start = text.strip("\0/")
+    if is_shared(start):
+        needed = map(environment.packages.get, item.owner.depends if item.owner else ())
+        files = (file for owner in (item.owner, *needed) if owner for file in owner.files)
+        below = (file[len(start) + 1 :] for file in files if file.startswith(f"{start}/"))
+        for name in sorted({folder_of(file).partition("/")[0] for file in below} - {"", "locale"}):
+            if "/" in start and os.fsencode(f"{name}\0") in data:
+                yield f"{start}/{name}"
+    elif text[-1] in "\0/":
+        yield start
+    else:
+        found = iglob(f"{escape(start)}*/", root_dir=environment.prefix)
+        if len(base_name(start)) > 3:
+            yield from sorted(folder[:-1].replace(os.sep, "/") for folder in found)
+        yield folder_of(start)
+
+
+def _in_pieces(whole: Replacement, split: SplitPath | None) -> list[Replacement]:
+    if split is None:
+        return [whole]
+    return [Replacement(offset, len(data), data) for offset, data in split.pieces(whole.data)]
+
+
+def _holds_files(path: Path) -> bool:
+    """Whether it is a file, or a folder with one somewhere in it."""
+    return os.path.isfile(path) or any(files for _, _, files in os.walk(path))
 
 
 def _is_own_data(item: Item) -> bool:
