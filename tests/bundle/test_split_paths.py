@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from lab.cli import nativepkg
+from nativepkg.bundle.linux.descriptors import Descriptors
 
 pytestmark = [pytest.mark.not_on_windows("runs Linux programs"), pytest.mark.lengthy]
 
@@ -71,3 +72,10 @@ def test_a_shared_folder_that_is_joined_to_nothing_shipped_stays_the_customers()
 
 def test_an_empty_folder_that_stays_behind_is_no_warning():
     assert bundle("/usr/share/talk-1", 'puts("/usr/lib/empty"); path[0] = 47') == (True, [])
+
+
+def test_a_long_path_leads_in_after_short_ones_took_every_descriptor():
+    descriptors = Descriptors()
+    short = [descriptors.spell(f"etc/{name}", len("/dev/fd/7")) for name in "abcde"]
+    assert short == [b"/dev/fd/7", b"/dev/fd/8", b"/dev/fd/6", b"/dev/fd/5", None]
+    assert descriptors.spell("lib", None) == b"/proc/self/fd/9/lib"
