@@ -4,6 +4,8 @@ import os
 
 _NUMBERS = (7, 8, 6, 5)
 """A POSIX shell can open 3 to 9. Callers tend to use 3 and 4 for pipes, and 9 for a lock."""
+_LAST_RESORT = 9
+"""Only for the top, so that every path that is long enough has a way in."""
 _FOLDERS = (b"/proc/self/fd", b"/dev/fd")
 
 
@@ -18,7 +20,8 @@ class Descriptors:
         """A path of exactly `length` bytes for a folder of the bundle, if there can be one."""
         for opened in dict.fromkeys(["", folder]):
             known = (n for n, other in self.folders.items() if other == opened)
-            number = next(known, None) or next((n for n in _NUMBERS if n not in self.folders), None)
+            free = (n for n in _NUMBERS if n not in self.folders)
+            number = next(known, None) or next(free, None if opened else _LAST_RESORT)
             end = os.fsencode(f"/{number}/{folder.removeprefix(opened)}".rstrip("/"))
             for start in _FOLDERS if number else ():
                 if number and (length is None or len(start + end) <= length):

@@ -79,6 +79,7 @@ class ShippedPaths:
             return True
         folder = folder_of(name)
         is_pattern = not is_shared(folder) and not os.path.lexists(environment.prefix / name)
+        is_pattern = is_pattern and os.path.isdir(environment.prefix / folder)
         return is_pattern and self.path_of(environment, folder) is not None
 
     def _is_stem_of_data(self, environment: Environment, name: str) -> bool:
