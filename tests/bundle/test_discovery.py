@@ -607,3 +607,88 @@ def test_a_windows_program_keeps_an_elf_snapshot_and_no_binary_of_another_system
     files, report = shipped("env/bin/dart.exe")
     assert set(files) == {"dart.exe", "app.snapshot"}
     assert nativepkg("check", report["outputs"]["dir"][0]).status == 0
+
+
+def test_a_dlls_data_keeps_its_place_though_the_runtime_comes_from_the_top_of_the_prefix():
+    runtimes = ["runtime.dll", "Library/bin/runtime.dll"]
+    for path in runtimes:
+        dll(f"env/{path}", **F)
+    dll("env/Library/bin/script.dll", **F)
+    install("runtime", *runtimes)
+    install("script", "Library/bin/script.dll", "Library/lib/script/init")
+    program = exe("build/app.exe", imports={"runtime.dll": ["f"], "script.dll": ["f"]})
+    assert {"bin/script.dll", "lib/script/init"} <= shipped(program, "--search", "env")[0].keys()
+
+
+@linux
+def test_what_your_program_gives_a_full_path_to_ships_and_the_path_leads_there():
+    folder = "lib/python3.13/site-packages/filters"
+    elf.library("env/lib/libstore.so.1", **F)
+    elf.library(f"env/{folder}/libfast.so", **F)
+    install("store", "lib/libstore.so.1")
+    install("filters", *(f"{folder}/{name}" for name in ("libfast.so", "table", "__init__.py")))
+    install("other", "lib/python3.13/site-packages/other/table", "include/other.h")
+    paths = [str(Path("env", p).resolve()) for p in (folder, f"{folder}/..", "include", "")]
+    program = elf.program("build/app", imports={"libstore.so.1": ["f"]}, strings=paths)
+    files, report = shipped(program, "--search", "env")
+    own = {"app", "bin/app", "lib/libstore.so.1"}
+    assert set(files) - own == {f"{folder}/libfast.so", f"{folder}/table"}
+    assert os.fsencode(paths[0]) not in Path(report["outputs"]["dir"][0], "bin/app").read_bytes()
+
+
+@linux
+def test_a_systems_data_ships_for_your_program_only_if_its_library_recommends_it():
+    strings = ["/usr/lib/speech/drivers", "/lib:/usr/lib/fake"]
+    elf.library("root/usr/lib/libspeech.so.1", strings=strings, **F)
+    for path in ("speech/drivers/alsa.so", "fake/libfake.so"):
+        elf.library(f"root/usr/lib/{path}")
+    stanza = "Package: {}\nStatus: install ok installed\nVersion: 1\n{}\n".format
+    write({
+        "root/var/lib/dpkg/status": stanza("speech", "Recommends: model\n")
+        + stanza("model", "") + stanza("zones", ""),
+        "root/var/lib/dpkg/info/speech.list": "/usr/lib/libspeech.so.1\n",
+        "root/var/lib/dpkg/info/model.list": "/usr/share/speech/en\n",
+        "root/var/lib/dpkg/info/zones.list": "/usr/share/zones/UTC\n",
+        "root/usr/share/speech/en": "",
+        "root/usr/share/zones/UTC": "",
+    })  # fmt: skip
+    strings = ["/usr/share/speech", "/usr/share/zones"]
+    program = elf.program("build/app", imports={"libspeech.so.1": ["f"]}, strings=strings)
+    files, report = shipped(program, "--search", "root/usr/lib", "--allow", "unknown-licence")
+    assert set(files) == {"app", "bin/app", "lib/libspeech.so.1", "share/speech/en"}
+    assert [message.split("`")[3] for message in sorted(warnings(report))] == [
+        "/usr/share/zones",
+        "/usr/lib/speech/drivers",
+    ]
+
+
+@linux
+def test_a_driver_that_is_registered_in_a_loaders_folder_ships_with_its_own_plugins():
+    loads = {"exports": ["f"], "undefined": ["dlopen"], "imports": {"libc.so.6": ["dlopen"]}}
+    elf.library("env/lib/libicd.so.1", strings=[str(Path("env/etc/vendors").resolve())], **loads)
+    elf.library("env/lib/libsoft.so.2", **loads)
+    elf.library("env/lib/libunused.so.1")
+    elf.library("env/lib/soft/cpu.so", imports={"libsoft.so.2": ["f"]})
+    write({"env/etc/vendors/soft.icd": "libsoft.so.2"})
+    install("icd", "lib/libicd.so.1")
+    install("soft", "lib/libsoft.so.2", "lib/libunused.so.1", "etc/vendors/soft.icd")
+    install("soft-cpu", "lib/soft/cpu.so")
+    program = elf.program("build/app", imports={"libicd.so.1": ["f"]})
+    files = set(shipped(program, "--search", "env")[0]) - {"app", "bin/app", "lib/libicd.so.1"}
+    assert files == {"lib/libsoft.so.2", "lib/soft/cpu.so", "etc/vendors/soft.icd"}
+
+
+@pytest.mark.parametrize("variable", ["MAPS_DATA", "MAPS_DATA_PATH", "OTHER_DATA"])
+def test_a_launcher_sets_the_data_variable_of_a_wheels_library(variable):
+    dll("site/pymaps.libs/maps.dll", strings=[variable, "maps.db"], **F)
+    own = ("pymaps.libs/maps.dll", "pymaps/maps_data/maps.db", "pymaps/maps_icons/pin.png")
+    write({
+        **{f"site/{name}": "" for name in own[1:]},
+        "site/pymaps-1.0.dist-info/METADATA": "Name: pymaps\nVersion: 1.0\nLicense: MIT\n",
+        "site/pymaps-1.0.dist-info/RECORD": "".join(f"{name},,\n" for name in own),
+    })  # fmt: skip
+    files, report = shipped(exe("build/app.exe", imports={"maps.dll": ["f"]}), "--search", "site")
+    launcher = Path(report["outputs"]["dir"][0], "app.exe").read_bytes().replace(b"\0", b"")
+    is_its_own = variable.startswith("MAPS")
+    assert [path for path in files if path.startswith("pymaps/")] == [own[1]] * is_its_own
+    assert (variable.encode() in launcher) == is_its_own

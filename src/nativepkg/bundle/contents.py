@@ -64,6 +64,8 @@ class Item:
     """A path that is baked into it now leads to other files of the bundle."""
     script: str | None = None
     """For a program, the path of the script that customers start in its place."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """For a wheel's binary, those that lead it to its data. `{prefix}` is the wheel's top."""
     owner: OriginPackage | None = None
     """The installed package whose file it is, where a package manager recorded that."""
     original: Entry | None = None

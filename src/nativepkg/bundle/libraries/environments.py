@@ -83,7 +83,24 @@ class Placement:
     def __init__(self, contents: BundleContents, search: EnvironmentSearch) -> None:
         self._anchors: dict[object, dict[Path, str]] = {}
         """By environment or package, folders on disk with the bundle's folder that each became."""
-        for item, file, environment, package in installed_files(contents):
+
+        def has_twin(binary: InstalledFile) -> bool:
+            """conda puts the MSVC runtime into two folders, so it says nothing about the others."""
+            is_library = (
+                binary.environment.manager is Manager.CONDA
+                and binary.item.kind is not FileKind.PROGRAM
+            )
+            folders = (
+                search.library_folders(binary.environment, binary.package) if is_library else ()
+            )
+            return sum((folder / binary.file.name).exists() for folder in set(folders)) > 1
+
+        twins = {binary: has_twin(binary) for binary in installed_files(contents)}
+        for (item, file, environment, package), is_twin in sorted(
+            twins.items(), key=lambda pair: pair[1]
+        ):
+            if is_twin and environment in self._anchors:
+                continue
             if environment.manager in SELF_CONTAINED:
                 self._anchors.setdefault(package, {}).setdefault(file.parent, folder_of(item.path))
             elif not (

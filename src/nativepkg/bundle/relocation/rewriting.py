@@ -16,10 +16,10 @@ from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_fi
 from nativepkg.bundle.linux.descriptors import Descriptors
 from nativepkg.bundle.linux.patching import Replacement, with_replacements
 from nativepkg.bundle.relocation.baked_paths import BakedPath, baked_paths, other_names
-from nativepkg.bundle.relocation.shipped_paths import ShippedPaths, is_shared
+from nativepkg.bundle.relocation.shipped_paths import ShippedPaths
 from nativepkg.bundle.relocation.split_paths import SplitPath, in_instructions, in_vectors
 from nativepkg.bundle.relocation.variables import Variable, leads_to
-from nativepkg.bundle.unimported.package_files import package_facts
+from nativepkg.bundle.unimported.package_files import is_shared, package_facts
 from nativepkg.cache.cache import Cache
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
@@ -65,7 +65,6 @@ class PrefixRewriter:
         self._starts = {
             os.fsencode(start): environment
             for environment in shipped.environments
-            if environment.manager not in SELF_CONTAINED
             for start in self._spellings(environment)
         }
         scanned = ((item, list(self._mentions(item))) for item in contents.items.values())
@@ -96,7 +95,7 @@ class PrefixRewriter:
         if _is_own_data(item) and entry.size > _LARGEST_SETTINGS_FILE:
             return
         is_debian = item.owner is not None and item.owner.manager is Manager.DEB
-        starts = [s for s, env in self._starts.items() if is_debian == (env.manager is Manager.DEB)]
+        starts = [s for s, env in self._starts.items() if _may_name(item, s, env)]
         paths = baked_paths(entry.path, starts)
         is_code = is_debian and bool(starts) and item.entry.head().startswith(b"\x7fELF")
         data = entry.read() if is_code else b""
@@ -109,7 +108,8 @@ class PrefixRewriter:
         linked |= {imported.library for imported in binary.imports} if binary else set()
         for path in paths:
             environment = self._starts[path.start]
-            name = posixpath.normpath(str(path) if is_debian else path.below or "/").lstrip("/")
+            whole = str(path) if environment.manager is Manager.DEB else path.below
+            name = posixpath.normpath(whole or "/").lstrip("/")
             if str(path) not in linked:  # The check of libraries deals with those.
                 is_shipped = self._shipped.leads_to_shipped(environment, name)
                 mention = _Mention(path, environment, name, is_shipped)
@@ -223,7 +223,7 @@ class PrefixRewriter:
         facts = package_facts()
         needless = [glob for group in facts["never"] for glob in group["files"]]
         needless += [*facts["for_building"], *facts["for_building_in_libraries"]]
-        needless += [*app.exclude, "**/lib/gcc/**", "**/sysroot/**"]
+        needless += [*app.exclude, "**/lib/gcc/**", "**/sysroot/**", "**/include/**"]
         for item, mentions in self._found.items():
             for mention in mentions:
                 _, environment, name, is_shipped, _ = mention
@@ -231,7 +231,8 @@ class PrefixRewriter:
                     continue
                 is_needless = matches(name, needless) or matches(f"{name}/x", needless)
                 owner, is_code = item.owner, item.kind is not FileKind.DATA
-                if (owner is None or (is_code and name in owner.files)) and not is_needless:
+                is_own = owner is None or (is_code and name in owner.files)
+                if not is_needless and (is_own or (is_code and _is_plugin_folder(item, mention))):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
 
     def note_joined(self) -> None:
@@ -331,6 +332,21 @@ def _in_pieces(whole: Replacement, split: SplitPath | None) -> list[Replacement]
     if split is None:
         return [whole]
     return [Replacement(offset, len(data), data) for offset, data in split.pieces(whole.data)]
+
+
+def _may_name(item: Item, start: bytes, environment: Environment) -> bool:
+    """Whether a path with this start, in this file, is one into the environment."""
+    if item.owner is None and item.kind is not FileKind.DATA:
+        return start != b"/etc" and not (item.location and item.location.package)
+    is_debian = item.owner is not None and item.owner.manager is Manager.DEB
+    is_fitting = is_debian == (environment.manager is Manager.DEB)
+    return is_fitting and environment.manager not in SELF_CONTAINED
+
+
+def _is_plugin_folder(item: Item, mention: _Mention) -> bool:
+    """Whether a path leads to libraries with no version in their name, and is in no search list."""
+    has_plugins = any((mention.environment.prefix / mention.name).glob("*.so"))
+    return has_plugins and item.entry.read()[mention.path.offset - 1] != ord(":")
 
 
 def _holds_files(path: Path) -> bool:

@@ -11,13 +11,13 @@ from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.libraries.environments import EnvironmentSearch, Placement, installed_files
 from nativepkg.bundle.relocation.variables import Precedence, Variable, from_activation
 from nativepkg.bundle.relocation.wrappers import wrappers
-from nativepkg.bundle.unimported.package_files import package_facts
+from nativepkg.bundle.unimported.package_files import is_shared
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.recipe.codes import Code
-from nativepkg.util.text import base_name, folder_of, matches
+from nativepkg.util.text import base_name, folder_of
 
 
 class ShippedPaths:
@@ -118,9 +118,3 @@ class ShippedPaths:
                     notes=(f"`{environment.prefix / script}` may set variables that it needs",),
                     help="read the script, and set what matters with `env` in the recipe",
                 )
-
-
-def is_shared(name: str) -> bool:
-    """Whether a folder is the prefix or one that all packages fill, such as `share`."""
-    facts = package_facts()
-    return name in ("", "usr", "etc") or matches(name, [*facts["shared"], *facts["commands"]])

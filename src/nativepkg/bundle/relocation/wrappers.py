@@ -19,6 +19,7 @@ class Wrapper(NamedTuple):
 
     program: InstalledFile
     script: str
+    """Empty where the variables were told from the binary alone."""
     variables: dict[str, str | None]
     """Those that a shipped binary has the name of. A value is None unless it is a known path."""
 
@@ -28,6 +29,8 @@ def wrappers(contents: BundleContents) -> Iterator[Wrapper]:
     binaries = installed_files(contents)
     for program in binaries:
         item, file, environment, package = program
+        if item.variables:
+            yield Wrapper(program, "", dict(item.variables))
         if item.kind is not FileKind.PROGRAM or environment.manager is not Manager.PYPI:
             continue
         from nativepkg.origins.activation.python import assignments
@@ -63,7 +66,8 @@ def unset_by_wrappers(contents: BundleContents, are_set: Collection[str]) -> Ite
     shipped = {item.source for item in contents.items.values()}
     for (item, file, environment, _), name, variables in wrappers(contents):
         script = environment.prefix / name
-        if str(script) not in shipped and (unset := [v for v in variables if v not in are_set]):
+        unset = [v for v in variables if v not in are_set]
+        if name and unset and str(script) not in shipped:
             yield Finding(
                 code=Code.BAKED_PATH,
                 severity=Severity.WARNING,

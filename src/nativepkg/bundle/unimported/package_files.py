@@ -47,6 +47,12 @@ def package_facts() -> dict[str, Any]:
     return read_built_in(Path(__file__).with_name("packages.toml")).data
 
 
+def is_shared(name: str) -> bool:
+    """Whether a folder is the prefix or one that all packages fill, such as `share`."""
+    facts = package_facts()
+    return name in ("", "usr", "etc") or matches(name, [*facts["shared"], *facts["commands"]])
+
+
 class FileType(StrEnum):
     """What a file of a package is."""
 
@@ -78,6 +84,8 @@ class PackageFiles:
         self._contents, self._binaries, self._search = contents, binaries, search
         self._excluded, self.real_path = excluded, contents.origins.real_path
         self.used_exclusions: set[str] = set()
+        self.named: list[PackageEntry] = []
+        """The data that the user's own binaries give a path to."""
         self._types: dict[Path, FileType | None] = {}
         self._local_settings: dict[OriginPackage, list[str]] = {}
         self._commands: dict[Path, bool] = {}
@@ -251,7 +259,7 @@ class PackageFiles:
             for file in _through_folder_link(entry, self._contents.origins)
             if self.is_data(file)
         ]
-        entries += self._written_on_install(packages, entries)
+        entries += [*self._written_on_install(packages, entries), *self.named]
         placed = [
             (entry, path)
             for entry, path in self.place(entries)

@@ -157,11 +157,14 @@ class PluginSigns:
         return None
 
     def folder_named(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
-        """It imports a host that has the name of its folder."""
+        """It imports a host that has the name of its folder, among its strings or as its own."""
         binary, folder = self._read(candidate.file), candidate.file.parent.name
         imported = {self._key(item.library) for item in binary.imports} if binary else set()
         for host in hosts:
-            if self._key(host.module.name) in imported and host.has_name(folder):
+            assert host.module.binary
+            name = host.module.binary.own_name or host.module.name
+            is_imported = not imported.isdisjoint(map(self._key, (name, host.module.name)))
+            if is_imported and (host.has_name(folder) or name.startswith(f"lib{folder}.")):
                 return f"`{host.module.name}` names its folder"
         return None
 

@@ -13,8 +13,10 @@ from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.helpers import helper_programs
+from nativepkg.bundle.unimported.named_paths import data_variables, drivers, named_by_own_binary
 from nativepkg.bundle.unimported.package_files import (
     FileType,
+    PackageEntry,
     PackageFiles,
     link_between,
     package_facts,
@@ -56,6 +58,7 @@ class PluginFinder:
         self._signs = PluginSigns(target, files.binary)
         self._hosts: dict[Module, LoadingModule] = {}
         self._tried: set[Path] = set()
+        self._followed: set[Path] = set()
         self._shipped_names: set[str] = set()
         self.left_out: list[Finding] = []
         """A warning for each cause that kept plugins out."""
@@ -93,11 +96,37 @@ class PluginFinder:
                 self._add_beside(host)
         helpers = list(self._helpers(starters, shipped))
         own = [(c, why) for c, why in helpers if c.entry and c.entry.package in shipped]
-        self._add_installed([*self._in_environments(hosts, shipped), *own])
+        self._add_installed(
+            [*self._by_paths(readers, shipped), *self._in_environments(hosts, shipped), *own]
+        )
         if len(self._contents.items) == before:  # Only now is it known which packages are tools.
             tools = self._without_copies([candidate for candidate, _ in helpers], shipped)
             self._add_installed([pair for pair in helpers if pair[0] in tools])
         return len(self._contents.items) > before
+
+    def _by_paths(
+        self, readers: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
+    ) -> Iterator[tuple[Candidate, str]]:
+        """The binaries that full paths lead to. Data and variables are noted on the way."""
+        files = self._files
+        for host in (host for host in readers if host.file not in self._followed):
+            self._followed.add(host.file)
+            installed, found = self._contents.origins.installed_by(host.file), list[PackageEntry]()
+            if installed is None:
+                found += named_by_own_binary(host, shipped)
+                files.named += filter(files.is_data, found)
+            elif installed[0].manager is Manager.PYPI:
+                item = self._contents.items[host.module.path]
+                item.variables = data_variables(host, installed[1])
+            elif installed[0].manager is Manager.CONDA and host.opens_libraries:
+                found += drivers(host, installed[0], files)
+            for entry in found:
+                real = files.real_path(entry.file)
+                if files.file_type(real) in (FileType.LIBRARY, FileType.PROGRAM):
+                    names = list(dict.fromkeys([real, entry.file]))
+                    entry = entry._replace(file=real) if real.parent == entry.file.parent else entry
+                    for candidate in self._new([Candidate(names, entry)]):
+                        yield candidate, f"a path in `{host.module.name}` leads to it"
 
     def _add_installed(self, found: Sequence[tuple[Candidate, str]]) -> None:
         reasons = {candidate.entry: (candidate, why) for candidate, why in found if candidate.entry}

@@ -1,0 +1,93 @@
+"""The files of installed packages that a binary leads to by a full path, or by a variable."""
+
+import os
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from nativepkg.bundle.relocation.baked_paths import baked_paths
+from nativepkg.bundle.unimported.package_files import (
+    FileType,
+    PackageEntry,
+    PackageFiles,
+    is_shared,
+    package_facts,
+)
+from nativepkg.bundle.unimported.plugin_signs import LoadingModule
+from nativepkg.origins.environment import Environment
+from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.util.text import base_name, folder_of, matches
+
+_DATA_VARIABLE = re.compile(r"([A-Z][A-Z\d]{2,}?)_?DATA(?:_?(?:DIR|PATH|PREFIX))?")
+_SMALL_TEXT = 1 << 14
+
+
+def named_by_own_binary(
+    host: LoadingModule, shipped: Mapping[OriginPackage, Environment]
+) -> Iterator[PackageEntry]:
+    """The files at or below the paths that a build compiled in, such as a folder of models.
+
+    Of a system, only the shipped packages count, with what they require or recommend.
+    """
+    facts = package_facts()
+    needless = [glob for group in facts["never"] for glob in group["files"]]
+    needless += ["**/include/**", *facts["for_building_in_libraries"]]
+    modules = [glob for group in facts["interpreted"] for glob in group["files"]]
+    for environment in dict.fromkeys(shipped.values()):
+        for path in _paths_in(host, environment):
+            packages: Iterable[OriginPackage | None] = environment.packages.values()
+            if environment.manager is Manager.DEB:
+                names = (n for p in shipped for n in (p.name, *p.depends, *p.recommends))
+                packages = map(environment.packages.get, dict.fromkeys(names))
+            for package in filter(None, packages):
+                for name in (n for n in package.files if f"{n}/".startswith(f"{path}/")):
+                    if not (matches(name, needless) or matches(name[len(path) + 1 :], modules)):
+                        yield PackageEntry(environment.prefix / name, name, environment, package)
+
+
+def drivers(
+    host: LoadingModule, environment: Environment, files: PackageFiles
+) -> Iterator[PackageEntry]:
+    """The libraries that packages put into a folder that a loader names, or register there."""
+    folders = _paths_in(host, environment)
+    for package in environment.packages.values() if folders else ():
+        inside = (environment.prefix / n for n in package.files if folder_of(n) in folders)
+        words: set[str] = set()
+        for file in inside:
+            words.add(file.name)
+            if files.file_type(file) is FileType.DATA and file.stat().st_size < _SMALL_TEXT:
+                words.update(re.findall(r"[\w.+-]+", file.read_text("latin-1")))
+        for entry in files.of(package, environment, libraries=True) if words else ():
+            if entry.file.name in words:
+                yield entry
+
+
+def data_variables(host: LoadingModule, wheel: OriginPackage) -> dict[str, str]:
+    """The variables such as `NAME_DATA` that a wheel's binary reads, each with its folder.
+
+    That has NAME in its own name, and holds the most files that the binary names.
+    """
+    found = {}
+    for match in filter(None, map(_DATA_VARIABLE.fullmatch, sorted(host.words))):
+        inside = (name for name in wheel.files if match[1] in base_name(folder_of(name)).upper())
+        data = (name for name in inside if not name.lower().endswith((".dll", ".so", ".py")))
+        folders = Counter(folder_of(name) for name in data if host.has_name(base_name(name)))
+        for folder, _ in folders.most_common(1):
+            found[match[0]] = f"{{prefix}}/{folder}"
+    return found
+
+
+def _paths_in(host: LoadingModule, environment: Environment) -> list[str]:
+    """The paths below the prefix among a binary's strings, but for those that all packages fill."""
+    binary, is_system = host.module.binary, environment.manager is Manager.DEB
+    assert binary
+    starts = ["/usr"] if is_system else [str(environment.prefix), environment.prefix.as_posix()]
+    names = {
+        posixpath.normpath(str(path) if is_system else path.below or "/").lstrip("/")
+        for path in baked_paths(host.file, list(map(os.fsencode, starts)))
+        if any(0 <= path.offset - at < size for at, size in binary.string_spans)
+        and str(path) not in binary.elf.run_path
+    }
+    tops = ["Library", "**/site-packages", "**/dist-packages"]
+    return sorted(name for name in names if not (is_shared(name) or matches(name, tops)))
