@@ -2,6 +2,7 @@ import os
 import sys
 import tempfile
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 from benchmark import inputs, peers
@@ -144,8 +145,9 @@ def environment():
         ["nativepkg", "bundle", prefix / "bin/ffmpeg", *ZIP],
         {"NATIVEPKG_CACHE": "empty"},
     )
-    for work in ("empty cache", "again"):
-        ours = measure(*command, runs=1, output="out/*.zip", env=empty)
+    for work, gone in (("empty cache", ["empty"]), ("again", [])):
+        before = partial(remove, "out", *gone)
+        ours = measure(*command, runs=3, before=before, output="out/*.zip", env=empty)
         compare(f"ffmpeg from its conda environment, {work}", ours, **peer)
     remove("out", "empty", prefix)
 

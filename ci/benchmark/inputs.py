@@ -80,6 +80,7 @@ LINUX = Real("Linux", _linux_program, "--with=libtorch==2.9.1", file="app")
 def ffmpeg_environment():
     prefix = Path("ffmpeg").absolute()
     command = [conda_program("micromamba", "micromamba"), "create", "-qy", "-c", "conda-forge"]
+    command += ["--root-prefix", Path("micromamba").absolute()]
     subprocess.run([*command, "-p", prefix, "ffmpeg=9.0.2=gpl*"], check=True, capture_output=True)
     return prefix
 

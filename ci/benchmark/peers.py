@@ -33,7 +33,7 @@ def conda_pack(prefix):
     """On every core, as nativepkg is. Its zip format can use only one."""
     program = conda_program("conda-pack", "conda-pack")
     command = [program.with_name("python"), program, "-q", "-j", "-1", "-p", prefix]
-    run = measure(*command, "-o", "peer.tar.gz", runs=1, output="peer.tar.gz")
+    run = measure(*command, "--force", "-o", "peer.tar.gz", runs=3, output="peer.tar.gz")
     remove("peer.tar.gz")
     return run
 

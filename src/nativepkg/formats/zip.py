@@ -19,6 +19,8 @@ from nativepkg.recipe.manifest import Pack
 from nativepkg.util.errors import NativepkgError
 
 _MOST_PARTS = 200
+_FILLS_ALL_CORES = 8 << 20
+"""Smaller files are compressed side by side, and larger ones each in turn."""
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -140,18 +142,17 @@ def _compressed(
 ) -> Iterator[tuple[Packed, bytes | Deflated]]:
     """A pack never takes upstream's stream, so that its name stands for one sequence of bytes."""
 
-    def has_stream(file: Packed) -> bool:
-        upstream = isinstance(file.entry, Member) and file.entry.packed.is_deflated
-        return (upstream and not is_pack) or file.content.size >= LARGE
-
-    def small_ones(batch: list[Packed]) -> list[tuple[Packed, bytes | None]]:
-        return [
-            (f, None if has_stream(f) else deflate(b"".join(f.verified_chunks(cache))))
-            for f in batch
-        ]
-
     stream_of = compressed if is_pack else deflated
-    for batch in in_parallel(small_ones, _batches(files)):
+
+    def unless_huge(file: Packed) -> bytes | Deflated | None:
+        upstream = isinstance(file.entry, Member) and file.entry.packed.is_deflated
+        if (upstream and not is_pack) or file.content.size >= _FILLS_ALL_CORES:
+            return None
+        if file.content.size >= LARGE:
+            return stream_of(cache, file.entry, file.content)
+        return deflate(b"".join(file.verified_chunks(cache)))
+
+    for batch in in_parallel(lambda some: [(f, unless_huge(f)) for f in some], _batches(files)):
         for file, body in batch:
             yield file, stream_of(cache, file.entry, file.content) if body is None else body
 
