@@ -692,3 +692,16 @@ def test_a_launcher_sets_the_data_variable_of_a_wheels_library(variable):
     is_its_own = variable.startswith("MAPS")
     assert [path for path in files if path.startswith("pymaps/")] == [own[1]] * is_its_own
     assert (variable.encode() in launcher) == is_its_own
+
+
+@linux
+def test_a_plugin_in_a_loaders_folder_keeps_all_of_its_names():
+    loads = {"exports": ["f"], "undefined": ["dlopen"], "imports": {"libc.so.6": ["dlopen"]}}
+    elf.library("env/lib/libdraw.so.1", strings=[str(Path("env/lib/forms").resolve())], **loads)
+    *links, real = names = [f"lib/forms/libsvg.so{end}" for end in ("", ".8", ".8.0")]
+    elf.library(f"env/{real}")
+    for link in links:
+        Path("env", link).symlink_to("libsvg.so.8.0")
+    install("draw", "lib/libdraw.so.1", *names)
+    program = elf.program("build/app", imports={"libdraw.so.1": ["f"]})
+    assert set(names) <= shipped(program, "--search", "env")[0].keys()

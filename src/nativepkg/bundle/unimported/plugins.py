@@ -120,13 +120,11 @@ class PluginFinder:
                 item.variables = data_variables(host, installed[1])
             elif installed[0].manager is Manager.CONDA and host.opens_libraries:
                 found += drivers(host, installed[0], files)
-            for entry in found:
-                real = files.real_path(entry.file)
-                if files.file_type(real) in (FileType.LIBRARY, FileType.PROGRAM):
-                    names = list(dict.fromkeys([real, entry.file]))
-                    entry = entry._replace(file=real) if real.parent == entry.file.parent else entry
-                    for candidate in self._new([Candidate(names, entry)]):
-                        yield candidate, f"a path in `{host.module.name}` leads to it"
+            binaries = (FileType.LIBRARY, FileType.PROGRAM)
+            entries = {e.file: e for e in found if files.file_type(e.file) in binaries}
+            for candidate in self._new(with_links(entries, files.real_path)):
+                entry = entries.get(candidate.file) or entries[candidate.names[1]]
+                yield candidate._replace(entry=entry), f"a path in `{host.module.name}` leads to it"
 
     def _add_installed(self, found: Sequence[tuple[Candidate, str]]) -> None:
         reasons = {candidate.entry: (candidate, why) for candidate, why in found if candidate.entry}
