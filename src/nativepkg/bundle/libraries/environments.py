@@ -1,17 +1,18 @@
 """Installed packages as places to take libraries from, and their files' paths in a bundle."""
 
 import posixpath
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
-from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
+from nativepkg.bundle.libraries.locations import Found, SearchLocation, folder_location
 from nativepkg.loader.target import Target
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.finder import Origins
 from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.util.files import relative_path
-from nativepkg.util.text import folder_of, join
+from nativepkg.util.text import base_name, folder_of, join
 
 SELF_CONTAINED = (Manager.PYPI, Manager.NPM)
 """Each of their packages has a folder of its own. The others share `bin`, `lib` and `share`."""
@@ -22,6 +23,7 @@ class EnvironmentSearch:
 
     def __init__(self, origins: Origins, target: Target) -> None:
         self._origins, self._target = origins, target
+        self.is_windows = target.platform.is_windows
         self._locations: dict[Path, SearchLocation] = {}
         self._by_file: dict[Path, list[SearchLocation]] = {}
         self._folders: dict[tuple[Environment, OriginPackage | None], list[Path]] = {}
@@ -50,6 +52,19 @@ class EnvironmentSearch:
             folders = env.library_folders(self._target.os.name, importer, debug=debug)
             self._folders[env, importer] = [(env.prefix / name).resolve() for name in folders]
         return self._folders[env, importer]
+
+    def deep_inside(self, locations: Iterable[SearchLocation], name: str) -> Found | None:
+        """The one file of this name that the packages of the locations' environments have."""
+        folders = (place.root / place.folders[0] for place in locations if place.root)
+        files = {
+            (environment.prefix / path).resolve()
+            for environment in {e for f in folders for e in self._origins.environments_at(f)}
+            if environment.manager is not Manager.DEB
+            for package in environment.packages.values()
+            for path in package.files
+            if base_name(path).lower() == name.lower()
+        }
+        return next(self.location(files.pop().parent).find(name), None) if len(files) == 1 else None
 
     def location(self, folder: Path) -> SearchLocation:
         """One folder of an environment."""
@@ -96,6 +111,7 @@ class Placement:
             return sum((folder / binary.file.name).exists() for folder in set(folders)) > 1
 
         twins = {binary: has_twin(binary) for binary in installed_files(contents)}
+        first = {binary.package: binary.item for binary in reversed(twins)}
         for (item, file, environment, package), is_twin in sorted(
             twins.items(), key=lambda pair: pair[1]
         ):
@@ -107,6 +123,9 @@ class Placement:
                 item.kind is FileKind.PROGRAM
                 or file.parent in search.library_folders(environment, package)
             ):
+                is_imported = first[package] is item and not isinstance(item.kind, FileKind)
+                if is_imported and search.is_windows:  # It had to come to the program's folder.
+                    self._anchors[package] = {file.parent: folder_of(item.path)}
                 continue
             anchors = self._anchors.setdefault(environment, {})
             anchors.setdefault(file.parent, folder_of(item.path))

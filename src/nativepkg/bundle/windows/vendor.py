@@ -30,6 +30,16 @@ class WindowsVendor(Vendor):
             of_windows = self._system.has(need.library.lower(), machine)
             if not of_windows or self._only_shares_a_name(found, need):
                 self._contents.take(join(folder, base_name(found.path)), found)
+        elif self._is_own_import(importer, need, machine) and (
+            found := self.environments.deep_inside(self.overriding(), need.library)
+        ):
+            self._contents.take(join(folder, base_name(found.path)), found)
+
+    def _is_own_import(self, importer: Module, need: Need, machine: str) -> bool:
+        """Whether the user's build linked to a library that neither Windows nor a recipe has."""
+        home, name = self._location_of(importer), need.library.lower()
+        is_known = self._system.has(name, machine) or self._binaries.catalog.recipe_match(name)
+        return bool(home and home.is_own) and not (is_known or name.startswith(("api-", "ext-")))
 
     def _only_shares_a_name(self, found: Found, need: Need) -> bool:
         """Whether a file is the user's own library, which happens to have a name of Windows."""
