@@ -142,7 +142,10 @@ class PluginSigns:
         return bool(binary and any(self._key(i.library) in self._shipped for i in binary.imports))
 
     def entry_point(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
-        """It imports a shipped module, and a host has the name of one of its own functions."""
+        """It imports a shipped module, and a host has the name of one of its own functions.
+
+        A host that it imports may hold only the start, such as `engine_register_`.
+        """
         binary = self._read(candidate.file)
         if not binary or not self.imports_bundle(candidate):
             return None
@@ -154,6 +157,14 @@ class PluginSigns:
             for symbol in sorted(exports & host.words):
                 if not any(m.binary and m.binary.exports.find(symbol) for m in self._linked):
                     return f"`{host.module.name}` looks up its `{symbol}`"
+        imported = {self._key(item.library) for item in binary.imports}
+        for host in hosts:
+            own = host.module.binary
+            if own and host.opens_libraries and self._key(host.module.name) in imported:
+                starts = {s[: at + 1] for s in exports for at, c in enumerate(s) if c == "_"}
+                for start in sorted(filter(_ENTRY_POINT.fullmatch, starts & host.words)):
+                    if not any(name.startswith(start) for name in own.exports.names()):
+                        return f"`{host.module.name}` looks up its `{start}*`"
         return None
 
     def folder_named(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
