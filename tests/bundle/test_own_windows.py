@@ -12,14 +12,21 @@ def program(*libraries):
 
 
 def test_a_program_moves_to_a_dll_that_lies_deep_in_its_package():
-    dll("env/Library/lib/vm/bin/server/vm.dll", imports={"z.dll": ["f"]}, **F)
-    dll("env/Library/bin/z.dll", **F)
+    dll("env/Library/lib/vm/bin/server/vm.dll", **F)
     inside = ("bin/server/vm.dll", "lib/modules", "lib/src.zip", "jmods/base.jmod")
     install("vm", *(f"Library/lib/vm/{name}" for name in inside))
-    install("z", "Library/bin/z.dll")
     files, _ = shipped(program("vm.dll"), "--search", "env")
-    beside = {f"bin/server/{name}" for name in ("app.exe", "vm.dll", "z.dll")}
+    beside = {f"bin/server/{name}" for name in ("app.exe", "vm.dll")}
     assert set(files) == {"app.exe", "lib/modules", *beside}
+
+
+def test_a_dll_from_bin_stays_in_a_folder_of_that_name():
+    dll("env/Library/lib/vm/server/vm.dll", **F)
+    dll("env/Library/bin/font.dll", **F)
+    install("vm", "Library/lib/vm/server/vm.dll", "Library/lib/vm/modules")
+    install("font", "Library/bin/font.dll", "Library/etc/font.conf")
+    files, _ = shipped(program("vm.dll", "font.dll"), "--search", "env")
+    assert {"bin/vm.dll", "modules", "bin/font.dll", "etc/font.conf"} <= files.keys()
 
 
 def test_of_two_deep_copies_the_user_has_to_choose():

@@ -111,6 +111,10 @@ class Placement:
             return sum((folder / binary.file.name).exists() for folder in set(folders)) > 1
 
         twins = {binary: has_twin(binary) for binary in installed_files(contents)}
+        at_top = (b for b, is_twin in twins.items() if not is_twin and "/" not in b.item.path)
+        is_own = all(binary.item.kind is not FileKind.PROGRAM for binary in twins)
+        self._needs_bin = is_own and any(binary.file.parent.name == "bin" for binary in at_top)
+        """Many a DLL looks above its folder only if that is `bin`. Your own program won't mind."""
         first = {binary.package: binary.item for binary in reversed(twins)}
         for (item, file, environment, package), is_twin in sorted(
             twins.items(), key=lambda pair: pair[1]
@@ -151,7 +155,7 @@ class Placement:
             return ""
         disk, folder = anchor
         top = disk.parts[: len(disk.parts) - len(PurePosixPath(folder).parts)]
-        return "/".join(top[-levels:])
+        return "/".join([*top[:-1], "bin"][-levels:] if self._needs_bin else top[-levels:])
 
     def _nearest(
         self, file: Path, env: Environment, package: OriginPackage | None
