@@ -652,6 +652,9 @@ def test_a_systems_data_ships_for_your_program_only_if_its_library_recommends_it
         "root/usr/share/speech/en": "",
         "root/usr/share/zones/UTC": "",
     })  # fmt: skip
+    plain = elf.program("build/plain", imports={"libspeech.so.1": ["f"]})
+    files, _ = shipped(plain, "--search", "root/usr/lib", "--allow", "unknown-licence")
+    assert set(files) == {"bin/plain", "lib/libspeech.so.1", "share/speech/en"}
     strings = ["/usr/share/speech", "/usr/share/zones"]
     program = elf.program("build/app", imports={"libspeech.so.1": ["f"]}, strings=strings)
     files, report = shipped(program, "--search", "root/usr/lib", "--allow", "unknown-licence")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -62,12 +63,15 @@ class FolderUpdate:
             return
         for folder in sorted({(self._new / file.path).parent for file in self._files}):
             folder.mkdir(parents=True, exist_ok=True)
+        now = time.time_ns()
         for file in self._files:
             path = self._new / file.path
             if file.entry.link is not None:
                 _link(path, file.entry.link)
             elif file.path not in kept or not _linked(self._target / file.path, path):
                 self._copy(file, path)
+                # An interpreter ignores compiled code that is older than its source.
+                os.utime(path, ns=(now, now))
             if self._cancelled:
                 return
         sizes = {path: entry.size for path, entry in folder_listing(self._new).items()}

@@ -9,9 +9,15 @@ from pathlib import PurePosixPath
 
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.libraries.environments import EnvironmentSearch, Placement, installed_files
-from nativepkg.bundle.relocation.variables import Precedence, Variable, from_activation
+from nativepkg.bundle.relocation.variables import (
+    BUNDLE,
+    Precedence,
+    Variable,
+    from_activation,
+    variable,
+)
 from nativepkg.bundle.relocation.wrappers import wrappers
-from nativepkg.bundle.unimported.package_files import is_shared
+from nativepkg.bundle.unimported.package_files import is_shared, package_facts
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.origins.environment import Environment
@@ -27,6 +33,7 @@ class ShippedPaths:
         self, contents: BundleContents, binaries: BinaryCache, search: EnvironmentSearch
     ) -> None:
         self._os, self._placement = binaries.os, Placement(contents, search)
+        self._binaries = binaries
         self._files = {item.path for item in contents.items.values()}
         self._installed, self._wrappers = installed_files(contents), list(wrappers(contents))
         self.packages: dict[OriginPackage, Environment] = {}
@@ -94,6 +101,7 @@ class ShippedPaths:
 
     def variables(self) -> Iterator[Variable]:
         """What the shipped packages' scripts set, as far as it concerns the bundle."""
+        yield from self._homes()
         for (_, _, environment, package), _, values in self._wrappers:
             shipped = partial(self.path_of, environment, package=package)
             known = (from_activation(name, v, shipped) for name, v in values.items() if v)
@@ -105,6 +113,15 @@ class ShippedPaths:
                 if found and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                     is_default = name in environment.activation_defaults(package, self._os.name)
                     yield found._replace(precedence=Precedence.DEFAULT) if is_default else found
+
+    def _homes(self) -> Iterator[Variable]:
+        """The variables that lead a system's embedded interpreter to its standard library."""
+        for item, _, environment, _ in self._installed:
+            if environment.manager is Manager.DEB and item.kind is None:
+                binary = self._binaries.facts(item.path, item.entry)[0]
+                for group in package_facts()["interpreted"]:
+                    if "home" in group and binary and binary.exports.find(group["symbol"]):
+                        yield variable(group["home"], BUNDLE)
 
     def unread_scripts(self) -> Iterator[Finding]:
         """A warning for each activation script that may set more than was understood."""

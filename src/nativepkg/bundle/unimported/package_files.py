@@ -337,8 +337,9 @@ class PackageFiles:
         packages, seen = dict(shipped), set(shipped)
         waiting = sorted(shipped.items(), key=lambda pair: pair[0] not in self._main)
         for package, environment in waiting:
-            recommended = package.recommends if package in self._main else ()
-            for name in (*package.depends, *recommended):
+            # For a program of your own, the libraries say which data is wanted.
+            is_used = package in (self._main or shipped)
+            for name in (*package.depends, *(package.recommends if is_used else ())):
                 needed = environment.packages.get(name)
                 if needed and needed not in seen:
                     seen.add(needed)

@@ -1,0 +1,58 @@
+"""An interpreter that a program embeds finds the code that ships for it."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab.cli import nativepkg
+
+pytestmark = [pytest.mark.not_on_windows("runs Linux programs"), pytest.mark.lengthy]
+
+LIBRARY = "usr/lib/x86_64-linux-gnu/libpython3.11.so.1.0"
+LANDMARK = "usr/lib/python3.11/os.py"
+ENCODINGS = "usr/lib/python3.11/encodings/__init__.py"
+
+
+@pytest.fixture
+def folder():
+    """The bundle of a program on a stand-in for Debian's Python."""
+    files = {
+        "python.c": """#include <stdlib.h>
+#include <unistd.h>
+int Py_Initialize(void) { return chdir(getenv("PYTHONHOME")) || access("lib/python3.11/os.py", 0); }
+""",
+        "app.c": "int Py_Initialize(void); int main(void) { return Py_Initialize(); }",
+        "root/var/lib/dpkg/status": "Package: snake\nStatus: install ok installed\nVersion: 1\n",
+        "root/var/lib/dpkg/info/snake.list": f"/{LIBRARY}\n/{LANDMARK}\n/{ENCODINGS}\n",
+        f"root/{LIBRARY}": "",
+        f"root/{LANDMARK}": "pass",
+        f"root/{ENCODINGS}": "pass",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    library = Path("root", LIBRARY)
+    shared = ["-shared", "-fPIC", f"-Wl,-soname,{library.name}"]
+    subprocess.run(["gcc", "python.c", *shared, "-o", library], check=True)
+    subprocess.run(["gcc", "app.c", library, "-o", "app"], check=True)
+    words = [
+        "--search",
+        str(library.parent),
+        "--format",
+        "dir",
+        "--json",
+        "--allow",
+        "unknown-licence",
+    ]
+    report = nativepkg("bundle", "app", *words).json
+    assert report["outputs"], report["findings"]
+    return Path(report["outputs"]["dir"][0])
+
+
+def test_debians_python_is_led_to_the_shipped_standard_library(folder):
+    assert subprocess.run([folder / "app"], env={"PYTHONHOME": "/usr/share"}).returncode == 0
+
+
+def test_no_file_is_older_than_another_so_compiled_code_stays_valid(folder):
+    assert len({path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}) == 1
