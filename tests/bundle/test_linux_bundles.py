@@ -272,3 +272,19 @@ def test_a_script_is_no_program(name, text):
     Path(name).write_text(text)
     result = nativepkg("bundle", name)
     assert (result.status, "is a script" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("route", ["--search", "CUDA_HOME", "CMakeCache.txt"])
+def test_an_installed_cuda_toolkit_supplies_its_libraries(route, monkeypatch):
+    top, inner = Path("cuda-13.0").absolute(), "targets/x86_64-linux/lib"
+    elf.library(top / inner / "libcufft.so.12", exports=["cufftPlan1d"])
+    (top / "lib64").symlink_to(inner)
+    elf.program("build/app", imports={"libcufft.so.12": ["cufftPlan1d"]})
+    if route == "CUDA_HOME":
+        monkeypatch.setenv(route, str(top))
+    elif route == "CMakeCache.txt":
+        Path("build", route).write_text(f"CMAKE_CUDA_COMPILER:FILEPATH={top}/bin/nvcc\n")
+    flags = ["--search", top] if route == "--search" else []
+
+    assert nativepkg("bundle", "build/app", "--offline", "--format=dir", *flags).status == 0
+    assert is_unchanged("libcufft.so.12", top / inner)

@@ -156,9 +156,12 @@ def _unknown(
             yield UnknownLoad(base_name(file.path), None, file.asked_by[0], LoadResult.OUTSIDE)
     found = {base_name(file.path) for file in loaded}
     found |= {load.library for load in opened if load.outcome == LoadResult.LOADED}
+    sonames = tuple(f"{name}." for name in found if ".so" in name)
     for load in opened:
         is_probe = not failed and context.catalog.recipe_match(base_name(load.by or ""))
-        if load.has_failed and (is_probe or load.library in found):
+        # A library may try `libx.so.9.19` before it settles for `libx.so.9`.
+        is_met = load.library in found or load.library.startswith(sonames)
+        if load.has_failed and (is_probe or is_met):
             continue
         if load.library not in asked and not context.catalog.loaded_by_name(load.library):
             asked.add(load.library)

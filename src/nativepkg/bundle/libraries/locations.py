@@ -15,7 +15,7 @@ from nativepkg.sources.packages import Package
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.text import base_name, join, matches
 
-_USUAL_FOLDERS = ("", "bin", "lib", "bin/x64")
+_USUAL_FOLDERS = ("", "bin", "lib", "lib64", "bin/x64")
 
 
 @dataclass(eq=False)
@@ -99,7 +99,7 @@ class Found(NamedTuple):
 def folder_location(
     folder: Path, origin: str, *, is_own: bool = False, deep: bool = False
 ) -> SearchLocation:
-    """A folder on disk. With `deep`, its `bin` and `lib` are searched too."""
+    """A folder on disk. With `deep`, its `bin`, `lib` and `lib64` are searched too."""
     folder = folder.resolve()
     folders = [join(folder.name, sub) for sub in (_USUAL_FOLDERS if deep else ("",))]
     return SearchLocation(
