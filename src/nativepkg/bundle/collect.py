@@ -14,6 +14,7 @@ from nativepkg.bundle.licences import texts as licences
 from nativepkg.bundle.project import Project
 from nativepkg.bundle.roots.adding import Roots
 from nativepkg.bundle.rules import BundleRules
+from nativepkg.bundle.unimported.package_data import PackageData
 from nativepkg.bundle.unimported.package_files import PackageFiles
 from nativepkg.bundle.unimported.plugins import PluginFinder
 from nativepkg.bundle.windows.vendor import WindowsVendor
@@ -108,7 +109,8 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
         graph, has_plugins = vendor_closure(), True
     while has_plugins and plugins.drop_broken(analyze(installation(), target, rules)):
         graph = vendor_closure()
-    files.add_data(graph)
+    data = PackageData(contents, files, keeps_links=layout(target.os.name).has_links)
+    data.add(graph)
     vendor.log_edits()
     baked: list[Finding] = []
     if app.env or contents.nested_in or installed_files(contents):
@@ -128,11 +130,8 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     found = (edge.target.recipe_match for _, edge in graph.edges() if edge.target)
     loaded = {match.library.name for match in found if match}
     unused = [spec for spec in vendor.fetcher.unused(items) if spec.name not in loaded]
-    packages_opened, findings = (
-        vendor.fetcher.opened,
-        [*plugins.left_out, *files.left_out(), *baked],
-    )
-    return Plan(items, installation(), target, rules, graph, packages_opened, unused, findings)
+    opened, findings = vendor.fetcher.opened, [*plugins.left_out, *data.left_out(), *baked]
+    return Plan(items, installation(), target, rules, graph, opened, unused, findings)
 
 
 def _vendor_class(target: Target) -> type[Vendor]:

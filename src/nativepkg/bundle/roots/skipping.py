@@ -56,12 +56,12 @@ def recipe_files(recipe: Path | None) -> tuple[Path, ...]:
     return (recipe.resolve(), lock.beside(recipe).resolve()) if recipe else ()
 
 
-def why_private(file: Path, own: Iterable[Path] | None) -> str | None:
+def why_private(file: Path, own: Iterable[Path] = ()) -> str | None:
     """Why a file is private, if it is.
 
     `file` has its links resolved. An editor's backup of one of the `recipe_files` counts too.
     """
-    if any(file.name.startswith(path.name) and file.parent == path.parent for path in own or ()):
+    if any(file.name.startswith(path.name) and file.parent == path.parent for path in own):
         return RECIPE
     return KEYS if holds_private_key(DiskEntry(file)) else None
 
