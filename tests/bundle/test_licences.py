@@ -9,6 +9,7 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
+from lab import elf
 from lab.cli import nativepkg
 from lab.pe import dll, exe
 from lab.project import bundled, manifest, recipe
@@ -327,6 +328,19 @@ def test_the_parts_of_one_package_may_share_objects_across_static_runtimes(maker
     checked = nativepkg("check", report["outputs"]["dir"][0], "--json").json
     for findings in (report["findings"], checked["findings"]):
         assert any(finding["code"] == "mixed-runtime" for finding in findings) == is_mixed
+
+
+@pytest.mark.not_on_windows("needs patchelf")
+@pytest.mark.parametrize(("maker", "is_mixed"), [("icu", False), ("another", True)])
+def test_the_parts_of_one_package_may_share_objects_across_string_abis(maker, is_mixed):
+    imports = {"libtext.so": ["_ZN1A1fEv"], "libstdc++.so.6": ["_ZNSs4swapERSs"]}
+    elf.program("env/bin/tool", imports=imports, rpath="$ORIGIN/../lib")
+    elf.library("env/lib/libtext.so", exports=["_ZN1A1fEv"], weak=["_ZNSt7__cxx111B1gEv"])
+    install("icu", "MIT", "bin/tool", *([] if is_mixed else ["lib/libtext.so"]))
+    if is_mixed:
+        install(maker, "MIT", "lib/libtext.so")
+    findings = nativepkg("bundle", "env/bin/tool", "--json").json["findings"]
+    assert [finding["code"] for finding in findings] == ["mixed-runtime"] * is_mixed
 
 
 def test_a_runtime_that_a_wheel_renamed_keeps_its_licence():

@@ -108,3 +108,10 @@ def test_this_machines_newer_library_does_not_hide_a_missing_version():
 def test_a_folders_name_may_hold_a_backslash(bundle):
     plugin = elf.library(bundle / "odd\\q/libplug.so", imports={"libm.so.6": []})
     assert run(bundle, "--", plugin.relative_to(bundle))["ok"]
+
+
+@pytest.mark.parametrize(("name", "listed"), [("liba.so.1.2", []), ("libab.so", ["libab.so"])])
+def test_a_longer_name_of_a_loaded_library_is_no_unknown_load(bundle, name, listed):
+    outcome = run(bundle, "--", name)
+    assert not outcome["ok"]
+    assert [load["library"] for load in outcome["unknown_loads"]] == listed

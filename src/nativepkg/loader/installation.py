@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import NamedTuple
 
 from nativepkg.archive.tree import Tree
 from nativepkg.loader.binaries import BinaryCache, Hosted
-from nativepkg.loader.graph import Module
+from nativepkg.loader.graph import Edge, Module
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.manifest import Manifest, ManifestFile
 from nativepkg.util.frozen import frozen
@@ -61,6 +62,15 @@ class Installation:
     @property
     def catalog(self) -> Catalog:
         return self.binaries.catalog
+
+    def in_one_package(self, edge: Edge) -> bool:
+        """Whether both ends are files of one third-party package, and so made for each other."""
+        purl = self._every_purl.get(edge.importer.path)
+        return bool(edge.target and purl and purl == self._every_purl.get(edge.target.path))
+
+    @cached_property
+    def _every_purl(self) -> dict[str, str | None]:
+        return {f.path: f.package.purl for f in self.listed_files() if f.package} | {**self.purls}
 
     def listed_files(self) -> list[ManifestFile]:
         """Return the files that the manifests list, with their paths in the tree."""

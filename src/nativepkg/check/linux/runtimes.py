@@ -142,6 +142,8 @@ def mixed_string_abis(context: CheckContext) -> Iterator[Finding]:
     def is_mixed(edge: Edge) -> bool:
         if edge.target is None or edge.absent or any(map(runtime_of, edge.versions)):
             return False
+        if context.installation.in_one_package(edge):
+            return False
         mixed = {abis.get(edge.importer), abis.get(edge.target)} == {0, 1}
         return mixed and any(map(_OWN_METHOD.match, edge.symbols))
 

@@ -220,11 +220,8 @@ def _debug_with_release(process: Process, runtimes: _Runtimes) -> Iterator[Findi
 
 
 def _static_runtimes(context: CheckContext, runtimes: _Runtimes) -> Iterator[Finding]:
-    listed = context.installation.listed_files()
-    purls = {f.path: f.package.purl for f in listed if f.package} | {**context.installation.purls}
-
     def static_ends(edge: Edge) -> list[Module]:
-        if edge.target is None or edge.target not in runtimes or _within_a_release(edge, purls):
+        if edge.target is None or edge.target not in runtimes or _within_a_release(context, edge):
             return []
         ends = [end for end in (edge.target, edge.importer) if runtimes.get(end) is CRuntime.STATIC]
         return ends if ends and _shares_objects(edge) else []
@@ -253,13 +250,13 @@ def _static_runtimes(context: CheckContext, runtimes: _Runtimes) -> Iterator[Fin
         yield replace(on_edges(uses, finding), path=at_fault(uses[0].edge)[0].path)
 
 
-def _within_a_release(edge: Edge, purls: Mapping[str, str | None]) -> bool:
+def _within_a_release(context: CheckContext, edge: Edge) -> bool:
     """Whether both ends are parts of one vendor's release.
 
     A vendor's parts are made to work together, whatever runtime they carry.
     """
-    folder, purl = edge.importer.folder, purls.get(edge.importer.path)
-    if edge.target and purl and purl == purls.get(edge.target.path):
+    folder = edge.importer.folder
+    if context.installation.in_one_package(edge):
         return True
     if edge.target and edge.target.folder == folder and "node_modules" in folder.split("/"):
         return True
