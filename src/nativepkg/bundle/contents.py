@@ -105,7 +105,11 @@ class BundleContents:
         """Add a file, or replace it with an edited copy."""
         if earlier := self.items.get(item.path):
             item.original = earlier.original or earlier.entry
-        elif isinstance(item.entry, DiskEntry) and not (item.location and item.location.package):
+        elif (
+            isinstance(item.entry, DiskEntry)
+            and not (item.location and item.location.package)
+            and item.kind is not FileKind.LICENCE  # A recipe's text is a file of nativepkg's own.
+        ):
             item.owner = item.owner or self.origins.package_of(item.entry.path)
         self.items[item.path] = item
         self.tree.add(item.path, item.entry)

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from zlib_ng import zlib_ng
 
+from nativepkg.archive.crc import crc32_of
 from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.archive.opening import is_tar, is_zip
 from nativepkg.archive.tree import folder_entries
@@ -18,6 +19,8 @@ from nativepkg.cache.cache import LARGE, Cache, Content, key_of, measure
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.files import naming, replacing, written
 
+_State = tuple[dict[str, list[int]], dict[str, int]]
+"""By path, the size and time of each unpacked file, and its CRC."""
 _SOURCE_SUFFIXES = (".h", ".hpp", ".cuh", ".py", ".pyi")
 _REMEMBERED = (
     *("filename", "orig_filename", "header_offset", "flag_bits", "compress_type"),
@@ -170,19 +173,19 @@ def _verify_listing(cache: Cache, sha256: str, archive: Path, paths: Iterable[st
 def _unpacked(cache: Cache, archive: Path, name: str, sha256: str) -> dict[str, Entry]:
     """List a tar's files, unpacking all of them, since a tar cannot be read in parts."""
     folder = cache.path("unpacked", sha256, "all")
-    sums = cache.ensure(
+    stamps, sums = cache.ensure(
         folder,
-        lambda: _sums_if_untouched(cache, sha256, folder),
+        lambda: _state_if_untouched(cache, sha256, folder),
         lambda: _unpack(cache, archive, name, sha256, folder),
     )
     return {
-        path: Extracted(cache, sha256, folder / path, entry.size, sums[path])
-        for path, entry in folder_entries(folder).items()
+        path: Extracted(cache, sha256, folder / path, size, sums[path])
+        for path, (size, _) in stamps.items()
     }
 
 
-def _unpack(cache: Cache, archive: Path, name: str, sha256: str, folder: Path) -> dict[str, int]:
-    """Unpack a tar, record its stamps, CRCs and links, and return each file's CRC."""
+def _unpack(cache: Cache, archive: Path, name: str, sha256: str, folder: Path) -> _State:
+    """Unpack a tar, and record its stamps, CRCs and links."""
     from nativepkg.archive.tars import Unpacked
 
     shutil.rmtree(folder, ignore_errors=True)
@@ -190,26 +193,20 @@ def _unpack(cache: Cache, archive: Path, name: str, sha256: str, folder: Path) -
     with _verify_on_error(cache, archive, NativepkgError), naming(folder):
         unpacked = Unpacked(archive, name, folder)
         unpacked.copy_links()
-    sums = {path: _crc32(entry) for path, entry in folder_entries(folder).items()}
-    cache.record([_stamps(folder), sums, unpacked.targets()], "unpacked", sha256, "state")
-    return sums
+    sums = {path: crc32_of(entry) for path, entry in folder_entries(folder).items()}
+    stamps = _stamps(folder)
+    cache.record([stamps, sums, unpacked.targets()], "unpacked", sha256, "state")
+    return stamps, sums
 
 
-def _sums_if_untouched(cache: Cache, sha256: str, folder: Path) -> dict[str, int] | None:
+def _state_if_untouched(cache: Cache, sha256: str, folder: Path) -> _State | None:
     recorded = cache.recall("unpacked", sha256, "state")
     if not (isinstance(recorded, list) and len(recorded) == 3 and folder.is_dir()):
         return None
     stamps, sums, _ = recorded
-    return sums if stamps == _stamps(folder) else None
+    return (stamps, sums) if stamps == _stamps(folder) else None
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
-    statuses = {path: (folder / path).stat() for path in folder_entries(folder)}
+    statuses = {path: entry.path.stat() for path, entry in folder_entries(folder).items()}
     return {path: [status.st_size, status.st_mtime_ns] for path, status in statuses.items()}
-
-
-def _crc32(entry: Entry) -> int:
-    checksum = 0
-    for data in entry.chunks():
-        checksum = zlib_ng.crc32(data, checksum)
-    return checksum

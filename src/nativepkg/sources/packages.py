@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.archive.names import follow
+from nativepkg.archive.opening import is_tar
 from nativepkg.archive.tree import Tree, folder_entries
 from nativepkg.cache.cache import key_of
 from nativepkg.cache.members import binary_entries_of, entries_of, links_of
@@ -225,7 +226,8 @@ class Packages:
             members = binary_entries_of(self.downloads.cache, path, file.name, sha256)
             entries = members | entries
             file_of = dict.fromkeys(members, file.name) | file_of
-            listings.append(partial(entries_of, self.downloads.cache, path, file.name, sha256))
+            whole = partial(entries_of, self.downloads.cache, path, file.name, sha256)
+            listings.append(members.copy if is_tar(file.name) else whole)
             pinned.append(PinnedFile(file.name, sha256))
         if release.source.dependencies:  # One conda package may link to a file of another.
             links = {
