@@ -7,7 +7,7 @@ from nativepkg.archive.entry import Entry
 _READ = 1 << 20
 # A body must follow the heading, which manuals and parsers merely mention. JSON escapes its lines.
 _AS_TEXT = (
-    rb"-{4,5} ?BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
+    rb"---- ?BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
     rb"(?:(?:[ \t]*+(?:[\r\n]|\\[rn]))++[ \t]*+[A-Za-z0-9+/]| ?[A-Za-z0-9+/]{40})"
     rb"|PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}"
 )
