@@ -1,5 +1,6 @@
 """The files of a verified archive, unpacked into the cache when they are first read."""
 
+import os
 import shutil
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -208,5 +209,5 @@ def _state_if_untouched(cache: Cache, sha256: str, folder: Path) -> _State | Non
 
 
 def _stamps(folder: Path) -> dict[str, list[int]]:
-    statuses = {path: entry.path.stat() for path, entry in folder_entries(folder).items()}
+    statuses = {path: os.stat(os.path.join(folder, path)) for path in folder_entries(folder)}
     return {path: [status.st_size, status.st_mtime_ns] for path, status in statuses.items()}
