@@ -708,3 +708,16 @@ def test_a_plugin_in_a_loaders_folder_keeps_all_of_its_names():
     install("draw", "lib/libdraw.so.1", *names)
     program = elf.program("build/app", imports={"libdraw.so.1": ["f"]})
     assert set(names) <= shipped(program, "--search", "env")[0].keys()
+
+
+@linux
+def test_a_plugin_may_be_named_after_its_loader():
+    elf.program("env/bin/sign", imports={"libsign.so.1": ["f"]}, rpath="$ORIGIN/../lib")
+    loads = {"strings": ["ssl"], "imports": {"libc.so.6": ["dlopen"]}}
+    elf.library("env/lib/libsign.so.1", exports=["f"], **loads)
+    names = ["libsign-ssl.so.1", "libsign-cpp.so.1"]
+    for name in names:
+        elf.library(f"env/lib/{name}", imports={"libsign.so.1": ["f"]})
+    install("sign", "bin/sign", "lib/libsign.so.1", *(f"lib/{name}" for name in names))
+    paths = shipped("env/bin/sign")[0]
+    assert [name for name in names if f"lib/{name}" in paths] == ["libsign-ssl.so.1"]

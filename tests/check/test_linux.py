@@ -1,10 +1,14 @@
 """The Linux search order, and each rule's Linux causes."""
 
+from pathlib import Path
+
 import pytest
 
+from lab.cli import nativepkg
 from lab.elf import check, lay_out, program, table, uses
 from lab.layouts import verdicts
 from lab.pe import fatbin
+from lab.tools import call
 from nativepkg.loader.linux.distribution import distributions
 from nativepkg.recipe.settings import SYSTEMS_OF
 
@@ -332,3 +336,15 @@ def test_requirements_name_the_files_that_set_the_floors():
 
 def test_every_system_can_be_named():
     assert tuple(one.name for one in distributions()) == SYSTEMS_OF["linux"]
+
+
+@pytest.mark.not_on_windows("needs Linux's own linker and glibc")
+@pytest.mark.parametrize(
+    ("symbol", "expected"),
+    [("__libc_enable_secure", []), ("_rtld_global_ro", ["old-runtime"])],
+)
+def test_only_a_lasting_private_symbol_of_glibc_is_accepted(symbol, expected):
+    Path("app.c").write_text(f"extern int {symbol}; int main(void) {{ return {symbol}; }}")
+    call("gcc", "-fPIC", "app.c", "-o", "app")
+    findings = nativepkg("check", "app", "--json").json["findings"]
+    assert [finding["code"] for finding in findings] == expected

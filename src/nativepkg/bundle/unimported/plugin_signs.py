@@ -136,6 +136,21 @@ class PluginSigns:
                         return f"`{host.module.name}` looks for `{pattern}`"
         return None
 
+    def named_after(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
+        """It imports a host, and is named as that with a word of the host's, as `libx-ssl.so`."""
+        stem, _, word = candidate.file.name.partition(".")[0].rpartition("-")
+        for host in hosts if len(word) > 2 else ():
+            own = self._key(host.module.name)
+            if (
+                host.opens_libraries
+                and own.startswith(self._key(f"{stem}."))
+                and host.has_name(word)
+            ):
+                binary = self._read(candidate.file)
+                if binary and any(self._key(item.library) == own for item in binary.imports):
+                    return f"`{host.module.name}` holds the end of its name"
+        return None
+
     def imports_bundle(self, candidate: Candidate) -> bool:
         """Whether it imports a shipped module other than the compiler's runtime."""
         binary = self._read(candidate.file)

@@ -200,7 +200,7 @@ class PluginFinder:
         elif any(self._target.os.key(path.name) in self._shipped_names for path in candidate.names):
             return None  # It ships already, from a location that comes first.
         else:
-            weaker = signs.matched(candidate, [host])
+            weaker = signs.matched(candidate, [host]) or signs.named_after(candidate, [host])
         return signs.named(candidate, [host]) or weaker or signs.entry_point(candidate, [host])
 
     def _named_folders(self, top: Path, host: LoadingModule, depth: int = 2) -> Iterator[Path]:
@@ -235,6 +235,7 @@ class PluginFinder:
                 elif why := (
                     signs.named(candidate, inside)
                     or signs.matched(candidate, beside.get(candidate.file.parent, ()))
+                    or signs.named_after(candidate, beside.get(candidate.file.parent, ()))
                     or signs.entry_point(candidate, inside)
                     or (is_apart and signs.folder_named(candidate, inside))
                 ):
