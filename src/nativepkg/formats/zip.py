@@ -144,7 +144,8 @@ def _compressed(
 
     stream_of = compressed if is_pack else deflated
 
-    def unless_huge(file: Packed) -> bytes | Deflated | None:
+    def in_worker(file: Packed) -> bytes | Deflated | None:
+        """None leaves a file to the caller: it has upstream's stream, or needs every core."""
         upstream = isinstance(file.entry, Member) and file.entry.packed.is_deflated
         if (upstream and not is_pack) or file.content.size >= _FILLS_ALL_CORES:
             return None
@@ -152,7 +153,7 @@ def _compressed(
             return stream_of(cache, file.entry, file.content)
         return deflate(b"".join(file.verified_chunks(cache)))
 
-    for batch in in_parallel(lambda some: [(f, unless_huge(f)) for f in some], _batches(files)):
+    for batch in in_parallel(lambda some: [(f, in_worker(f)) for f in some], _batches(files)):
         for file, body in batch:
             yield file, stream_of(cache, file.entry, file.content) if body is None else body
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.util.files import real_location
 from nativepkg.util.text import folder_of
 
 PrefixMode = Literal["text", "binary"]
@@ -80,7 +81,7 @@ class Environment(ABC):
 
     def owner(self, path: Path) -> OriginPackage | None:
         """The package that installed the file, or else the one that installed the link to it."""
-        return self.owner_among([Path(realpath(path)), Path(realpath(path.parent), path.name)])
+        return self.owner_among([Path(realpath(path)), real_location(path)])
 
     def owner_among(self, spellings: Iterable[Path]) -> OriginPackage | None:
         """The package that installed the first of these paths, whose folders are no links."""

@@ -18,8 +18,9 @@ from nativepkg.util.text import matches
 _SHARED_PREFIX = 6
 """How many first characters an export must share with a symbol to point at its library."""
 
-_PRIVATE, _LASTING = "GLIBC_PRIVATE", "__libc_enable_secure"
-"""glibc may change its private symbols, but libraries such as p11-kit have long relied on one."""
+_PRIVATE = "GLIBC_PRIVATE"
+_ACCEPTED_PRIVATE = "__libc_enable_secure"
+"""The only private symbol that is accepted: libraries such as p11-kit import it."""
 
 
 class Binder:
@@ -83,7 +84,7 @@ class Binder:
                 image.needs.get(name) or loaded.get(name) or LoadedObject(name)
             )
             edge = self._edge_to(image, module, library)
-            if _PRIVATE in versions and library.provider and _uses_only_lasting(image, name):
+            if _PRIVATE in versions and library.provider and _only_accepted(image, name):
                 versions = tuple(version for version in versions if version != _PRIVATE)
             edge.versions |= dict.fromkeys(versions)
             edge.lacked |= dict.fromkeys(v for v in versions if not self._has_version(library, v))
@@ -243,9 +244,10 @@ class Binder:
             self._process.unbound.setdefault(module, []).append(symbol)
 
 
-def _uses_only_lasting(image: LoadedObject, library: str) -> bool:
+def _only_accepted(image: LoadedObject, library: str) -> bool:
+    """Whether the accepted one is its only private symbol from a library."""
     private = (r for r in image.elf.references if (r.library, r.version) == (library, _PRIVATE))
-    return {reference.name for reference in private} == {_LASTING}
+    return {reference.name for reference in private} == {_ACCEPTED_PRIVATE}
 
 
 def _by_definer(binary: Binary, needs: Iterable[tuple[str, Binary]]) -> Definers:
