@@ -126,7 +126,7 @@ def test_a_program_started_from_outside_fails_a_test():
 
 
 def test_a_failed_run_names_what_it_looked_for():
-    outcome = run_bundled(program("try=/etc/nothing.conf", "read=@tables/a.dat"))
+    outcome = run_bundled(program("try=/etc/nothing.conf", "try=@tables", "read=@tables/a.dat"))
     assert outcome["missed"] == ["bin/tables/a.dat"]
 
 

@@ -47,13 +47,19 @@ class OutsideFiles:
         ]
 
     def missed(self, files: FileUse) -> list[Path]:
-        """What it looked for and found nowhere, leaving out the system's and user's settings."""
+        """What it looked for and found nowhere, leaving out the system's and user's settings.
+
+        The folders of such files are left out too: glibc asks for each that it searched in vain.
+        """
         probes = host_settings("probes").strings("names")
         found = {file.name.lower() for file in (*files.read(), *files.written())}
+        missed = files.missed()
+        folders = {path.parent for path in missed}
         return [
             path
-            for path in files.missed()
+            for path in missed
             if path.name.lower() not in found and not matches(path.name, probes)
+            if path not in folders
             if path.is_relative_to(self._own[0])
             or not (self._is_own(path) or self._is_systems(path))
         ]
