@@ -1,8 +1,9 @@
 """Environments of conda, mamba and pixi, read from `conda-meta` and the package cache."""
 
+import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, cached_property, partial
 from itertools import chain
 from os.path import isdir, isfile
 from pathlib import Path
@@ -36,6 +37,7 @@ _LIBRARY_FOLDERS = {
     "linux": ("lib",),
 }  # fmt: skip
 """On Windows, what activation puts on PATH."""
+_ACTIVATION_FOLDERS = ("etc/conda/activate.d/", "etc/conda/env_vars.d/")
 _SUBDIR = re.compile(r"noarch|(linux|win|osx)-\w+")
 
 
@@ -62,12 +64,28 @@ class CondaEnvironment(Environment):
     def _activate(self, package: OriginPackage, os: str, preset: dict[str, str]) -> Activation:
         from nativepkg.origins.activation.scripts import read_activation
 
-        return read_activation(self.prefix, package.files, os, preset)
+        scripts = [name for name in package.files if name.startswith(_ACTIVATION_FOLDERS)]
+        edited = [name for name in scripts if self.is_local_setting(self.prefix / name)]
+        read = read_activation(self.prefix, [n for n in scripts if n not in edited], os, preset)
+        return read._replace(not_understood=[*read.not_understood, *edited])
 
     def activation_defaults(self, package: OriginPackage, os: str) -> set[str]:
         preset = dict.fromkeys(self.activation(package, os).variables, "the user's")
         after = self._activate(package, os, preset).variables
         return {name for name, value in preset.items() if after.get(name) == value}
+
+    def is_local_setting(self, file: Path) -> bool:
+        """A package's file in `etc` is, once it lacks the hash that it was installed with."""
+        if not any(map(file.is_relative_to, (self.prefix / "etc", self.prefix / "Library/etc"))):
+            return False
+        name = file.relative_to(self.prefix).as_posix()
+        if (owner := self._owner_name(name)) is None:
+            return True
+        details = self._path_details(owner).get(name, {})
+        as_packaged = None if "prefix_placeholder" in details else details.get("sha256")
+        installed = details.get("sha256_in_prefix") or as_packaged
+        is_known = bool(installed) and isfile(file)
+        return is_known and hashlib.sha256(file.read_bytes()).hexdigest() != installed
 
     def files_with_prefix(self, package: OriginPackage) -> dict[str, PrefixMode]:
         modes: dict[str, PrefixMode] = {}
@@ -99,7 +117,11 @@ class CondaEnvironment(Environment):
         listed = texts_in(self._records[name][1].get("files"))
         return tuple(file.replace("\\", "/") for file in listed or self._path_details(name))
 
-    def _path_details(self, name: str) -> dict[str, dict[str, Any]]:
+    @cached_property
+    def _path_details(self) -> Callable[[str], dict[str, dict[str, Any]]]:
+        return cache(self._read_path_details)
+
+    def _read_path_details(self, name: str) -> dict[str, dict[str, Any]]:
         paths = objects_in(as_object(self._records[name][1].get("paths_data")).get("paths"))
         return {
             file.replace("\\", "/"): details

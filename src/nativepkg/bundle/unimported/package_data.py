@@ -82,7 +82,7 @@ class PackageData:
                 severity=Severity.WARNING,
                 library=package.name,
                 message=f"left out {quoted(paths, 3)}, which {package.name} may read",
-                notes=("what was edited or generated in this machine's `/etc` may hold secrets",),
+                notes=("what was edited or generated in `etc` on this machine may hold secrets",),
                 help="if the program needs them, ship a copy with `data` in the recipe, "
                 "and otherwise add them to `exclude`",
             )

@@ -30,7 +30,7 @@ def read_activation(
     state.values |= preset
     state.exported |= preset.keys()
     not_understood = []
-    files = sorted(file for file in files if file.startswith("etc/conda/"))
+    files = sorted(files)
     for file in files:
         if folder_of(file) == "etc/conda/env_vars.d":
             variables = read_object(prefix / file)
