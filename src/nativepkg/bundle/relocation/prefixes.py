@@ -3,6 +3,7 @@
 from nativepkg.bundle.contents import BundleContents
 from nativepkg.bundle.libraries.environments import EnvironmentSearch
 from nativepkg.bundle.linux.descriptors import Descriptors
+from nativepkg.bundle.relocation.closed_descriptors import unreachable_helpers
 from nativepkg.bundle.relocation.launchers import add_launchers, startable_programs
 from nativepkg.bundle.relocation.rewriting import PrefixRewriter
 from nativepkg.bundle.relocation.scripts import unchecked_scripts
@@ -63,6 +64,7 @@ def relocate(
         *rewriter.findings(variables if programs else (), shipped),
         *shipped.unread_scripts(),
         *unchecked_scripts(contents),
+        *unreachable_helpers(contents, binaries, rewriter.paths_in),
         *unshipped_start_files(contents),
         *unset_by_wrappers(contents, [v.name for v in variables]),
     ]

@@ -166,6 +166,11 @@ class PrefixRewriter:
                 edited += 1
         return edited
 
+    def paths_in(self, path: str) -> set[str]:
+        """The shipped files and folders that the paths in a file of the bundle lead to."""
+        mentions = (m for item, found in self._found.items() if item.path == path for m in found)
+        return set(filter(None, (self._shipped.path_of(m.environment, m.name) for m in mentions)))
+
     def _why_unchanged(self, item: Item) -> str | None:
         name, catalog = base_name(item.path), self._binaries.catalog
         match = catalog.recipe_match(name)
