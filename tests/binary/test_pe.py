@@ -260,6 +260,19 @@ def test_zeros_from_any_sector_on_are_damage():
             read(data[:length].ljust(len(data), b"\0"))
 
 
+def test_spare_room_after_the_relocations_is_no_damage_if_the_checksum_is_right():
+    library = mingw("a.dll", "int a, *p = &a;")
+    data = library.read_bytes()
+    library.write_bytes(patched(data, directory_entry(data, 5) + 4, "<I", 512))
+    with pytest.raises(DamagedError, match="zeros in place of its relocations"):
+        read(library)
+    # Only one word has changed, so the checksum of the linker grows by as much.
+    at, grown = header_of(data) + 24 + 64, 512 - PeImage(io.BytesIO(data)).directory(5)[1]
+    words = struct.unpack_from("<I", data, at)[0] - len(data)
+    checksum = (words + grown - 1) % 0xFFFF + 1 + len(data)
+    assert read(patched(library.read_bytes(), at, "<I", checksum)).imports
+
+
 def test_zeros_at_the_entry_point_are_damage():
     data = mingw("a.exe", "int main(void) { return 0; }").read_bytes()
     code = PeImage(io.BytesIO(data)).sections[0]

@@ -90,6 +90,7 @@ class PeImage:
         self.base: int = struct.unpack_from("<24xQ" if self.wide else "<28xI", data)[0]
         major, minor, self.image_size, self.headers_size = struct.unpack_from("<HH4xII", data, 48)
         self.subsystem_version = (major, minor)
+        self._checksum = int.from_bytes(data[64:68], "little")
         (claimed,) = struct.unpack_from("<I", data, directories - 4)
         present = min(claimed, 16, (len(data) - directories) // 8)
         self._directories: list[tuple[int, int]] = list(
@@ -108,6 +109,17 @@ class PeImage:
             start = strings + int.from_bytes(self.stream.read(4), "little")
         signature = self.directory(Directory.CERTIFICATES)[0]
         return payload_between(start, signature if 0 < signature < self.size else self.size)
+
+    def matches_checksum(self) -> bool:
+        """Whether the header has a checksum, and it is right. This reads the whole file."""
+        if not 0 < self._checksum - self.size <= 0xFFFF:
+            return False
+        # It is the size plus the sum of all other 16-bit words, with each carry added back in.
+        words = -self._checksum
+        self.stream.seek(0)
+        while chunk := self.stream.read(1 << 20):
+            words += int.from_bytes(chunk, "little") % 0xFFFF
+        return (words + self.size - self._checksum) % 0xFFFF == 0
 
     def _locate(self, address: int) -> tuple[int, int, int]:
         """The file offset of an address, and the bytes after it in the file and in memory."""

@@ -129,7 +129,9 @@ def _refuse_zeroed_pe(image: PeImage) -> None:
     if imports_size >= _TWO_DESCRIPTORS and _is_blank(image, imports, min(imports_size, _PAGE)):
         raise partly_written("import table")
     tail = min(fixups_size, _SAMPLE)
-    if fixups and tail > 8 and _is_blank(image, fixups + fixups_size - tail, tail):
+    ends_blank = fixups and tail > 8 and _is_blank(image, fixups + fixups_size - tail, tail)
+    # GNU `strip` stretches the table over its section, in which an older MSVC left spare room.
+    if ends_blank and not image.matches_checksum():
         raise partly_written("relocations")
     if _is_blank(image, image.entry_point, _SAMPLE):
         raise partly_written("first instructions")
