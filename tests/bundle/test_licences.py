@@ -351,3 +351,25 @@ def test_a_runtime_that_a_wheel_renamed_keeps_its_licence():
     Path("site/mesh-1.dist-info/RECORD").write_text(f"mesh.libs/{name},,\n")
     nativepkg("bundle", app(name), "--search", "site/mesh.libs")
     assert packages()[name][2] == "LicenseRef-Microsoft-Visual-Cpp-Runtime"
+
+
+def installed_tool(licence, *libraries):
+    """A wheel in `site` with a program that imports the libraries beside it."""
+    program = app(*libraries, path="site/mesh/mesh.exe")
+    for name in libraries:
+        dll(f"site/mesh/{name}", **LIB)
+    record = Path("site/mesh-1.dist-info")
+    record.mkdir()
+    (record / "METADATA").write_text(f"Name: mesh\nVersion: 1\nLicense: {licence}\n")
+    (record / "LICENSE").write_text("terms of mesh")
+    (record / "RECORD").write_text("".join(f"mesh/{n},,\n" for n in (program.name, *libraries)))
+    return program
+
+
+@pytest.mark.parametrize(("stated", "own"), [("MIT", "MIT"), ("UNKNOWN", "LicenseRef-mesh")])
+def test_a_wheel_that_carries_one_known_library_shares_no_licence_with_it(stated, own):
+    nativepkg("bundle", installed_tool(stated, "libwinpthread-1.dll"))
+    assert packages("dist/mesh-1-win-64") == {
+        "mesh.exe": ("mesh", "1", own),
+        "libwinpthread-1.dll": ("winpthreads", None, "MIT AND BSD-3-Clause"),
+    }

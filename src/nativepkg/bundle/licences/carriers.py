@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -30,6 +30,7 @@ _LICENCE_FOLDERS = ("*.dist-info/licenses/**", "info/licenses/**", "share/licens
 _INNER_FOLDERS = ("bin", "lib", "lib64", "x64", "x86", "arm64", "x86_64")
 _NOT_TEXTS = (".py", ".pyc", ".pyi", ".h", ".hpp", ".dll", ".exe", ".so", ".lib")
 _WHEEL_METADATA = re.compile(r"([^/-]+)-([^/]+)\.dist-info/METADATA")
+_USER_OF_LIBRARIES = re.compile(r"(?i)\.(exe|pyd|node)$|(^|/)bin/[^./]+$")
 _HEADING_BYTES = 400
 _PURL = re.compile(r"pkg:(?:pypi|npm)/([^@?]+)")
 _BUILD_SUFFIX = re.compile(
@@ -78,21 +79,26 @@ def recipe_texts(library: Library | None) -> dict[str, Entry]:
 
 def installed_carrier(owner: OriginPackage, catalog: Catalog) -> Carrier:
     """An installed package, as its manager recorded it."""
-    library = _recipe_of(owner.name, map(base_name, owner.files), catalog)
+    library = _recipe_of(owner.name, owner.files, catalog)
     licence = owner.licence or (library and library.about.license) or None
     package = Component(owner.name, owner.version, owner.purl, licence)
     attribution = with_texts(package, owner.licence_texts() or recipe_texts(library))
     return Carrier(attribution, library, owner.manager not in (Manager.PYPI, Manager.NPM))
 
 
-def _recipe_of(name: str, files: Iterable[str], catalog: Catalog) -> Library | None:
-    """The recipe that names a package, or else the one that lists all of its libraries."""
+def _recipe_of(name: str, paths: Collection[str], catalog: Catalog) -> Library | None:
+    """The recipe that names a package, or else the one that lists all of its libraries.
+
+    A package with programs or Python extensions may only carry those libraries for them.
+    """
     plain = name.removeprefix("@").replace("/", "-")  # A recipe's name has no npm scope.
     for library in catalog.libraries.values():
         packages = (s.target for s in library.sources if s.kind in ("pypi", "conda"))
         if canonical(plain) in map(canonical, (library.name, *packages)):
             return library
-    patterns = [layout(catalog.os).library_pattern]
+    if any(map(_USER_OF_LIBRARIES.search, paths)):
+        return None
+    files, patterns = map(base_name, paths), [layout(catalog.os).library_pattern]
     recipe_matches = (catalog.recipe_match(file) for file in files if matches(file, patterns))
     libraries = {match and match.library for match in recipe_matches}
     return libraries.pop() if len(libraries) == 1 else None
@@ -107,7 +113,7 @@ def archive_carrier(package: Package, archive: str | None, catalog: Catalog) -> 
     recorded = _record_in(entries, None if index else library.about.license)
     is_conda = "info/index.json" in entries
     if recorded and index:
-        own = _recipe_of(recorded.name, map(base_name, entries), catalog)
+        own = _recipe_of(recorded.name, entries, catalog)
         licence = recorded.license or (own and own.about.license) or None
         component = Component(recorded.name, recorded.version, recorded.purl, licence)
         texts = _texts_among(entries) or recipe_texts(own)
