@@ -373,3 +373,8 @@ def test_a_wheel_that_carries_one_known_library_shares_no_licence_with_it(stated
         "mesh.exe": ("mesh", "1", own),
         "libwinpthread-1.dll": ("winpthreads", None, "MIT AND BSD-3-Clause"),
     }
+
+
+def test_the_copyright_line_of_a_whole_text_is_not_the_name_of_a_licence():
+    nativepkg("bundle", installed_tool("Copyright (c) Mesh Makers\n  Redistribution is allowed."))
+    assert packages("dist/mesh-1-win-64") == {"mesh.exe": ("mesh", "1", "LicenseRef-mesh")}

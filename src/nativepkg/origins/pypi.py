@@ -155,7 +155,8 @@ def licence_of(metadata: "RawMetadata") -> str | None:
     if expression := metadata.get("license_expression"):
         return recorded_licence(expression)
     lines = metadata.get("license", "").strip().splitlines()
-    field = recorded_licence(lines[0]) if lines else None
+    has_title = len(lines) == 1 or (lines and not lines[0].lower().startswith("copyright"))
+    field = recorded_licence(lines[0]) if has_title else None
     if field and len(lines) == 1 and spdx_expression(field):
         return field
     names = [
