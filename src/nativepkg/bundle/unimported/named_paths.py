@@ -46,6 +46,21 @@ def named_by_own_binary(
                         yield PackageEntry(environment.prefix / name, name, environment, package)
 
 
+def data_of_dependents(
+    host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
+) -> Iterator[PackageEntry]:
+    """The data at a path that a library names, and leaves for the packages that need it to fill.
+
+    A folder with files of its own, as `share/locale` may be, holds the others' for their own use.
+    """
+    paths = (f"{path}/" for path in _paths_in(host, environment))
+    open_ = tuple(p for p in paths if not any(f"{name}/".startswith(p) for name in own.files))
+    for package in environment.packages.values() if open_ else ():
+        if own.name in package.depends and any(f"{n}/".startswith(open_) for n in package.files):
+            inside = (e for e in files.of(package, environment) if f"{e.name}/".startswith(open_))
+            yield from filter(files.is_data, inside)
+
+
 def drivers(
     host: LoadingModule, environment: Environment, files: PackageFiles
 ) -> Iterator[PackageEntry]:

@@ -13,7 +13,12 @@ from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.helpers import helper_programs
-from nativepkg.bundle.unimported.named_paths import data_variables, drivers, named_by_own_binary
+from nativepkg.bundle.unimported.named_paths import (
+    data_of_dependents,
+    data_variables,
+    drivers,
+    named_by_own_binary,
+)
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
@@ -118,8 +123,9 @@ class PluginFinder:
             elif installed[0].manager is Manager.PYPI:
                 item = self._contents.items[host.module.path]
                 item.variables = data_variables(host, installed[1])
-            elif installed[0].manager is Manager.CONDA and host.opens_libraries:
-                found += drivers(host, installed[0], files)
+            elif installed[0].manager is Manager.CONDA:
+                files.named += data_of_dependents(host, *installed, files)
+                found += drivers(host, installed[0], files) if host.opens_libraries else ()
             binaries = (FileType.LIBRARY, FileType.PROGRAM)
             entries = {e.file: e for e in found if files.file_type(e.file) in binaries}
             for candidate in self._new(with_links(entries, files.real_path)):

@@ -1,0 +1,46 @@
+"""A program of your own, bundled from its build folder."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from lab import elf
+from lab.cli import nativepkg
+
+F = {"exports": ["f"]}
+linux = pytest.mark.not_on_windows("needs links and patchelf")
+
+
+def shipped(*words):
+    result = nativepkg("bundle", *words, "--format", "dir", "--json", "--allow", "unknown-licence")
+    assert result.status == 0, result.stdout + result.stderr
+    return {file["path"] for file in result.json["files"] if file["kind"] != "licence"}
+
+
+def write(path, text=""):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with Path(path).open("a") as file:
+        file.write(text)
+
+
+def conda(name, *files, depends=()):
+    for file in files:
+        write(f"env/{file}")
+    record = {"name": name, "version": "1.0", "license": "MIT", "files": files, "depends": depends}
+    write(f"env/conda-meta/{name}-1.0-0.json", json.dumps(record))
+
+
+@linux
+def test_a_library_gets_the_data_that_its_dependents_put_where_it_looks():
+    paths = [str(Path("env/share", name).resolve()) for name in ("fuels/data", "locale")]
+    elf.library("env/lib/libfuels.so.1", strings=paths, **F)
+    conda("libfuels", "lib/libfuels.so.1", "share/locale/fuels.mo")
+    others = ["share/fuels/samples/a.txt", "share/locale/other.mo", "include/fuels.h"]
+    conda("libfuels-devel", "share/fuels/data/air.yaml", *others, depends=["libfuels 1.0"])
+    conda("unrelated", "share/fuels/data/stray.yaml")
+    program = elf.program("build/app", imports={"libfuels.so.1": ["f"]})
+
+    files = shipped(program, "--search", "env") - {"app", "bin/app", "lib/libfuels.so.1"}
+
+    assert files == {"share/fuels/data/air.yaml", "share/locale/fuels.mo"}
