@@ -44,3 +44,24 @@ def test_a_library_gets_the_data_that_its_dependents_put_where_it_looks():
     files = shipped(program, "--search", "env") - {"app", "bin/app", "lib/libfuels.so.1"}
 
     assert files == {"share/fuels/data/air.yaml", "share/locale/fuels.mo"}
+
+
+def debian(name, *files, fields=""):
+    stanza = f"Package: {name}\nStatus: install ok installed\nVersion: 1\n{fields}\n"
+    write("root/var/lib/dpkg/status", stanza)
+    write(f"root/var/lib/dpkg/info/{name}.list", "".join(f"/{file}\n" for file in files))
+
+
+@linux
+def test_a_debian_library_gets_the_plugins_that_it_recommends():
+    loads = {"imports": {"libc.so.6": ["dlopen"]}, "strings": ["/usr/lib/login2"], **F}
+    elf.library("root/usr/lib/liblogin.so.2", **loads)
+    debian("login", "usr/lib/liblogin.so.2", fields="Recommends: plain\n")
+    for name in ("plain", "stray"):
+        elf.library(f"root/usr/lib/login2/lib{name}.so")
+        debian(name, f"usr/lib/login2/lib{name}.so")
+    program = elf.program("build/app", imports={"liblogin.so.2": ["f"]})
+
+    files = shipped(program, "--search", "root/usr/lib")
+
+    assert files == {"app", "bin/app", "lib/liblogin.so.2", "lib/login2/libplain.so"}

@@ -78,6 +78,17 @@ def drivers(
                 yield entry
 
 
+def recommended_plugins(
+    host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
+) -> Iterator[PackageEntry]:
+    """The libraries in a folder that a system's loader names, of what it requires or recommends."""
+    folders = _paths_in(host, environment)
+    names = dict.fromkeys((*own.depends, *own.recommends) if folders else ())
+    for package in filter(None, map(environment.packages.get, names)):
+        entries = files.of(package, environment, libraries=True)
+        yield from (entry for entry in entries if folder_of(entry.name) in folders)
+
+
 def data_variables(host: LoadingModule, wheel: OriginPackage) -> dict[str, str]:
     """The variables such as `NAME_DATA` that a wheel's binary reads, each with its folder.
 

@@ -18,6 +18,7 @@ from nativepkg.bundle.unimported.named_paths import (
     data_variables,
     drivers,
     named_by_own_binary,
+    recommended_plugins,
 )
 from nativepkg.bundle.unimported.package_files import (
     FileType,
@@ -126,6 +127,8 @@ class PluginFinder:
             elif installed[0].manager is Manager.CONDA:
                 files.named += data_of_dependents(host, *installed, files)
                 found += drivers(host, installed[0], files) if host.opens_libraries else ()
+            elif installed[0].manager is Manager.DEB and host.opens_libraries:
+                found += recommended_plugins(host, *installed, files)
             binaries = (FileType.LIBRARY, FileType.PROGRAM)
             entries = {e.file: e for e in found if files.file_type(e.file) in binaries}
             for candidate in self._new(with_links(entries, files.real_path)):
