@@ -7,6 +7,7 @@ import pytest
 
 from lab import elf
 from lab.cli import nativepkg
+from lab.pe import dll, exe
 
 F = {"exports": ["f"]}
 linux = pytest.mark.not_on_windows("needs links and patchelf")
@@ -65,3 +66,23 @@ def test_a_debian_library_gets_the_plugins_that_it_recommends():
     files = shipped(program, "--search", "root/usr/lib")
 
     assert files == {"app", "bin/app", "lib/liblogin.so.2", "lib/login2/libplain.so"}
+
+
+@pytest.mark.parametrize(
+    ("platform", "release", "status"),
+    [("MinGW", "3.25.1", 0), ("Windows", "3.25.1", 1), ("MinGW", "3.20.0", 1)],
+)
+def test_mingws_runtime_comes_from_the_compiler_that_cmake_recorded(platform, release, status):
+    dll("gcc/lib/libstdc++-6.dll", **F)
+    dll("gcc/bin/libwinpthread-1.dll", **F)
+    program = exe("build/app.exe", imports={"libstdc++-6.dll": ["f"], "libwinpthread-1.dll": ["f"]})
+    for part, number in {"MAJOR": 3, "MINOR": 25, "PATCH": 1}.items():
+        write("build/CMakeCache.txt", f"CMAKE_CACHE_{part}_VERSION:INTERNAL={number}\n")
+    top = Path("gcc").resolve().as_posix()
+    write(
+        f"build/CMakeFiles/{release}/CMakeCXXCompiler.cmake",
+        f'set(CMAKE_CXX_COMPILER "{top}/bin/g++")\nset(CMAKE_CXX_PLATFORM_ID "{platform}")\n'
+        f'set(CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES "{top}/gone;{top}/lib")\n',
+    )
+
+    assert nativepkg("bundle", program, "--format", "dir").status == status

@@ -14,6 +14,7 @@ from nativepkg.sources.machine import cuda_version
 from nativepkg.util.text import decode, matches
 
 _CACHE_LINE = re.compile(r"^([\w.-]+):\w+=(.+)$", re.MULTILINE)
+_COMPILER_LINE = re.compile(r'^set\(CMAKE_[^_]+_(\w+) "(.*)"\)', re.MULTILINE)
 _CUDA_VARIABLES = ("CUDAToolkit_VERSION", "CMAKE_CUDA_COMPILER_VERSION", "CUDA_VERSION")
 _MOST_LEVELS = 3
 """How far above the path in a variable an SDK's top may be, as above `share/cmake/Torch`."""
@@ -30,11 +31,13 @@ class Sdks:
         )
 
     @cached_property
+    def _cache_file(self) -> Path | None:
+        files = (folder / "CMakeCache.txt" for folder in (self._start, *self._start.parents))
+        return next(filter(os.path.isfile, files), None)
+
+    @cached_property
     def _cmake(self) -> dict[str, str]:
-        for folder in (self._start, *self._start.parents):
-            if os.path.isfile(cache := folder / "CMakeCache.txt"):
-                return dict(_CACHE_LINE.findall(decode(cache.read_bytes(), "replace")))
-        return {}
+        return _settings(self._cache_file, _CACHE_LINE) if self._cache_file else {}
 
     def _values(self) -> Iterator[tuple[Library, str, Path]]:
         for variables, label in ((self._cmake, "{} in CMakeCache.txt"), (os.environ, "{}")):
@@ -67,6 +70,22 @@ class Sdks:
             if f.is_absolute() and f.is_dir() and f.as_posix() not in ("/", "/usr")
         ]
 
+    def compiler_folders(self) -> list[Path]:
+        """Where the MinGW compilers that CMake built with keep their DLLs."""
+        if self._cache_file is None:
+            return []
+        parts = ("MAJOR", "MINOR", "PATCH")
+        version = ".".join(self._cmake.get(f"CMAKE_CACHE_{p}_VERSION", "").strip() for p in parts)
+        folders: list[Path] = []
+        for file in sorted(self._cache_file.parent.glob("CMakeFiles/*/CMake*Compiler.cmake")):
+            # Other releases of CMake leave records behind, which may be of other compilers.
+            is_current = file.parent.name.partition("-")[0] == version
+            facts = _settings(file, _COMPILER_LINE) if is_current else {}
+            if facts.get("PLATFORM_ID") == "MinGW":
+                folders.append(Path(facts.get("COMPILER", "")).parent)
+                folders += map(Path, facts.get("IMPLICIT_LINK_DIRECTORIES", "").split(";"))
+        return [f for f in dict.fromkeys(folders) if f.is_absolute() and any(f.glob("*.dll"))]
+
     def fetched(self) -> list[str]:
         """The libraries that `nativepkg_fetch` has given to the CMake project."""
         found = (re.fullmatch(r"NATIVEPKG_(.+)_LAST", name) for name in self._cmake)
@@ -81,6 +100,10 @@ class Sdks:
             if release := next(filter(None, map(_cuda_of, _tops(path))), None):
                 return release, label
         return None
+
+
+def _settings(file: Path, line: re.Pattern[str]) -> dict[str, str]:
+    return dict(line.findall(decode(file.read_bytes(), "replace")))
 
 
 def cuda_around(folder: Path) -> str | None:

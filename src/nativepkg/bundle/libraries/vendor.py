@@ -80,6 +80,7 @@ class Vendor(ABC):
                 yield from self.environments.around(file)
         yield from self._sdks.locations
         yield from self._prefixes
+        yield from self._compilers
         yield from self.fetcher.chosen
 
     @cached_property
@@ -92,6 +93,11 @@ class Vendor(ABC):
                 folder_location(folder, "a folder of CMAKE_PREFIX_PATH", deep=True),
             )
         ]
+
+    @cached_property
+    def _compilers(self) -> list[SearchLocation]:
+        folders = self._sdks.compiler_folders()
+        return [folder_location(folder, "the compiler that CMake used") for folder in folders]
 
     def _program_folders(self) -> list[SearchLocation]:
         return [home for home in self._contents.program_locations if home.is_own]
