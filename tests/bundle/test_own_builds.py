@@ -86,3 +86,20 @@ def test_mingws_runtime_comes_from_the_compiler_that_cmake_recorded(platform, re
     )
 
     assert nativepkg("bundle", program, "--format", "dir").status == status
+
+
+@linux
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_systems_library_shares_a_dependency_with_a_conda_library(order):
+    imports = {"libcore.so.0": ["f"]}
+    elf.library("env/lib/libcore.so.0", strings=["conda"], **F)
+    elf.library("env/lib/libgui.so.1", imports=imports, rpath="$ORIGIN", **F)
+    conda("gui", "lib/libcore.so.0", "lib/libgui.so.1")
+    elf.library("root/usr/lib/libcore.so.0", **F)
+    elf.library("root/usr/lib/libdraw.so.1", imports=imports, **F)
+    debian("draw", "usr/lib/libcore.so.0", "usr/lib/libdraw.so.1")
+    both = dict([("libgui.so.1", ["f"]), ("libdraw.so.1", ["f"])][::order])
+    folders = [str(Path(name).resolve()) for name in ("env/lib", "root/usr/lib")]
+    program = elf.program("build/app", imports=both, runpath=":".join(folders))
+
+    assert "lib/libcore.so.0" in shipped(program)

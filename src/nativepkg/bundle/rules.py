@@ -11,6 +11,7 @@ from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Edge, Module, Process
 from nativepkg.loader.installation import Installation
+from nativepkg.origins.package import Manager
 from nativepkg.recipe.codes import Code
 from nativepkg.recipe.manifest import Component
 
@@ -66,9 +67,16 @@ def _clashes(
     """Find the importers that would get another's library in place of their own.
 
     It follows the files that are loaded on this machine: equal ones may differ in what they find.
+    A system's copy does not clash with one that the same process finds here too. Only one of them
+    is loaded here as well, and the check of symbols tells whether it serves all.
     """
     overriding = vendor.overriding()
     chains: dict[Module, list[Path]] = {}
+    found_here: set[Module] = set()
+
+    def is_systems(file: Path) -> bool:
+        package = contents.origins.package_of(file)
+        return bool(package and package.manager is Manager.DEB)
 
     def chain_of(module: Module) -> list[Path]:
         return chains.get(module) or list(filter(None, [contents.file_of(module.path)]))
@@ -85,7 +93,9 @@ def _clashes(
             own = _own_copy(edge, chain, process.machine, vendor, binaries)
         if target is not process.root:
             chains.setdefault(target, [own.path if own else shipped, *chain])
-        if own and not same_content(own, contents.original(target.path)):
+        if own and same_content(own, contents.original(target.path)):
+            found_here.add(target)
+        elif own and not (target in found_here and (is_systems(own.path) or is_systems(shipped))):
             yield on_edges([Use(process, edge)], _finding(edge, own.path, shipped))
 
 
