@@ -103,3 +103,15 @@ def test_a_systems_library_shares_a_dependency_with_a_conda_library(order):
     program = elf.program("build/app", imports=both, runpath=":".join(folders))
 
     assert "lib/libcore.so.0" in shipped(program)
+
+
+@linux
+def test_the_error_names_the_systems_folder_that_has_a_missing_library(monkeypatch):
+    elf.library("other/libsolve.so.1", machine="arm64", **F)
+    elf.library("local/libsolve.so.1", **F)
+    monkeypatch.setattr("nativepkg.bundle.libraries.advice._SYSTEM_FOLDERS", ("other", "local"))
+    program = elf.program("build/app", imports={"libsolve.so.1": ["f"]})
+
+    (finding,) = nativepkg("bundle", program, "--json").findings()
+
+    assert "this machine has it in `local`" in finding["notes"]

@@ -1,4 +1,4 @@
-"""Saying where a missing library is: below a search folder, or in another release of a package."""
+"""Saying where a missing library is: on this machine, or in another release of a package."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from nativepkg.archive.entry import DiskEntry
 from nativepkg.bundle.collect import Plan
 from nativepkg.check.report import Finding, Report, Severity
 from nativepkg.recipe.codes import Code
@@ -29,6 +30,7 @@ _MOST_RELEASES = 7
 """Of one package, for one library."""
 _MOST_LISTINGS = 28
 """In one run."""
+_SYSTEM_FOLDERS = ("/usr/lib64", "/usr/lib", "/usr/local/lib")
 _HASH = re.compile(r"-[0-9a-f]{8,}(?=[.-])")
 
 
@@ -56,10 +58,25 @@ def with_advice(report: Report, plan: Plan, search: Sequence[Path], downloads: D
             help = f'pass `--search "{paths[0].parent}"`, or add that folder to `search`'
             return replace(finding, notes=(*finding.notes, note), help=help)
         notes, fix = releases.advice(name)
+        if folder := _system_folder(name, plan):
+            notes.append(f"this machine has it in `{folder}`")
         return replace(finding, notes=(*finding.notes, *notes), help=fix or finding.help)
 
     findings = (advised(finding) if finding in missing else finding for finding in report.findings)
     return replace(report, findings=tuple(findings))
+
+
+def _system_folder(name: str, plan: Plan) -> str | None:
+    """The folder of this machine's own libraries that has the file, for the target's processor."""
+    platform, binaries = plan.target.platform, plan.installation.binaries
+    if platform.is_windows or "/" in name:
+        return None
+    for folder in (f"/usr/lib/{platform.triple}-linux-gnu", *_SYSTEM_FOLDERS):
+        if os.path.isfile(file := Path(folder, name)) and os.access(file, os.R_OK):
+            binary = binaries.facts(name, DiskEntry(file))[0]
+            if binary and binary.machine == plan.target.machine:
+                return folder
+    return None
 
 
 def _find_below(search: Iterable[Path], names: set[str]) -> list[Path]:
