@@ -69,8 +69,10 @@ def test_batch(activate, script, variables):
         (SHELL, ". other.sh"),
         (SHELL, "if true; then export A=1"),
         (SHELL, 'export A="open'),
-        (SHELL, "while true; do :; done"),
-        (SHELL, "B=x; while true; do B=$B$B; done"),
+        (SHELL, "while true; do :; done; export A=1"),
+        (SHELL, "B=x; while true; do B=$B$B; done; export B"),
+        (SHELL, "set -ea; A=$(uname)"),
+        (SHELL, 'eval "$(tool --env)"'),
         (SHELL, "if [ -d /opt/x ]; then export A=1; fi"),
         (BATCH, "call other.bat"),
         (BATCH, "set A=%USERPROFILE%\\x"),
@@ -82,6 +84,11 @@ def test_batch(activate, script, variables):
 )
 def test_what_needs_a_run_is_reported_and_not_guessed(activate, name, script):
     assert activate({name: script}, "windows" if name == BATCH else "linux") == ({}, [name])
+
+
+def test_a_script_that_exports_nothing_need_not_be_understood(activate):
+    script = '# no export\nlink() {\n  ln -sf "$1" "$(dirname "$1")/x"\n}\nlink "$CONDA_PREFIX/a"'
+    assert activate({SHELL: script}, "linux") == ({}, [])
 
 
 def test_a_prefix_that_the_installer_wrote_becomes_the_placeholder(activate, tmp_path):

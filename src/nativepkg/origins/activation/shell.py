@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from nativepkg.origins.activation.state import NotUnderstoodError, ScriptState, plain
@@ -19,6 +20,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PATH_TESTS = {"-d": os.path.isdir, "-f": os.path.isfile, "-e": os.path.exists}
 _CLOSERS = {"if": "fi", "for": "done", "while": "done"}
 _UNSUPPORTED = frozenset("()<>|&\"'")
+_EXPORTERS = frozenset(["export", "declare", "typeset", "eval", "source", "."])
 _MOST_COMMANDS = 10_000
 
 _Words = list[str]
@@ -39,15 +41,20 @@ class _ReturnError(Exception):
 
 
 def read_shell(text: str, state: ScriptState) -> None:
-    """Follow a `.sh` script without running it."""
+    """Follow a `.sh` script without running it. One that cannot export need not be understood."""
     commands = _split(text)[::-1]
-    statements = _parse(commands)
-    if commands:
-        raise NotUnderstoodError
-    try:
+    matters = state.exported or any(map(_may_export, commands))
+    with suppress(_ReturnError, *(() if matters else [NotUnderstoodError])):
+        statements = _parse(commands)
+        if commands:
+            raise NotUnderstoodError
         _Reader(state).follow(statements)
-    except _ReturnError:
-        return
+
+
+def _may_export(words: _Words) -> bool:
+    """Whether a command can hand a variable on, or leads to code that can."""
+    is_all = "set" in words and any(re.match(r"-\w*a|allexport", word) for word in words)
+    return is_all or not _EXPORTERS.isdisjoint(words)
 
 
 def _split(text: str) -> list[_Words]:
