@@ -105,10 +105,10 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     files = PackageFiles(contents, binaries, vendor.environments, app.exclude)
     plugins = PluginFinder(contents, binaries, target, vendor, files, session.cache)
     graph, rules, has_plugins = vendor_closure(), BundleRules(contents, vendor), False
-    while plugins.add_more(graph):
-        graph, has_plugins = vendor_closure(), True
-    while has_plugins and plugins.drop_broken(analyze(installation(), target, rules)):
-        graph = vendor_closure()
+    while (has_more := plugins.add_more(graph)) or (
+        has_plugins and plugins.drop_broken(analyze(installation(), target, rules))
+    ):
+        graph, has_plugins = vendor_closure(), has_more
     data = PackageData(contents, files, keeps_links=layout(target.os.name).has_links)
     data.add(graph)
     vendor.log_edits()
@@ -130,7 +130,7 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     found = (edge.target.recipe_match for _, edge in graph.edges() if edge.target)
     loaded = {match.library.name for match in found if match}
     unused = [spec for spec in vendor.fetcher.unused(items) if spec.name not in loaded]
-    opened, findings = vendor.fetcher.opened, [*plugins.left_out, *data.left_out(), *baked]
+    opened, findings = vendor.fetcher.opened, [*plugins.left_out(), *data.left_out(), *baked]
     return Plan(items, installation(), target, rules, graph, opened, unused, findings)
 
 

@@ -66,8 +66,10 @@ class PluginFinder:
         self._tried: set[Path] = set()
         self._followed: set[Path] = set()
         self._shipped_names: set[str] = set()
-        self.left_out: list[Finding] = []
-        """A warning for each cause that kept plugins out."""
+        self._broken: dict[str, tuple[Item, Finding]] = {}
+        """By their source, the plugins that would not load, each with its fault."""
+        self._missed: set[str] = set()
+        """The sources of those that the files which ship would load."""
 
     def add_more(self, graph: Graph) -> bool:
         """Add what the modules of the graph can load or start. Whether there was any."""
@@ -169,7 +171,8 @@ class PluginFinder:
             is_systems = self._target.system.has(self._target.os.key(name), self._target.machine)
             if is_systems or self._files.is_excluded(path):
                 continue
-            if found := self._vendor.find(host.module, name):
+            found = self._vendor.find(host.module, name)
+            if found and self._may_ship(found.source):
                 path = join(folder, base_name(found.path))
                 self._contents.take(
                     path, found, FileKind.PLUGIN, f"a plugin: `{host.module.name}` names it"
@@ -338,7 +341,7 @@ class PluginFinder:
         binary = self._files.binary(candidate.file)
         is_helper = self._files.file_type(candidate.file) in (FileType.PROGRAM, FileType.DATA)
         fits = binary.machine in (self._target.machine, "any") if binary else is_helper
-        if not fits or self._contents.holds(path):
+        if not fits or self._contents.holds(path) or not self._may_ship(str(candidate.file)):
             return
         kind = FileKind.DATA if is_helper else FileKind.PLUGIN
         item = Item(
@@ -357,8 +360,18 @@ class PluginFinder:
             if link.parent == candidate.file.parent and not self._contents.holds(other):
                 self._add_link(item, other)
 
+    def _may_ship(self, source: str) -> bool:
+        """Whether a plugin is not known to be broken. One that is counts as missed."""
+        if source in self._broken:
+            self._missed.add(source)
+        return source not in self._broken
+
     def drop_broken(self, context: CheckContext) -> bool:
-        """Take out each plugin with an error, and what only it needs. Whether there were any."""
+        """Bar each plugin with an error. Whether there were any.
+
+        Such a plugin may have been the only reason for others, so then all that was discovered
+        goes, and `add_more` starts again.
+        """
         items, graph, report = self._contents.items, context.graph, run_checks(context)
         loads: dict[str, set[str]] = {}
         for _, edge in graph.edges():
@@ -375,20 +388,28 @@ class PluginFinder:
         for plugin, paths in reach.items():
             for path in paths:
                 users.setdefault(path, set()).add(plugin)
-        broken: set[str] = set()
-        causes: dict[object, dict[str, Finding]] = {}
+        before = len(self._broken)
         for finding in (f for f in report.findings if f.severity is Severity.ERROR):
             at_fault = {*finding.importers, finding.module, finding.path}
             if finding.code is Code.MISSING_SYMBOL and finding.importers:
                 at_fault = {*finding.importers}  # The library still serves the other plugins.
-            for plugin in sorted({p for path in at_fault for p in users.pop(path, ())} - broken):
-                broken.add(plugin)
-                group = (finding.code, items[plugin].owner or folder_of(plugin))
-                causes.setdefault(group, {})[plugin] = finding
-        self.left_out += map(_left_out, causes.values())
-        kept = needed.union(*(paths for plugin, paths in reach.items() if plugin not in broken))
-        self._contents.remove({path for plugin in broken for path in reach[plugin]} - kept)
-        return bool(broken - kept)
+            for plugin in sorted({p for path in at_fault for p in users.pop(path, ())}):
+                self._broken.setdefault(items[plugin].source, (items[plugin], finding))
+        if len(self._broken) == before:
+            return False
+        self._contents.remove({path for paths in reach.values() for path in paths})
+        for found in (self._tried, self._followed, self._missed, self._files.named):
+            found.clear()
+        return True
+
+    def left_out(self) -> Iterator[Finding]:
+        """A warning for each cause that kept plugins out."""
+        causes: dict[object, dict[str, Finding]] = {}
+        for source, (item, finding) in self._broken.items():
+            if source in self._missed:
+                group = (finding.code, item.owner or folder_of(item.path))
+                causes.setdefault(group, {})[item.path] = finding
+        return map(_left_out, causes.values())
 
 
 def _reached(starts: Iterable[str | None], loads: Mapping[str, set[str]]) -> set[str]:

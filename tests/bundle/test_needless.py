@@ -1,0 +1,23 @@
+"""Files, warnings and advice that a working bundle has no use for."""
+
+from pathlib import Path
+
+import pytest
+
+from bundle.test_discovery import LOADS, F, engine, install, linux, shipped, warnings, write
+from lab import elf
+from lab.pe import dll, exe
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_what_only_a_plugin_that_would_not_load_names_stays_behind_unmentioned(is_shared):
+    absent = {"absent.dll": ["f"]}
+    dll("build/gpu.dll", imports=LOADS | absent, strings=["kernels.dll", "tuner.dll"])
+    dll("build/cpu.dll", imports=LOADS, strings=["kernels.dll"] if is_shared else [])
+    dll("build/kernels.dll", **F)
+    dll("build/tuner.dll", imports=absent)
+    files, report = shipped(engine("gpu.dll", "cpu.dll"))
+    assert files.keys() - {"app.exe", "engine.dll", "cpu.dll"} == (
+        {"kernels.dll"} if is_shared else set()
+    )
+    assert warnings(report) == ["left out `gpu.dll`, which would not load: `absent.dll` is missing"]
