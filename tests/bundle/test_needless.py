@@ -6,6 +6,7 @@ import pytest
 
 from bundle.test_discovery import LOADS, F, engine, install, linux, shipped, warnings, write
 from lab import elf
+from lab.cli import nativepkg
 from lab.pe import dll, exe
 
 
@@ -21,3 +22,11 @@ def test_what_only_a_plugin_that_would_not_load_names_stays_behind_unmentioned(i
         {"kernels.dll"} if is_shared else set()
     )
     assert warnings(report) == ["left out `gpu.dll`, which would not load: `absent.dll` is missing"]
+
+
+def test_a_plugin_that_ships_is_not_advised():
+    dll("app/Qt6Gui.dll", **F)
+    exe("app/app.exe", imports={"Qt6Gui.dll": ["f"]})
+    assert '`include = ["imageformats/qjpeg.dll"]`' in nativepkg("check", "app").stdout
+    dll("app/plugins/imageformats/qjpeg.dll", **F)
+    assert "JPEG" not in nativepkg("check", "app").stdout

@@ -9,7 +9,7 @@ from nativepkg.check.report import Finding, Requirements, Severity, Unchecked
 from nativepkg.loader.graph import Edge, LoadKind, Module, Provider, Role
 from nativepkg.recipe.codes import Code
 from nativepkg.recipe.gpus import is_ptx_too_new
-from nativepkg.util.text import base_name, dotted, quoted
+from nativepkg.util.text import base_name, dotted, matches, quoted
 
 _SUPPLIERS = {
     Provider.DRIVER: "the customer's NVIDIA driver",
@@ -44,8 +44,22 @@ def _blind_spots(
         yield f"the driver for its PTX {dotted(binary.gpu.ptx_isa)} is unknown: it is too new"
     elif needs.driver is None and (binary.gpu.sass or binary.gpu.ptx):
         yield "its driver floor is unknown: nothing tells its CUDA release"
-    yield from context.catalog.unseen(module.name)
+    yield from _unseen(context, module)
     yield from context.platform_rules.blind_spots(context, module, binary)
+
+
+def _unseen(context: CheckContext, module: Module) -> Iterator[str]:
+    """What the recipes say that a module may load, less the advice that the files follow."""
+    for group in context.catalog.groups(module.name):
+        absent = [
+            f'"{name}"'
+            for name in group.unseen_include
+            if not any(matches(path, [name, f"**/{name}"]) for path in context.tree.paths())
+        ]
+        if absent:
+            yield f"{group.unseen}, such as `include = [{', '.join(absent)}]`"
+        elif group.unseen and not group.unseen_include:
+            yield group.unseen
 
 
 def _doubtful_edges(edges: list[Edge]) -> Iterator[Unchecked]:

@@ -81,10 +81,9 @@ class Catalog:
         """Finds the library that a file of this name belongs to."""
         return next(iter(self._provides.matching(_unhashed(file_name))), None)
 
-    def unseen(self, file_name: str) -> list[str]:
-        """Lists what a file loads that no check can foresee, from every group that it is in."""
-        groups = self._provides.matching(_unhashed(file_name))
-        return [match.provides.unseen for match in groups if match.provides.unseen]
+    def groups(self, file_name: str) -> list[Provides]:
+        """Lists every `[[provides]]` that a file of this name is in."""
+        return [match.provides for match in self._provides.matching(_unhashed(file_name))]
 
     def loads(self, file_name: str) -> list[Loads]:
         """Returns the `[[loads]]` rules for a file."""

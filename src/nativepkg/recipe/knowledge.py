@@ -45,6 +45,8 @@ class Provides:
     """What else to know then."""
     unseen: str | None = None
     """What they load that no check can foresee."""
+    unseen_include: tuple[str, ...] = ()
+    """What to advise for `include` in that case. Once all of it ships, nothing is said."""
     kernels: bool = True
     assembly: str | None = None
     """The side-by-side assembly that is the only way to load them."""
