@@ -30,3 +30,12 @@ def test_a_plugin_that_ships_is_not_advised():
     assert '`include = ["imageformats/qjpeg.dll"]`' in nativepkg("check", "app").stdout
     dll("app/plugins/imageformats/qjpeg.dll", **F)
     assert "JPEG" not in nativepkg("check", "app").stdout
+
+
+@pytest.mark.parametrize(("package", "is_own"), [("boost-cpu", True), ("pyboost-cpu", False)])
+def test_a_build_for_one_kind_of_processor_has_its_projects_licence(package, is_own):
+    top = Path("node_modules", package)
+    write({top / "package.json": '{"version": "1", "license": "MIT"}', top / "LICENSE": "MIT"})
+    dll(top / "boost.dll", **F)
+    _, report = shipped(exe("build/app.exe", imports={"boost.dll": ["f"]}), "--search", top)
+    assert warnings(report) == ([] if is_own else ["no licence is known for `boost.dll`"])
