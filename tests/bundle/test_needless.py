@@ -39,3 +39,28 @@ def test_a_build_for_one_kind_of_processor_has_its_projects_licence(package, is_
     dll(top / "boost.dll", **F)
     _, report = shipped(exe("build/app.exe", imports={"boost.dll": ["f"]}), "--search", top)
     assert warnings(report) == ([] if is_own else ["no licence is known for `boost.dll`"])
+
+
+@linux
+@pytest.mark.parametrize(("name", "count"), [("see.cpython-311.so", 0), ("see.so", 1)])
+def test_a_path_to_pythons_extension_modules_matters_only_with_python(name, count):
+    folder = "lib/python3.11/site-packages/see"
+    elf.library("env/lib/libsee.so.1", strings=[str(Path("env", folder).resolve())], **F)
+    elf.library(f"env/{folder}/{name}")
+    install("see", "lib/libsee.so.1", f"{folder}/{name}")
+    program = elf.program("build/app", imports={"libsee.so.1": ["f"]})
+    assert len(warnings(shipped(program, "--search", "env/lib")[1])) == count
+
+
+@linux
+@pytest.mark.parametrize(("text", "count"), [("# Yours.\n\n", 0), ("# Ours.\n a=1\n", 1)])
+def test_a_path_to_settings_matters_only_if_they_set_something(text, count):
+    elf.library("root/usr/lib/libkind.so.1", strings=["/etc/kinds"], **F)
+    write({
+        "root/var/lib/dpkg/status": "Package: kind\nStatus: install ok installed\nVersion: 1\n",
+        "root/var/lib/dpkg/info/kind.list": "/usr/lib/libkind.so.1\n/etc/kinds\n",
+        "root/etc/kinds": text,
+    })  # fmt: skip
+    program = elf.program("build/app", imports={"libkind.so.1": ["f"]})
+    _, report = shipped(program, "--search", "root/usr/lib", "--allow", "unknown-licence")
+    assert len(warnings(report)) == count

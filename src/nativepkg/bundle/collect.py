@@ -116,7 +116,9 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     if app.env or contents.nested_in or installed_files(contents):
         from nativepkg.bundle.relocation.prefixes import relocate
 
-        baked = relocate(contents, binaries, vendor.environments, app, target, session)
+        baked = relocate(
+            contents, binaries, vendor.environments, app, target, session, files.uninterpreted
+        )
     graph = walk(installation(), target)
     roots.refuse_mistakes(graph)
     used = roots.skipped.patterns | vendor.used_exclusions | files.used_exclusions

@@ -1,5 +1,7 @@
 """Making what points into the developer's environments point into the bundle."""
 
+from collections.abc import Sequence
+
 from nativepkg.bundle.contents import BundleContents
 from nativepkg.bundle.libraries.environments import EnvironmentSearch
 from nativepkg.bundle.linux.descriptors import Descriptors
@@ -31,6 +33,7 @@ def relocate(
     app: Application,
     target: Target,
     session: Session,
+    uninterpreted: Sequence[str],
 ) -> list[Finding]:
     """Rewrite baked-in prefixes, add launchers where they are needed, and warn of what is left."""
     programs, descriptors = startable_programs(contents, target), Descriptors()
@@ -41,7 +44,7 @@ def relocate(
     obstacle = _ON_WINDOWS if target.platform.is_windows else None if programs else _NO_PROGRAM
     if edited := rewriter.rewrite(obstacle, session.cache):
         session.progress.say(f"rewrote the paths baked into {count(edited, 'file')}")
-    rewriter.note_unshipped(app)
+    rewriter.note_unshipped(app, uninterpreted)
     rewriter.note_joined()
     rewriter.note_settings(app)
 

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from glob import escape, iglob
 from pathlib import Path
@@ -223,8 +224,11 @@ class PrefixRewriter:
                 return Replacement(mention.path.offset, length, data + f"/{name}".encode())
         return None
 
-    def note_unshipped(self, app: Application) -> None:
-        """Note the paths to what stayed behind, though a running program may need it."""
+    def note_unshipped(self, app: Application, uninterpreted: Sequence[str]) -> None:
+        """Note the paths to what stayed behind, though a running program may need it.
+
+        `uninterpreted` has patterns for the code of the interpreters that do not ship.
+        """
         facts = package_facts()
         needless = [glob for group in facts["never"] for glob in group["files"]]
         needless += [*facts["for_building"], *facts["for_building_in_libraries"]]
@@ -237,7 +241,9 @@ class PrefixRewriter:
                 is_needless = matches(name, needless) or matches(f"{name}/x", needless)
                 owner, is_code = item.owner, item.kind is not FileKind.DATA
                 is_own = owner is None or (is_code and name in owner.files)
-                if not is_needless and (is_own or (is_code and _is_plugin_folder(item, mention))):
+                if is_needless or _is_blank_setting(environment, name):
+                    continue
+                if is_own or (is_code and _is_plugin_folder(item, mention, uninterpreted)):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
 
     def note_joined(self) -> None:
@@ -271,7 +277,8 @@ class PrefixRewriter:
             for name in (name for name in names if not f"{name}/".startswith(known)):
                 word = rb"[\0/]%b\0" % re.escape(os.fsencode(base_name(name)))
                 is_file = (environment.prefix / name).is_file() and base_name(name) != file.name
-                if is_file and re.search(word, data) and not matches(name, app.exclude):
+                is_needless = matches(name, app.exclude) or _is_blank_setting(environment, name)
+                if is_file and not is_needless and re.search(word, data):
                     path = BakedPath(0, b"", 0, f"/{name}")
                     cause = _JOINED if self._shipped.path_of(environment, name) else _NOT_SHIPPED
                     self._leave(item, _Mention(path, environment, name, True), cause)
@@ -348,15 +355,28 @@ def _may_name(item: Item, start: bytes, environment: Environment) -> bool:
     return is_fitting and environment.manager not in SELF_CONTAINED
 
 
-def _is_plugin_folder(item: Item, mention: _Mention) -> bool:
-    """Whether a path leads to libraries with no version in their name, and is in no search list."""
-    has_plugins = any((mention.environment.prefix / mention.name).glob("*.so"))
+def _is_plugin_folder(item: Item, mention: _Mention, uninterpreted: Sequence[str]) -> bool:
+    """Whether a path leads to libraries with no version in their name, and is in no search list.
+
+    The extension modules of an interpreter that does not ship are nobody's plugins.
+    """
+    libraries = (mention.environment.prefix / mention.name).glob("*.so")
+    has_plugins = any(not matches(f"/{file.name}", uninterpreted) for file in libraries)
     return has_plugins and item.entry.read()[mention.path.offset - 1] != ord(":")
 
 
 def _holds_files(path: Path) -> bool:
     """Whether it is a file, or a folder with one somewhere in it."""
     return os.path.isfile(path) or any(files for _, _, files in os.walk(path))
+
+
+def _is_blank_setting(environment: Environment, name: str) -> bool:
+    """Whether it is a file in `etc` that holds only comments, for its user to fill in."""
+    with suppress(OSError):
+        file = environment.prefix / name
+        if name.startswith("etc/") and file.is_file():
+            return not re.search(rb"(?m)^[ \t]*[^#\s]", file.read_bytes())
+    return False
 
 
 def _is_own_data(item: Item) -> bool:
