@@ -64,3 +64,17 @@ def test_a_path_to_settings_matters_only_if_they_set_something(text, count):
     program = elf.program("build/app", imports={"libkind.so.1": ["f"]})
     _, report = shipped(program, "--search", "root/usr/lib", "--allow", "unknown-licence")
     assert len(warnings(report)) == count
+
+
+@linux
+@pytest.mark.parametrize("library", ["libQt6Core.so.6", "libQt6Qml.so.6"])
+def test_files_that_one_library_uses_ship_only_with_it(library):
+    qml = {"lib/libQt6Qml.so.6", "lib/qt6/qml/QtQml/libqml.so", "lib/qt6/qml/QtQml/qmldir"}
+    others = {"lib/libQt6Core.so.6", "lib/qt6/plugins/tls/libtls.so"}
+    elf.library("env/lib/libQt6Core.so.6", **F)
+    elf.library("env/lib/libQt6Qml.so.6", imports={"libQt6Core.so.6": ["f"]}, **F)
+    elf.library("env/lib/qt6/qml/QtQml/libqml.so", imports={"libQt6Qml.so.6": ["f"]})
+    elf.library("env/lib/qt6/plugins/tls/libtls.so", imports={"libQt6Core.so.6": ["f"]})
+    install("qt6-main", *qml, *others)
+    files, _ = shipped(elf.program("build/app", imports={library: ["f"]}), "--search", "env/lib")
+    assert files.keys() - {"bin/app"} == others | (qml if "Qml" in library else set())

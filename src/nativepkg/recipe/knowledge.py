@@ -47,6 +47,8 @@ class Provides:
     """What they load that no check can foresee."""
     unseen_include: tuple[str, ...] = ()
     """What to advise for `include` in that case. Once all of it ships, nothing is said."""
+    sole_users_of: tuple[str, ...] = ()
+    """Patterns for the files of installed packages that nothing else loads or reads."""
     kernels: bool = True
     assembly: str | None = None
     """The side-by-side assembly that is the only way to load them."""

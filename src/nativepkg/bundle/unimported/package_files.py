@@ -88,6 +88,8 @@ class PackageFiles:
         self.left_behind: list[str] = []
         self.uninterpreted: list[str] = []
         """Patterns for the code of the interpreters that do not ship."""
+        self._unused: tuple[str, ...] = ()
+        """Patterns for the files whose only users, as a recipe says, do not ship."""
         self._homes: dict[OriginPackage, dict[str, None]] = {}
         """The folders of the shipped binaries of each wheel or npm package."""
         self.main: set[OriginPackage] = set()
@@ -105,7 +107,7 @@ class PackageFiles:
         ]
         self.left_behind = [p for g in (*package_facts()["never"], *absent) for p in g["files"]]
         self.uninterpreted = [p for g in absent for p in (*g["files"], *g.get("in_libraries", ()))]
-        self._whole = {}
+        self._unused, self._whole = self._without_users(graph), {}
         for wrapper in wrappers(self._contents):
             values = ":".join(filter(None, wrapper.variables.values()))
             paths = re.findall(r"\{prefix\}/?([^:;]*)", values)
@@ -132,6 +134,14 @@ class PackageFiles:
             if canonical(package.name) not in described and self.is_open(base_name(item.path))
         } | self._standard_libraries(graph)
 
+    def _without_users(self, graph: Graph) -> tuple[str, ...]:
+        """The patterns of the shipped libraries' `sole_users_of` that no shipped module claims."""
+        libraries = {m.recipe_match.library for m in graph.modules if m.recipe_match}
+        groups = (g for m in graph.modules for g in self._binaries.catalog.groups(m.name))
+        claimed = {pattern for group in groups for pattern in group.sole_users_of}
+        every = {p for one in libraries for group in one.provides for p in group.sole_users_of}
+        return tuple(sorted(every - claimed))
+
     def _standard_libraries(self, graph: Graph) -> dict[OriginPackage, Environment]:
         """The packages with the standard library of an interpreter that is embedded."""
         return {
@@ -156,13 +166,14 @@ class PackageFiles:
         """A package's files, or only those named like `libraries`, less what no run needs."""
         homes = tuple(self._homes.get(package, ()))
         whole = tuple(self._whole.get(package, ()))
-        key = (package, libraries, homes, whole, package in self.main, len(self.left_behind))
+        absent = (*self.uninterpreted, *self._unused)
+        key = (package, libraries, homes, whole, package in self.main, absent)
         if key not in self._entries:
             facts, prefix = package_facts(), environment.prefix
             tops = {*homes, *filter(None, map(folder_of, homes))} or {"", "Library", "usr"}
             behind = [join(top, glob) for top in sorted(tops) for glob in facts["for_building"]]
             if package not in self.main:
-                behind += [*facts["for_building_in_libraries"], *self.uninterpreted]
+                behind += [*facts["for_building_in_libraries"], *absent]
             if environment.manager is Manager.DEB:
                 behind += facts["for_the_system"] if package in self.main else ["etc/**"]
             names = filter(self._binaries.os.has_binary_name if libraries else None, package.files)
