@@ -78,3 +78,16 @@ def test_files_that_one_library_uses_ship_only_with_it(library):
     install("qt6-main", *qml, *others)
     files, _ = shipped(elf.program("build/app", imports={library: ["f"]}), "--search", "env/lib")
     assert files.keys() - {"bin/app"} == others | (qml if "Qml" in library else set())
+
+
+@linux
+@pytest.mark.parametrize(("export", "count"), [("daemon_log", 0), ("other", 1)])
+def test_a_plugin_of_a_program_that_does_not_ship_is_not_missed(export, count):
+    elf.library("env/lib/libnet.so.1", **F)
+    elf.program("env/sbin/daemon", exports=[export])
+    elf.library("env/lib/daemon/route.so", undefined=["daemon_log"])
+    install("net", "lib/libnet.so.1", "sbin/daemon", "lib/daemon/route.so")
+    program = elf.program("build/app", imports={"libnet.so.1": ["f"]})
+    files, report = shipped(program, "--search", "env/lib")
+    assert set(files) == {"bin/app", "lib/libnet.so.1"}
+    assert len(warnings(report)) == count

@@ -406,10 +406,27 @@ class PluginFinder:
         """A warning for each cause that kept plugins out."""
         causes: dict[object, dict[str, Finding]] = {}
         for source, (item, finding) in self._broken.items():
-            if source in self._missed:
+            if source in self._missed and not self._has_another_host(item, finding):
                 group = (finding.code, item.owner or folder_of(item.path))
                 causes.setdefault(group, {})[item.path] = finding
         return map(_left_out, causes.values())
+
+    def _has_another_host(self, plugin: Item, fault: Finding) -> bool:
+        """Whether a binary of its package that stays behind has the symbols that a plugin lacks.
+
+        Not so in a program's own package, where that binary may be a helper that was overlooked.
+        """
+        files, installed = self._files, self._contents.origins.installed_by(Path(plugin.source))
+        if fault.code is not Code.MISSING_SYMBOL or not installed or installed[1] in files.main:
+            return False
+        environment, package = installed
+        paths = {files.real_path(entry.file) for entry in files.of(package, environment)}
+        paths -= {binary.file for binary in installed_files(self._contents)}
+        kinds = (FileType.LIBRARY, FileType.PROGRAM)
+        binaries = (files.binary(path) for path in paths if files.file_type(path) in kinds)
+        return bool(fault.symbols) and any(
+            all(map(binary.exports.find, fault.symbols)) for binary in filter(None, binaries)
+        )
 
 
 def _reached(starts: Iterable[str | None], loads: Mapping[str, set[str]]) -> set[str]:
