@@ -1,6 +1,5 @@
 """Plugins and data that nothing imports, and libraries inside environments."""
 
-import json
 import os
 import struct
 import subprocess
@@ -10,37 +9,9 @@ import pytest
 
 from lab import elf
 from lab.cli import nativepkg
+from lab.discovery import LOADS, F, engine, install, linux, shipped, warnings, write
 from lab.pe import dll, exe
 from lab.project import recipe
-
-F = {"exports": ["f"]}
-LOADS = {"kernel32.dll": ["LoadLibraryA"]}
-linux = pytest.mark.not_on_windows("needs links and patchelf")
-
-
-def shipped(*words):
-    """The reason for each file but the licence texts, and the report."""
-    result = nativepkg("bundle", *words, "--format", "dir", "--json")
-    assert result.status == 0, result.stdout + result.stderr
-    files = {f["path"]: f["reason"] for f in result.json["files"] if f["kind"] != "licence"}
-    return files, result.json
-
-
-def install(name, *files, depends=()):
-    """Record files of the conda environment `env` as one package. Absent ones are made."""
-    for path in (Path("env", file) for file in files):
-        if not os.path.lexists(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(path.name)
-    record = {"name": name, "version": "1.0", "license": "MIT", "files": files, "depends": depends}
-    Path("env/conda-meta").mkdir(exist_ok=True)
-    Path(f"env/conda-meta/{name}-1.0-0.json").write_text(json.dumps(record))
-
-
-def engine(*strings):
-    dll("build/engine.dll", imports=LOADS, strings=strings, **F)
-    dll("build/unrelated.dll", exports=["unrelated_function"])
-    return exe("build/app.exe", imports={"engine.dll": ["f"]})
 
 
 def test_a_back_end_ships_beside_the_one_that_a_recipe_loads_by_name():
@@ -289,16 +260,6 @@ def test_a_plugin_belongs_to_the_program_whose_symbols_it_uses():
     files, report = shipped("env/bin/setup")
     assert {"bin/server", "lib/db/text.so"} <= set(files)
     assert nativepkg("check", report["outputs"]["dir"][0], "--strict").status == 0
-
-
-def write(files):
-    for name, content in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-
-def warnings(report):
-    return [one["message"] for one in report["findings"] if one["severity"] == "warning"]
 
 
 def elf_header(kind, machine):

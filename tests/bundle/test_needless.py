@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from bundle.test_discovery import LOADS, F, engine, install, linux, shipped, warnings, write
 from lab import elf
 from lab.cli import nativepkg
+from lab.discovery import LOADS, F, engine, install, linux, shipped, warnings, write
 from lab.pe import dll, exe
 
 

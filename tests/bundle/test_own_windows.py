@@ -1,9 +1,9 @@
 """Your own Windows program, in a build folder, on the libraries of installed packages."""
 
 import pytest
-from bundle.test_discovery import LOADS, F, install, shipped
 
 from lab.cli import nativepkg
+from lab.discovery import LOADS, F, install, shipped
 from lab.pe import dll, exe
 
 
