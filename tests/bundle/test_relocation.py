@@ -240,11 +240,12 @@ def test_the_recipes_own_data_is_named_and_never_edited():
 @pytest.mark.parametrize(
     ("folder", "length", "path", "opened"),
     [
-        ("", 20, b"/proc/self/fd//////7", ""),
+        ("", 20, b"/proc/self/fd/././7/", ""),
+        ("", 21, b"/proc/self/fd/./././7", ""),
         ("", None, b"/proc/self/fd/7", ""),
-        ("", len("/opt/conda"), b"/dev/fd//7", ""),
-        ("share", len("/usr/share"), b"/dev/fd//7", "share"),
-        ("lib", len("/usr/lib/x86_64-linux-gnu"), b"/proc/self/fd///////7/lib", ""),
+        ("", len("/opt/conda"), b"/dev/fd/7/", ""),
+        ("share", len("/usr/share"), b"/dev/fd/7/", "share"),
+        ("lib", len("/usr/lib/x86_64-linux-gnu"), b"/proc/self/fd/./././7/lib", ""),
         ("lib", len("/usr/lib"), None, None),
     ],
 )

@@ -22,9 +22,19 @@ class Descriptors:
             known = (n for n, other in self.folders.items() if other == opened)
             free = (n for n in _NUMBERS if n not in self.folders)
             number = next(known, None) or next(free, None if opened else _LAST_RESORT)
-            end = os.fsencode(f"/{number}/{folder.removeprefix(opened)}".rstrip("/"))
+            below = os.fsencode(f"/{folder.removeprefix(opened)}".rstrip("/"))
             for start in _FOLDERS if number else ():
-                if number and (length is None or len(start + end) <= length):
+                spare = 0 if length is None else length - len(b"%b/0%b" % (start, below))
+                if number and spare >= 0:
                     self.folders[number] = opened
-                    return start.ljust((length or 0) - len(end), b"/") + end
+                    return _padded(start, number, spare) + below
         return None
+
+
+def _padded(start: bytes, number: int, spare: int) -> bytes:
+    """The path of a descriptor, made longer by `spare` bytes.
+
+    In some search paths `//` means every folder below, and among the descriptors that never ends.
+    So an odd byte becomes a slash behind the number, as if the prefix had been given with one.
+    """
+    return b"%b%b/%d%b" % (start, b"/." * (spare // 2), number, b"/" * (spare % 2))
