@@ -132,7 +132,7 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     found = (edge.target.recipe_match for _, edge in graph.edges() if edge.target)
     loaded = {match.library.name for match in found if match}
     unused = [spec for spec in vendor.fetcher.unused(items) if spec.name not in loaded]
-    opened, findings = vendor.fetcher.opened, [*plugins.left_out(), *data.left_out(), *baked]
+    opened, findings = vendor.fetcher.opened, [*plugins.broken.left_out(), *data.left_out(), *baked]
     return Plan(items, installation(), target, rules, graph, opened, unused, findings)
 
 

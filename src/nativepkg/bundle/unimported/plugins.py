@@ -12,6 +12,7 @@ from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
+from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
 from nativepkg.bundle.unimported.helpers import helper_programs
 from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
@@ -35,15 +36,12 @@ from nativepkg.bundle.unimported.plugin_signs import (
 )
 from nativepkg.cache.cache import Cache
 from nativepkg.check.context import CheckContext
-from nativepkg.check.pipeline import run_checks
-from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Graph, LoadKind, Module
 from nativepkg.loader.target import Target
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
-from nativepkg.recipe.codes import Code
-from nativepkg.util.text import base_name, folder_of, join, matches, quoted
+from nativepkg.util.text import base_name, folder_of, join, matches
 
 
 class PluginFinder:
@@ -66,10 +64,7 @@ class PluginFinder:
         self._tried: set[Path] = set()
         self._followed: set[Path] = set()
         self._shipped_names: set[str] = set()
-        self._broken: dict[str, tuple[Item, Finding]] = {}
-        """By their source, the plugins that would not load, each with its fault."""
-        self._missed: set[str] = set()
-        """The sources of those that the files which ship would load."""
+        self.broken = BrokenPlugins(contents, files)
 
     def add_more(self, graph: Graph) -> bool:
         """Add what the modules of the graph can load or start. Whether there was any."""
@@ -172,7 +167,7 @@ class PluginFinder:
             if is_systems or self._files.is_excluded(path):
                 continue
             found = self._vendor.find(host.module, name)
-            if found and self._may_ship(found.source):
+            if found and self.broken.may_ship(found.source):
                 path = join(folder, base_name(found.path))
                 self._contents.take(
                     path, found, FileKind.PLUGIN, f"a plugin: `{host.module.name}` names it"
@@ -341,7 +336,7 @@ class PluginFinder:
         binary = self._files.binary(candidate.file)
         is_helper = self._files.file_type(candidate.file) in (FileType.PROGRAM, FileType.DATA)
         fits = binary.machine in (self._target.machine, "any") if binary else is_helper
-        if not fits or self._contents.holds(path) or not self._may_ship(str(candidate.file)):
+        if not fits or self._contents.holds(path) or not self.broken.may_ship(str(candidate.file)):
             return
         kind = FileKind.DATA if is_helper else FileKind.PLUGIN
         item = Item(
@@ -360,101 +355,14 @@ class PluginFinder:
             if link.parent == candidate.file.parent and not self._contents.holds(other):
                 self._add_link(item, other)
 
-    def _may_ship(self, source: str) -> bool:
-        """Whether a plugin is not known to be broken. One that is counts as missed."""
-        if source in self._broken:
-            self._missed.add(source)
-        return source not in self._broken
-
     def drop_broken(self, context: CheckContext) -> bool:
         """Bar each plugin with an error. Whether there were any.
 
         Such a plugin may have been the only reason for others, so then all that was discovered
         goes, and `add_more` starts again.
         """
-        items, graph, report = self._contents.items, context.graph, run_checks(context)
-        loads: dict[str, set[str]] = {}
-        for _, edge in graph.edges():
-            if not edge.target or edge.target.host:
-                continue
-            is_root_load = edge.need.kind is LoadKind.RUNTIME and not edge.need.rule
-            if not (is_root_load and items[edge.target.path].is_discovered):
-                loads.setdefault(edge.importer.path, set()).add(edge.target.path)
-        plugins = [p for p, item in items.items() if item.is_discovered and item.location]
-        given = [p for p, item in items.items() if item.kind and not item.is_discovered]
-        needed = _reached([*given, *map(self._contents.tree.find, self._contents.included)], loads)
-        reach = {plugin: _reached([plugin], loads) - needed for plugin in plugins}
-        users: dict[str | None, set[str]] = {}
-        for plugin, paths in reach.items():
-            for path in paths:
-                users.setdefault(path, set()).add(plugin)
-        before = len(self._broken)
-        for finding in (f for f in report.findings if f.severity is Severity.ERROR):
-            at_fault = {*finding.importers, finding.module, finding.path}
-            if finding.code is Code.MISSING_SYMBOL and finding.importers:
-                at_fault = {*finding.importers}  # The library still serves the other plugins.
-            for plugin in sorted({p for path in at_fault for p in users.pop(path, ())}):
-                self._broken.setdefault(items[plugin].source, (items[plugin], finding))
-        if len(self._broken) == before:
+        if not self.broken.drop(context):
             return False
-        self._contents.remove({path for paths in reach.values() for path in paths})
-        for found in (self._tried, self._followed, self._missed, self._files.named):
+        for found in (self._tried, self._followed, self._files.named):
             found.clear()
         return True
-
-    def left_out(self) -> Iterator[Finding]:
-        """A warning for each cause that kept plugins out."""
-        causes: dict[object, dict[str, Finding]] = {}
-        for source, (item, finding) in self._broken.items():
-            if source in self._missed and not self._has_another_host(item, finding):
-                group = (finding.code, item.owner or folder_of(item.path))
-                causes.setdefault(group, {})[item.path] = finding
-        return map(_left_out, causes.values())
-
-    def _has_another_host(self, plugin: Item, fault: Finding) -> bool:
-        """Whether a binary of its package that stays behind has the symbols that a plugin lacks.
-
-        Not so in a program's own package, where that binary may be a helper that was overlooked.
-        """
-        files, installed = self._files, self._contents.origins.installed_by(Path(plugin.source))
-        if fault.code is not Code.MISSING_SYMBOL or not installed or installed[1] in files.main:
-            return False
-        environment, package = installed
-        paths = {files.real_path(entry.file) for entry in files.of(package, environment)}
-        paths -= {binary.file for binary in installed_files(self._contents)}
-        kinds = (FileType.LIBRARY, FileType.PROGRAM)
-        binaries = (files.binary(path) for path in paths if files.file_type(path) in kinds)
-        return bool(fault.symbols) and any(
-            all(map(binary.exports.find, fault.symbols)) for binary in filter(None, binaries)
-        )
-
-
-def _reached(starts: Iterable[str | None], loads: Mapping[str, set[str]]) -> set[str]:
-    found = list(filter(None, starts))
-    seen = set(found)
-    for path in found:
-        new = loads.get(path, set()) - seen
-        seen |= new
-        found += new
-    return seen
-
-
-def _left_out(causes: Mapping[str, Finding]) -> Finding:
-    """One warning for the plugins of a package or a folder, with a line for each further fault."""
-    paths = list(causes)
-    cause = causes[paths[0]]
-    others: dict[str, list[str]] = {}
-    for path in (path for path in paths if causes[path].message != cause.message):
-        others.setdefault(causes[path].message, []).append(base_name(path))
-    return Finding(
-        code=Code.OPTIONAL_FEATURE,
-        severity=Severity.WARNING,
-        library=base_name(paths[0]),
-        message=f"left out {quoted(paths)}, which would not load: {cause.message}",
-        details=cause.details,
-        notes=(
-            f"to ship it: {cause.help}",
-            *(f"for {quoted(names)}: {message}" for message, names in others.items()),
-        ),
-        help="fix that if the program needs it, and otherwise add it to `exclude`",
-    )
