@@ -1,10 +1,13 @@
 """Installed packages as places to take libraries from, and their files' paths in a bundle."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from nativepkg.archive.entry import DiskEntry
+from nativepkg.binary.facts import DamagedError
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.libraries.locations import Found, SearchLocation, folder_location
 from nativepkg.loader.target import Target
@@ -65,6 +68,21 @@ class EnvironmentSearch:
             if base_name(path).lower() == name.lower()
         }
         return next(self.location(files.pop().parent).find(name), None) if len(files) == 1 else None
+
+    def renamed(self, locations: Iterable[SearchLocation], name: str) -> Iterator[Found]:
+        """The libraries of wheels and npm packages whose soname or DLL name is `name`."""
+        system = self._target.os
+        for location in dict.fromkeys(locations):
+            names = filter(system.has_binary_name, location.names("*"))
+            for found in (found for other in names for found in location.find(other)):
+                file = found.entry.path if isinstance(found.entry, DiskEntry) else None
+                installed = self._origins.installed_by(file) if file else None
+                if file and installed and installed[0].manager in SELF_CONTAINED:
+                    own_name = None
+                    with suppress(DamagedError, OSError), file.open("rb") as stream:
+                        own_name = system.read(stream).own_name
+                    if own_name and system.key(own_name) == system.key(name):
+                        yield found
 
     def location(self, folder: Path) -> SearchLocation:
         """One folder of an environment."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from nativepkg.archive.entry import Entry
+from nativepkg.archive.entry import Entry, same_content
 from nativepkg.bundle.contents import BundleContents
 from nativepkg.bundle.libraries.cuda_filter import CudaFilter
 from nativepkg.bundle.libraries.environments import EnvironmentSearch
@@ -237,6 +237,22 @@ class Vendor(ABC):
         below = need.rule.folders if need.rule and need.rule.folders else ("",)
         copies = (found for location in locations for found in location.find(need.library, below))
         return filter(self._cuda_filter.accepts, copies)
+
+    def _renamed(self, importer: Module, need: Need, machine: str) -> Found | None:
+        """A package's file that the user's build linked to, which the linker knew by another name.
+
+        A wheel may keep `sndfile.dll` as `libsndfile_x64.dll`. Of different files, none is taken.
+        """
+        home = self._location_of(importer)
+        if not (home and home.is_own) or self._binaries.catalog.recipe_match(need.library):
+            return None
+        copies = [
+            found
+            for found in self.environments.renamed(self.locations(), need.library)
+            if (binary := found.binary(self._binaries)) and binary.machine == machine
+        ]
+        is_one = copies and all(same_content(copies[0].entry, found.entry) for found in copies)
+        return copies[0] if is_one else None
 
     def _packages_of(self, match: RecipeMatch | None) -> Iterator[SearchLocation]:
         """The fetched releases of a file's library. A recipe that lists no files owns any."""

@@ -87,6 +87,8 @@ class LinuxVendor(Vendor):
             return
         elif found := self._best(self._exact(importer, need, machine), machine):
             self._take(found, folder if need.folders else self._home_of(found), importer)
+        elif found := self._renamed(importer, need, machine):
+            self._take(found, folder, importer)
 
     def _home_of(self, found: Found) -> str:
         """A conda package's library keeps its folder.

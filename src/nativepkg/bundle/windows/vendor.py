@@ -30,10 +30,11 @@ class WindowsVendor(Vendor):
             of_windows = self._system.has(need.library.lower(), machine)
             if not of_windows or self._only_shares_a_name(found, need):
                 self._contents.take(join(folder, base_name(found.path)), found)
-        elif self._is_own_import(importer, need, machine) and (
-            found := self.environments.deep_inside(self.overriding(), need.library)
-        ):
-            self._contents.take(join(folder, base_name(found.path)), found)
+        elif self._is_own_import(importer, need, machine):
+            if found := self.environments.deep_inside(self.overriding(), need.library):
+                self._contents.take(join(folder, base_name(found.path)), found)
+            elif found := self._renamed(importer, need, machine):
+                self._contents.take(join(folder, need.library), found)
 
     def _is_own_import(self, importer: Module, need: Need, machine: str) -> bool:
         """Whether the user's build linked to a library that neither Windows nor a recipe has."""
