@@ -254,7 +254,8 @@ def test_a_package_gives_its_licence_only_to_libraries_that_show_to_be_its_own()
 
 
 @pytest.mark.parametrize(
-    ("name", "licence"), [("embedded-app", None), ("app-win32", "MIT"), ("app-cli", "MIT")]
+    ("name", "licence"),
+    [("embedded-app", None), ("app-win32", "MIT"), ("app-cli", "MIT"), ("app-core", "MIT")],
 )
 def test_a_program_that_a_package_only_delivers_is_not_under_its_licence(name, licence):
     program = exe(npm_package(name, "MIT", "LICENSE") / "bin/app.exe")
