@@ -682,3 +682,15 @@ def test_a_plugin_may_be_named_after_its_loader():
     install("sign", "bin/sign", "lib/libsign.so.1", *(f"lib/{name}" for name in names))
     paths = shipped("env/bin/sign")[0]
     assert [name for name in names if f"lib/{name}" in paths] == ["libsign-ssl.so.1"]
+
+
+@linux
+@pytest.mark.parametrize("loader", ["libEGL.so.1", "libvulkan.so.1", "libOpenCL.so.1"])
+def test_a_loader_of_drivers_ships_with_its_data_and_the_driver_is_not_checked(loader):
+    elf.library(f"env/lib/{loader}", **F)
+    install("loader", f"lib/{loader}", "share/loader/layers.json")
+    files, report = shipped(
+        elf.program("build/app", imports={loader: ["f"]}), "--search", "env/lib"
+    )
+    assert set(files) == {"bin/app", f"lib/{loader}", "share/loader/layers.json"}
+    assert "driver, which the customer must have" in str(report["unchecked"])
