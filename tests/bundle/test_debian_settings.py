@@ -1,4 +1,4 @@
-"""The files that a Debian program's package keeps in /etc."""
+"""The files that Debian packages keep in /etc."""
 
 import hashlib
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab.cli import nativepkg
+from lab.discovery import shipped, warnings, write
 
 pytestmark = [pytest.mark.not_on_windows("runs Linux programs"), pytest.mark.lengthy]
 
@@ -41,3 +42,33 @@ int main(int count, char **words) { return access("/etc/printing/media.cfg", R_O
     assert [path.name for path in folder.glob("etc/*/*")] == ["media.cfg"]
     assert not any(b"hunter2" in path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert subprocess.run([folder / "print"]).returncode == 0
+
+
+def test_a_library_that_names_the_settings_of_its_requirement_gets_a_warning():
+    packages = {
+        "print": ("libtype", ["usr/bin/print"]),
+        "libtype": ("type-config", ["usr/lib/libtype.so.1"]),
+        "type-config": ("", ["etc/type/conf.d/aliases", "usr/share/type/faces"]),
+        "unrelated": ("", ["etc/unrelated.conf"]),
+    }
+    write({f"root/{name}": "setting" for _, names in packages.values() for name in names})
+    status = ""
+    for name, (depends, files) in packages.items():
+        status += f"Package: {name}\nStatus: install ok installed\nDepends: {depends}\n\n"
+        write({f"root/var/lib/dpkg/info/{name}.list": "".join(f"/{f}\n" for f in files)})
+    write({
+        "root/var/lib/dpkg/status": status,
+        "type.c": 'const char *f(int n) { return n ? "/etc/type/conf.d" : "/etc/unrelated.conf"; }',
+        "print.c": "const char *f(int); int main(void) { return !f(0); }",
+    })  # fmt: skip
+    library = "root/usr/lib/libtype.so.1"
+    flags = ["-shared", "-fPIC", "-Wl,-soname,libtype.so.1"]
+    subprocess.run(["gcc", *flags, "type.c", "-o", library], check=True)
+    subprocess.run(["gcc", "print.c", library, "-o", "root/usr/bin/print"], check=True)
+
+    files, report = shipped("root/usr/bin/print", "--allow", "unknown-licence")
+
+    assert not any(path.startswith("etc/") for path in files)
+    assert warnings(report) == [
+        "`lib/libtype.so.1` names `/etc/type/conf.d`, which a customer may not have"
+    ]

@@ -243,8 +243,18 @@ class PrefixRewriter:
                 is_own = owner is None or (is_code and name in owner.files)
                 if is_needless or _is_blank_setting(environment, name):
                     continue
+                is_own = is_own or (is_code and self._is_required_setting(item, mention))
                 if is_own or (is_code and _is_plugin_folder(item, mention, uninterpreted)):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
+
+    def _is_required_setting(self, item: Item, mention: _Mention) -> bool:
+        """Whether a path leads to what a shipped requirement keeps in a system's `/etc`."""
+        environment, start = mention.environment, f"{mention.name}/"
+        if not (item.owner and environment.manager is Manager.DEB and start.startswith("etc/")):
+            return False
+        required = filter(None, map(environment.packages.get, item.owner.depends))
+        files = (file for one in required if one in self._shipped.packages for file in one.files)
+        return any(f"{file}/".startswith(start) for file in files)
 
     def note_joined(self) -> None:
         """Note what ships of the paths that a system's binary joins to a bare `/usr`.
