@@ -65,6 +65,8 @@ class PluginFinder:
         self._followed: set[Path] = set()
         self._shipped_names: set[str] = set()
         self.broken = BrokenPlugins(contents, files)
+        self._hard_linked: dict[tuple[str, int, int], Item] = {}
+        """By folder in the bundle, device and inode, the plugins that have several names."""
 
     def add_more(self, graph: Graph) -> bool:
         """Add what the modules of the graph can load or start. Whether there was any."""
@@ -349,11 +351,27 @@ class PluginFinder:
             reason=reason,
         )
         item.executable, item.is_discovered = is_helper, True
-        self._contents.add(item)
+        real = item if is_helper else self._first_name(item, candidate.file)
+        if real is item:
+            self._contents.add(item)
+        else:
+            self._add_link(real, path)
         for link in candidate.names[1:] if self._target.os.is_case_sensitive else ():
             other = join(folder_of(path), link.name)
             if link.parent == candidate.file.parent and not self._contents.holds(other):
-                self._add_link(item, other)
+                self._add_link(real, other)
+
+    def _first_name(self, plugin: Item, file: Path) -> Item:
+        """The plugin in the same folder that this one is a hard link of, or else itself.
+
+        glibc takes the two for one library, so a symbolic link will do. A helper is another
+        matter: it may ask for the name of its real file.
+        """
+        status = file.stat()
+        if status.st_nlink < 2 or not self._target.os.is_case_sensitive:
+            return plugin
+        key = (folder_of(plugin.path), status.st_dev, status.st_ino)
+        return self._hard_linked.setdefault(key, plugin)
 
     def drop_broken(self, context: CheckContext) -> bool:
         """Bar each plugin with an error. Whether there were any.
@@ -365,4 +383,5 @@ class PluginFinder:
             return False
         for found in (self._tried, self._followed, self._files.named):
             found.clear()
+        self._hard_linked.clear()
         return True
