@@ -92,6 +92,17 @@ def test_a_wheel_and_a_program_share_a_bundle(registry):
     assert api.bundle("pypi:tool", formats="dir").version == "3.0"
 
 
+def test_a_script_with_the_name_of_a_compiled_program_gets_no_warning(registry):
+    scripts = {f"tool-3.0.data/scripts/{name}": b"#!python\n" for name in ("tool.exe", "other")}
+    wheel = server.pack_wheel("made", "tool", "3.0", {"tool/bin/tool.exe": program(), **scripts})
+    server.simple_index(registry.root / "simple", [wheel])
+
+    result = nativepkg("bundle", "pypi:tool")
+
+    assert result.status == 0
+    assert "not its scripts: `other`\n" in result.stderr
+
+
 @lengthy
 def test_the_lock_pins_the_dependencies_of_a_file_but_not_the_file(registry):
     registry.conda("base", "1.0", {"base.dll": F})

@@ -136,7 +136,9 @@ class PackagePrograms:
         found = [path for path in commands if self._is_program(prefix / path)]
         if not found and not is_conda:  # A wheel may keep them anywhere.
             found = [path for path in paths if self._is_program(prefix / path)]
-        if scripts := [base_name(path) for path in commands if _is_script(prefix / path)]:
+        compiled = set(map(base_name, found))  # A script of such a name only stands in for it.
+        others = (path for path in commands if base_name(path) not in compiled)
+        if scripts := [base_name(path) for path in others if _is_script(prefix / path)]:
             self._downloads.progress.say(
                 f"warning: only compiled files count as programs of {package.release.source.target}"
                 f", not its scripts: {quoted(scripts)}"
