@@ -215,10 +215,10 @@ def test_files_directly_in_etc_are_read_from_the_bundle():
     opens = " || ".join(f'access("/etc/{name}.cfg", 4)' for name in ("print", "paper", "print"))
     write({
         "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\nVersion: 1\n"
-        "Conffiles:\n /etc/print.cfg d41d8cd98f00b204e9800998ecf8427e\n"
+        "Conffiles:\n /etc/print.cfg cc76cfea2258576daa6760040f99fc77\n"
         " /etc/paper.cfg d41d8cd98f00b204e9800998ecf8427e\n",
         "root/var/lib/dpkg/info/print.list": "/usr/bin/print\n/etc/print.cfg\n/etc/paper.cfg\n",
-        "root/etc/print.cfg": "",
+        "root/etc/print.cfg": "paper=a4",
         "root/etc/paper.cfg": "",
         "root/usr/bin/print.c": f"#include <unistd.h>\nint main() {{ return {opens}; }}",
     })  # fmt: skip
@@ -233,9 +233,9 @@ def test_a_debian_programs_joined_path_into_etc_is_a_warning():
     program = elf.program("root/usr/bin/print", strings=["print.cfg"])
     write({
         "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\nVersion: 1\n"
-        "Conffiles:\n /etc/print.cfg d41d8cd98f00b204e9800998ecf8427e\n",
+        "Conffiles:\n /etc/print.cfg cc76cfea2258576daa6760040f99fc77\n",
         "root/var/lib/dpkg/info/print.list": "/usr/bin/print\n/etc/print.cfg\n/etc/cron.d/job\n",
-        "root/etc/print.cfg": "",
+        "root/etc/print.cfg": "paper=a4",
         "root/etc/cron.d/job": "",
     })  # fmt: skip
     _, warnings = bundle(program, "--allow", "unknown-licence")
