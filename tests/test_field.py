@@ -14,18 +14,29 @@ SCRIPT = Path(__file__).parent.parent / "ci" / "field"
 pytestmark = pytest.mark.not_on_windows("ci/field is for Linux")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "is_right"),
-    [("echo 42", True), ("echo 41", False), ("echo 42; exit 1", False), ("cat $0/answer", False)],
+    [
+        ("echo 42", True),
+        ("echo 41", False),
+        ("echo 42; exit 1", False),
+        ('cat "$1/answer"', False),
+        ("git --version; echo 42", False),
+    ],
 )
-def test_a_job_must_succeed_with_the_right_result_and_without_its_origin(script, is_right):
+def test_a_job_must_give_the_right_result_without_this_machines_files(script, is_right):
     (origin := Path("origin").absolute()).mkdir()
     (origin / "answer").write_text("42")
-    case = {"args": f"-c '{script}' '{origin}'", "expect": "42"}
+    (program := Path("scratch", "program").absolute()).parent.mkdir()
+    program.write_text(f"#!/bin/sh -e\n{script}")
+    program.chmod(0o755)
+    case = {"args": f"'{origin}'", "expect": "42"}
     work = runpy.run_path(str(SCRIPT))["work"]
 
-    assert work(case, {"platform": "linux-64"}, origin, "sh", Path("job"))[0] is is_right
-    assert (origin / "answer").exists()
+    right, said = work(case, {"platform": "linux-64"}, origin, program, program.with_name("job"))
+
+    assert right is is_right, said
 
 
 @pytest.mark.slow
