@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lab import elf
 from lab.cli import nativepkg
 from lab.discovery import shipped, warnings, write
 
@@ -72,3 +73,20 @@ def test_a_library_that_names_the_settings_of_its_requirement_gets_a_warning():
     assert warnings(report) == [
         "`lib/libtype.so.1` names `/etc/type/conf.d`, which a customer may not have"
     ]
+
+
+@pytest.mark.parametrize(("purged", "count"), [("/etc/size", 1), ("/etc/size.old", 0)])
+def test_a_path_to_a_file_that_the_package_wrote_when_installed_is_a_warning(purged, count):
+    write({
+        "root/var/lib/dpkg/status": "Package: print\nStatus: install ok installed\n",
+        "root/var/lib/dpkg/info/print.list": "/usr/bin/print\n",
+        "root/var/lib/dpkg/info/print.postrm": f"#!/bin/sh\nrm -f {purged}\n",
+        "root/etc/size": "a4",
+    })  # fmt: skip
+    program = elf.program("root/usr/bin/print", strings=["/etc/size"])
+
+    files, report = shipped(program, "--allow", "unknown-licence")
+
+    assert set(files) == {"bin/print"}
+    warning = "`bin/print` names `/etc/size`, which a customer may not have"
+    assert warnings(report) == [warning] * count

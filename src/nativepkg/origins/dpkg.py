@@ -57,6 +57,11 @@ class DpkgRoot(Environment):
             return True
         return hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != recorded
 
+    def is_generated(self, package: OriginPackage, name: str) -> bool:
+        """No list has such a file, but the script that purges the package must remove it."""
+        words = re.findall(r"[\w/.+-]+", read_text(package.record.with_suffix(".postrm")))
+        return f"/{name}" in words and isfile(self.prefix / name)
+
     @cached_property
     def _conffiles(self) -> dict[str, str]:
         lines = "\n".join(stanza.get("conffiles", "") for stanza in self._status.values())

@@ -102,6 +102,10 @@ class Environment(ABC):
         """Whether a real path holds settings of this machine, and not a package's defaults."""
         return False
 
+    def is_generated(self, package: OriginPackage, name: str) -> bool:
+        """Whether a file below the prefix is one that installing the package wrote."""
+        return False
+
     def activation(self, package: OriginPackage, os: str) -> Activation:
         return Activation({}, [])
 

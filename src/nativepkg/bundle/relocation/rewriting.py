@@ -240,11 +240,15 @@ class PrefixRewriter:
                     continue
                 is_needless = matches(name, needless) or matches(f"{name}/x", needless)
                 owner, is_code = item.owner, item.kind is not FileKind.DATA
-                is_own = owner is None or (is_code and name in owner.files)
-                if is_needless or _is_blank_setting(environment, name):
+                if is_needless or _is_blank_setting(environment, name) or (owner and not is_code):
                     continue
-                is_own = is_own or (is_code and self._is_required_setting(item, mention))
-                if is_own or (is_code and _is_plugin_folder(item, mention, uninterpreted)):
+                if (
+                    owner is None
+                    or name in owner.files
+                    or environment.is_generated(owner, name)
+                    or self._is_required_setting(item, mention)
+                    or _is_plugin_folder(item, mention, uninterpreted)
+                ):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
 
     def _is_required_setting(self, item: Item, mention: _Mention) -> bool:
