@@ -12,6 +12,7 @@ from nativepkg.loader.linux.distribution import (
     distributions,
     runtime_of,
     split_version,
+    streams,
 )
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import dotted, quoted
@@ -52,6 +53,8 @@ def old_runtimes(context: CheckContext) -> Iterator[Finding]:
             help = _fix(context, str(name), {v: None for use in uses for v in use.edge.lacked})
         if not release:
             notes = [f"only some builds of {name} have this version", *notes[1:]]
+        if version == streams().by_itself and not streams().symbols.isdisjoint(edge.symbols):
+            notes.append("it counts on that release to set up `std::cout` and the other streams")
         finding = Finding(
             code=Code.OLD_RUNTIME,
             severity=Severity.ERROR,

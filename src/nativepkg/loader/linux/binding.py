@@ -10,7 +10,7 @@ from nativepkg.binary.facts import Binary, Reference
 from nativepkg.loader.binaries import Definers
 from nativepkg.loader.graph import Edge, LoadKind, Module, Need, Process, Provider, Role
 from nativepkg.loader.installation import Installation
-from nativepkg.loader.linux.distribution import Distribution, split_version
+from nativepkg.loader.linux.distribution import Distribution, split_version, streams
 from nativepkg.loader.linux.images import LoadedObject, closure
 from nativepkg.recipe.library import Library
 from nativepkg.util.text import matches
@@ -41,7 +41,7 @@ class Binder:
 
     def bind(
         self,
-        fresh: Iterable[LoadedObject],
+        fresh: Sequence[LoadedObject],
         scope: Sequence[LoadedObject],
         loaded: Mapping[str, LoadedObject],
     ) -> None:
@@ -53,6 +53,24 @@ class Binder:
                     self._waiting.append(image)
                 else:
                     self._bind(image, image.module, scope)
+        if self._process.role == Role.PROGRAM:  # An unknown host may have set them up.
+            self._check_streams(fresh, scope)
+
+    def _check_streams(self, fresh: Iterable[LoadedObject], scope: Sequence[LoadedObject]) -> None:
+        """If no module sets the standard streams up, their users need a library that does."""
+        name, symbols, starters, version = streams()
+        users = [
+            (image.edges[library], library)
+            for image in fresh
+            if (library := image.needs.get(name)) and library in image.edges
+            if not symbols.isdisjoint(image.edges[library].symbols)
+        ]
+        others = (image.binary for image in scope if image.binary and image.name != name)
+        if users and not any(_mentions(binary, starters) for binary in others):
+            for edge, library in users:
+                edge.versions[version] = None
+                if not self._has_version(library, version):
+                    edge.lacked[version] = None
 
     def finish(self, everything: Iterable[LoadedObject]) -> None:
         """Bind the underlinked libraries, which may use any symbol of the process."""
@@ -242,6 +260,12 @@ class Binder:
             edge.symbols[symbol] = edge.absent[symbol] = None
         else:
             self._process.unbound.setdefault(module, []).append(symbol)
+
+
+def _mentions(binary: Binary, symbols: frozenset[str]) -> bool:
+    """Whether it uses one of the symbols, or has a copy of its own."""
+    used = map(attrgetter("name"), binary.elf.references)
+    return not symbols.isdisjoint(used) or any(map(binary.exports.find, symbols))
 
 
 def _only_accepted(image: LoadedObject, library: str) -> bool:

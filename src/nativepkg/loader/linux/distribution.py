@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from nativepkg.recipe.table import Table, read_built_in
 from nativepkg.util.text import base_name, numbers
@@ -119,6 +120,25 @@ def split_version(version: str) -> tuple[str, tuple[int, ...]]:
 def runtime_of(version: str) -> str | None:
     """The C or C++ runtime library that a version belongs to."""
     return _data().table("runtimes").string(split_version(version)[0])
+
+
+class Streams(NamedTuple):
+    """The standard streams of C++, which something must set up before they are used."""
+
+    library: str
+    symbols: frozenset[str]
+    starters: frozenset[str]
+    """The functions that set them up."""
+    by_itself: str
+    """The version from which the library does so when it is loaded."""
+
+
+@cache
+def streams() -> Streams:
+    """Describe the standard streams of C++."""
+    table = _data().table("streams")
+    symbols, starters = _words(table, "symbols"), _words(table, "starters")
+    return Streams(table.required("library"), symbols, starters, table.required("by_itself"))
 
 
 @cache
