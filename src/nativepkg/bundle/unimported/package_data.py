@@ -23,7 +23,6 @@ from nativepkg.bundle.unimported.package_files import (
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.graph import Graph
 from nativepkg.origins.environment import Environment
-from nativepkg.origins.finder import Origins
 from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import matches, quoted
@@ -43,7 +42,7 @@ class PackageData:
             file
             for package, environment in packages.items()
             for entry in self._files.of(package, environment)
-            for file in _through_folder_link(entry, self._contents.origins)
+            for file in self._through_folder_link(entry, packages)
             if self._files.is_data(file)
         ]
         entries += [*self._written_on_install(packages, entries), *self._files.named]
@@ -67,6 +66,28 @@ class PackageData:
             if self._keeps_links and disk.executable:
                 item.executable = disk.head().startswith(b"#!")
             self._contents.add(item)
+
+    def _through_folder_link(
+        self, link: PackageEntry, packages: Mapping[OriginPackage, Environment]
+    ) -> Iterator[PackageEntry]:
+        """A link to a folder of the environment ships as a copy: not every archive can hold one.
+
+        Of a folder that all packages fill, only the data of the shipped ones is copied.
+        """
+        prefix = link.environment.prefix
+        if not link.file.is_dir():
+            yield link
+        elif link.file.is_symlink() and prefix in (target := link.file.resolve()).parents:
+            folder = target.relative_to(prefix).as_posix()
+            for top, _, names in sorted(os.walk(link.file)):
+                for file in (Path(top, name) for name in sorted(names)):
+                    if installed := self._contents.origins.installed_by(file):
+                        inner = file.relative_to(link.file).as_posix()
+                        original = link._replace(file=target / inner, name=f"{folder}/{inner}")
+                        if not is_shared(folder) or (
+                            installed[1] in packages and self._files.is_data(original)
+                        ):
+                            yield link._replace(file=file, name=f"{link.name}/{inner}")
 
     def _may_leave_machine(self, entry: PackageEntry, path: str) -> bool:
         """Settings that were edited or generated here may hold secrets."""
@@ -168,15 +189,3 @@ class PackageData:
                     ):
                         found.append(PackageEntry(file, name, environment, package))
         return found
-
-
-def _through_folder_link(entry: PackageEntry, origins: Origins) -> Iterator[PackageEntry]:
-    """A link to a folder of the environment ships as a copy: not every archive can hold one."""
-    if not entry.file.is_dir():
-        yield entry
-    elif entry.file.is_symlink() and entry.environment.prefix in entry.file.resolve().parents:
-        for top, _, names in sorted(os.walk(entry.file)):
-            for file in (Path(top, name) for name in sorted(names)):
-                if origins.installed_by(file):
-                    inner = file.relative_to(entry.file).as_posix()
-                    yield entry._replace(file=file, name=f"{entry.name}/{inner}")
