@@ -7,6 +7,7 @@ from nativepkg.bundle.libraries.environments import EnvironmentSearch
 from nativepkg.bundle.linux.descriptors import Descriptors
 from nativepkg.bundle.relocation.closed_descriptors import unreachable_helpers
 from nativepkg.bundle.relocation.launchers import add_launchers, startable_programs
+from nativepkg.bundle.relocation.relative_paths import skip_machine_folders
 from nativepkg.bundle.relocation.rewriting import PrefixRewriter
 from nativepkg.bundle.relocation.scripts import unchecked_scripts
 from nativepkg.bundle.relocation.settings_files import make_settings_relative
@@ -44,6 +45,8 @@ def relocate(
     obstacle = _ON_WINDOWS if target.platform.is_windows else None if programs else _NO_PROGRAM
     if edited := rewriter.rewrite(obstacle, session.cache):
         session.progress.say(f"rewrote the paths baked into {count(edited, 'file')}")
+    if edited := skip_machine_folders(contents, shipped, rewriter.why_unchanged, session.cache):
+        session.progress.say(f"rewrote the relative paths in {count(edited, 'file')}")
     rewriter.note_unshipped(app, uninterpreted)
     rewriter.note_joined()
     rewriter.note_settings(app)

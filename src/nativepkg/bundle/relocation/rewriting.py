@@ -147,7 +147,7 @@ class PrefixRewriter:
         edited, cache_folder = 0, cache.root.resolve()
         needed = {m.environment for found in self._found.values() for m in found if m.is_shipped}
         for item, mentions in self._found.items():
-            protection, is_text, replacements = self._why_unchanged(item), _is_text(item), []
+            protection, is_text, replacements = self.why_unchanged(item), _is_text(item), []
             cause = obstacle or protection
             for mention in mentions:
                 is_wanted = mention.environment in needed and not cause
@@ -172,7 +172,8 @@ class PrefixRewriter:
         mentions = (m for item, found in self._found.items() if item.path == path for m in found)
         return set(filter(None, (self._shipped.path_of(m.environment, m.name) for m in mentions)))
 
-    def _why_unchanged(self, item: Item) -> str | None:
+    def why_unchanged(self, item: Item) -> str | None:
+        """Why a file may not be edited, if so."""
         name, catalog = base_name(item.path), self._binaries.catalog
         match = catalog.recipe_match(name)
         protected = [glob for library in catalog.libraries.values() for glob in library.unchanged]
