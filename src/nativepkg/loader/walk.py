@@ -83,7 +83,8 @@ def walk(installation: Installation, target: Target, on_missing: OnMissing | Non
     tree = installation.tree
     paths = tree.paths() if loaded and len(roots) > 1 and not target.platform.is_windows else ()
     libraries = {base_name(p): file for p in paths if ".so" in p and (file := tree.find(p))}
-    hosts = {path: _hosts_of(path, roots, installation, libraries, target) for path in loaded}
+    lent = {start.path: _lenders(start.path, installation, libraries) for start in roots}
+    hosts = {path: _hosts_of(path, roots, installation, libraries, lent, target) for path in loaded}
     processes = [load(_with_loads(start, hosts, declared, installation.tree)) for start in roots]
     for process in processes:
         if process.app and process.app.program == process.root.path:
@@ -159,37 +160,63 @@ def _hosts_of(
     roots: Sequence[Root],
     installation: Installation,
     libraries: Mapping[str, str],
+    lent: Mapping[str, Mapping[str, set[str]]],
     target: Target,
 ) -> list[Root]:
     """The roots that load a plugin.
 
     They are the programs whose own symbols it uses most, else the programs above it, else all.
     Next to a program's own symbols come those of its `libraries` that the plugin does not import,
-    and then the system's, such as `libm.so.6`.
+    then the system's, such as `libm.so.6`, and then those that are `lent` to the plugin's imports.
     """
     hosts = [host for host in roots if host.role == Role.PROGRAM] or list(roots)
     path = installation.tree.find(plugin) if len(hosts) > 1 else None
     if path and (binary := installation.module(path).binary):
-        own, known = {item.library for item in binary.imports}, installation.binaries.symbols_taken
+        own = {item.library for item in binary.imports}
         unlinked = _system_libraries_used(binary, target) - own
 
         def taken(module: Module) -> int:
-            if (binary, module) not in known:
-                known[binary, module] = _symbols_from(module, binary)
-            return known[binary, module]
+            return _taken(installation, binary, module)
 
-        def symbols(program: Module) -> tuple[int, int, int]:
+        def symbols(program: Module) -> tuple[int, ...]:
             names = _imported([program])
             shipped = {n: installation.module(libraries[n]) for n in names & libraries.keys()}
             lenders = (library for name, library in shipped.items() if name not in own)
             systems = unlinked and unlinked & (names | _imported(shipped.values()))
-            return taken(program), sum(map(taken, lenders)), len(systems)
+            loans = lent.get(program.path, {})
+            borrowers = [name for name in own & loans.keys() if own.isdisjoint(loans[name])]
+            return taken(program), sum(map(taken, lenders)), len(systems), len(borrowers)
 
         used = {host.path: symbols(installation.module(host.path)) for host in hosts}
         if any(most := max(used.values())):
             return [host for host in hosts if used[host.path] == most]
     above = [h for h in hosts if plugin.startswith(h.path.removesuffix(base_name(h.path)))]
     return above or hosts
+
+
+def _lenders(
+    program: str, installation: Installation, libraries: Mapping[str, str]
+) -> dict[str, set[str]]:
+    """For each of a program's `libraries` that uses symbols of its importers, their names."""
+    lenders: dict[str, set[str]] = {}
+    reached = [(base_name(program), installation.module(program))] if libraries else []
+    seen: set[str] = set()
+    for importer_name, importer in reached:
+        for name in _imported([importer]) & libraries.keys():
+            library = installation.module(libraries[name])
+            if library.binary and _taken(installation, library.binary, importer):
+                lenders.setdefault(name, set()).add(importer_name)
+            if name not in seen:
+                seen.add(name)
+                reached.append((name, library))
+    return lenders
+
+
+def _taken(installation: Installation, user: Binary, lender: Module) -> int:
+    known = installation.binaries.symbols_taken
+    if (user, lender) not in known:
+        known[user, lender] = _symbols_from(lender, user)
+    return known[user, lender]
 
 
 def _imported(modules: Iterable[Module]) -> set[str]:

@@ -1,0 +1,21 @@
+"""Which of a bundle's programs a plugin is checked in."""
+
+from lab import elf
+from lab.discovery import install, linux, shipped, warnings
+
+
+@linux
+def test_a_plugin_belongs_to_the_program_that_completes_its_library():
+    up = {"rpath": "$ORIGIN/../lib"}
+    elf.library("env/lib/libhooks.so.0", exports=["hook"], undefined=["load_modules"])
+    elf.library("env/lib/libcore.so.0", exports=["load_modules"], imports={"libhooks.so.0": []})
+    elf.library("env/lib/net/fast.so", imports={"libhooks.so.0": ["hook"]})
+    app = elf.program("env/bin/app", imports={"libcore.so.0": ["load_modules"]}, **up)
+    tool = elf.program("env/bin/tool")
+    install("net", "lib/libhooks.so.0", "lib/libcore.so.0", "lib/net/fast.so")
+    install("app", "bin/app", "bin/tool", depends=["net"])
+
+    files, report = shipped(app, tool)
+
+    assert "lib/net/fast.so" in files
+    assert not warnings(report)
