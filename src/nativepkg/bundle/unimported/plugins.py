@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from nativepkg.archive.entry import DiskEntry
+from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
 from nativepkg.bundle.layout import layout
 from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
@@ -96,7 +96,7 @@ class PluginFinder:
         }
         self._add_aliases(on_disk, hosts)
         for host in hosts:
-            self._add_known(host)
+            self._add_known(host, on_disk)
             if not self._contents.origins.installed_by(host.file):
                 self._add_beside(host)
         helpers = list(self._helpers(starters, shipped))
@@ -155,7 +155,7 @@ class PluginFinder:
                 if is_new and file.with_name(name).resolve() == file:
                     self._add_link(self._contents.items[module.path], path)
 
-    def _add_known(self, host: LoadingModule) -> None:
+    def _add_known(self, host: LoadingModule, on_disk: Mapping[Module, Path]) -> None:
         """Add the libraries that the host names and a recipe knows. A pinned release wins."""
         assert host.module.binary
         folder = layout(self._target.os.name).library_folder(host.module.path)
@@ -169,13 +169,23 @@ class PluginFinder:
             if is_systems or self._files.is_excluded(path):
                 continue
             found = self._vendor.find(host.module, name)
-            if found and self.broken.may_ship(found.source):
+            if found and (same := self._shipped_as(found.entry, on_disk)):
+                self._add_link(same, path)
+                self._shipped_names.add(self._target.os.key(name))
+            elif found and self.broken.may_ship(found.source):
                 path = join(folder, base_name(found.path))
                 self._contents.take(
                     path, found, FileKind.PLUGIN, f"a plugin: `{host.module.name}` names it"
                 )
                 self._contents.items[path].is_discovered = True
                 self._shipped_names.add(self._target.os.key(name))
+
+    def _shipped_as(self, entry: Entry, on_disk: Mapping[Module, Path]) -> Item | None:
+        """The shipped library that a link on disk is another name of."""
+        if not (self._target.os.is_case_sensitive and isinstance(entry, DiskEntry)):
+            return None
+        real = self._files.real_path(entry.path)
+        return next((self._contents.items[m.path] for m in on_disk if on_disk[m] == real), None)
 
     def _add_link(self, item: Item, path: str) -> None:
         link, reason = link_between(path, item.path), f"another name of {base_name(item.path)}"
