@@ -180,7 +180,7 @@ class Placement:
     ) -> tuple[Path, str] | None:
         def distance(anchor: tuple[Path, str]) -> tuple[int, int]:
             steps = relative_path(file, anchor[0]).split("/")
-            return steps.count(".."), len(steps)
+            return steps.count(".."), len(steps) - steps.count(".")
 
         anchors = self._anchors.get(package) or self._anchors.get(env) or {}
         return min(anchors.items(), key=distance, default=None)
