@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property, partial
@@ -57,10 +58,14 @@ class DpkgRoot(Environment):
             return True
         return hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != recorded
 
-    def is_generated(self, package: OriginPackage, name: str) -> bool:
+    def generated(self, package: OriginPackage) -> list[str]:
         """No list has such a file, but the script that purges the package must remove it."""
-        words = re.findall(r"[\w/.+-]+", read_text(package.record.with_suffix(".postrm")))
-        return f"/{name}" in words and isfile(self.prefix / name)
+        script = read_text(package.record.with_suffix(".postrm"))
+        folders = dict(re.findall(r"""(\w+)=["']?(/[\w/.+-]+)["']?(?!\S)""", script))
+        script = re.sub(r"\$\{?(\w+)\}?", lambda use: folders.get(use[1], "unknown"), script)
+        words = re.findall(r"[\w/.+-]+", script)
+        names = sorted({posixpath.normpath(w).lstrip("/") for w in words if w.startswith("/")})
+        return [name for name in names if isfile(self.prefix / name) and not self._owner_name(name)]
 
     @cached_property
     def _conffiles(self) -> dict[str, str]:

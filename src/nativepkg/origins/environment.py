@@ -102,9 +102,9 @@ class Environment(ABC):
         """Whether a real path holds settings of this machine, and not a package's defaults."""
         return False
 
-    def is_generated(self, package: OriginPackage, name: str) -> bool:
-        """Whether a file below the prefix is one that installing the package wrote."""
-        return False
+    def generated(self, package: OriginPackage) -> list[str]:
+        """The files below the prefix that installing the package wrote."""
+        return []
 
     def activation(self, package: OriginPackage, os: str) -> Activation:
         return Activation({}, [])

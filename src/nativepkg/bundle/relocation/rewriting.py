@@ -246,7 +246,7 @@ class PrefixRewriter:
                 if (
                     owner is None
                     or name in owner.files
-                    or environment.is_generated(owner, name)
+                    or name in environment.generated(owner)
                     or self._is_required_setting(item, mention)
                     or _is_plugin_folder(item, mention, uninterpreted)
                 ):

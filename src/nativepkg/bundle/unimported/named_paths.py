@@ -89,6 +89,23 @@ def recommended_plugins(
         yield from (entry for entry in entries if folder_of(entry.name) in folders)
 
 
+def indexed_plugins(
+    environment: Environment,
+    own: OriginPackage,
+    shipped: Iterable[OriginPackage],
+    files: PackageFiles,
+) -> Iterator[PackageEntry]:
+    """The libraries in a system loader's index, of what a shipped package needs or recommends."""
+    indexes = (environment.prefix / n for n in environment.generated(own) if n.startswith("usr/"))
+    paths = {str(path)[1:] for index in indexes for path in baked_paths(index, [b"/usr"])}
+    names = dict.fromkeys(n for p in shipped for n in (*p.depends, *p.recommends) if paths)
+    for package in filter(None, map(environment.packages.get, names)):
+        if not paths.isdisjoint(package.files):
+            yield from (
+                e for e in files.of(package, environment, libraries=True) if e.name in paths
+            )
+
+
 def data_variables(host: LoadingModule, wheel: OriginPackage) -> dict[str, str]:
     """The variables such as `NAME_DATA` that a wheel's binary reads, each with its folder.
 

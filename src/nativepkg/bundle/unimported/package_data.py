@@ -159,7 +159,8 @@ class PackageData:
     ) -> list[PackageEntry]:
         """Files that no package lists, such as the index of a plugin folder.
 
-        Only a folder that a shipped package has to itself, below `lib` or `share`, is looked into.
+        A folder below `lib` or `share` that the shipped packages have to themselves gives all such
+        files. One that others fill too gives only those that a shipped package is known to write.
         """
         folders: dict[Path, PackageEntry] = {}
         plugins = [
@@ -173,7 +174,7 @@ class PackageData:
             shared = (n for n in depths if matches("/".join(parts[:n]), package_facts()["shared"]))
             if depth := next(shared, None):
                 folders.setdefault(entry.environment.prefix.joinpath(*parts[: depth + 1]), entry)
-        found, owner_of = [], self._contents.origins.package_of
+        found, owner_of = dict[Path, PackageEntry](), self._contents.origins.package_of
         listed = {entry.file for entry in data}
         for folder, (_, _, environment, package) in folders.items():
             inside = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
@@ -181,11 +182,15 @@ class PackageData:
             if all(owner is None or owner in packages for owner in map(owner_of, files)):
                 for file in sorted(file for file in files if owner_of(file) is None):
                     name = file.relative_to(environment.prefix).as_posix()
-                    is_wanted = not matches(name, [*self._files.left_behind, "**/.*/**"])
-                    if (
-                        is_wanted
-                        and self._files.file_type(file) is FileType.DATA
-                        and not why_private(file)
-                    ):
-                        found.append(PackageEntry(file, name, environment, package))
-        return found
+                    found[file] = PackageEntry(file, name, environment, package)
+        for package, environment in packages.items():
+            for name in environment.generated(package):
+                if not folders.keys().isdisjoint((file := environment.prefix / name).parents):
+                    found.setdefault(file, PackageEntry(file, name, environment, package))
+        return [
+            entry
+            for file, entry in found.items()
+            if not matches(entry.name, [*self._files.left_behind, "**/.*/**"])
+            and self._files.file_type(file) is FileType.DATA
+            and not why_private(file)
+        ]

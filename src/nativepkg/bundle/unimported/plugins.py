@@ -18,6 +18,7 @@ from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
     data_variables,
     drivers,
+    indexed_plugins,
     named_by_own_binary,
     recommended_plugins,
 )
@@ -128,6 +129,7 @@ class PluginFinder:
                 found += drivers(host, installed[0], files) if host.opens_libraries else ()
             elif installed[0].manager is Manager.DEB and host.opens_libraries:
                 found += recommended_plugins(host, *installed, files)
+                found += indexed_plugins(*installed, shipped, files)
             binaries = (FileType.LIBRARY, FileType.PROGRAM)
             entries = {e.file: e for e in found if files.file_type(e.file) in binaries}
             for candidate in self._new(with_links(entries, files.real_path)):
