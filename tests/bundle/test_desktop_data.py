@@ -1,5 +1,8 @@
 """The indexes and databases that a system keeps for its desktop libraries."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from lab import elf
@@ -66,3 +69,34 @@ def test_a_plugin_in_the_index_ships_if_another_shipped_package_recommends_it():
     files = {path for path in bundle("libimage.so.1", "libwidgets.so.1") if "image/" in path}
 
     assert files == {"lib/image/index", "lib/image/loaders/gif.so", "lib/image/loaders/svg.so"}
+
+
+def desktop(*used):
+    """A library that uses these functions of GLib, on a system with a MIME database."""
+    elf.library(
+        "root/usr/lib/libbase.so.0", exports=["g_content_type_guess", "g_get_system_data_dirs"]
+    )
+    elf.library("root/usr/lib/libimage.so.1", imports={"libbase.so.0": list(used)}, **F)
+    elf.program("root/usr/bin/update-types")
+    write({"root/usr/share/mime/mime.cache": b"\0", "root/usr/share/mime/packages/all.xml": "all"})
+    debian({
+        "base": ("", "usr/lib/libbase.so.0"),
+        "image": ("Depends: base, types", "usr/lib/libimage.so.1"),
+        "types": ("", "usr/bin/update-types", "usr/share/mime/packages/all.xml"),
+    })  # fmt: skip
+    return bundle("libimage.so.1") - {"bin/app", "lib/libbase.so.0", "lib/libimage.so.1"}
+
+
+@pytest.mark.parametrize(("own", "rest"), [("", "/usr/local/share:/usr/share"), ("/a b", "/a b")])
+def test_the_mime_database_ships_and_comes_first_in_the_search_path(own, rest):
+    files = desktop("g_content_type_guess", "g_get_system_data_dirs")
+
+    assert files == {"app", "share/mime/mime.cache"}
+    top = next(Path("dist").glob("app-*")).resolve()
+    (top / "bin/app").write_text('#!/bin/sh\necho "$XDG_DATA_DIRS"')
+    variables = {"XDG_DATA_DIRS": own} if own else {}
+    assert subprocess.check_output(top / "app", env=variables, text=True) == f"{top}/share:{rest}\n"
+
+
+def test_a_bundle_with_nothing_in_the_search_path_needs_no_launcher():
+    assert desktop("g_get_system_data_dirs") == set()

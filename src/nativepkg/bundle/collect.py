@@ -14,6 +14,7 @@ from nativepkg.bundle.licences import texts as licences
 from nativepkg.bundle.project import Project
 from nativepkg.bundle.roots.adding import Roots
 from nativepkg.bundle.rules import BundleRules
+from nativepkg.bundle.unimported.data_search import search_variables
 from nativepkg.bundle.unimported.package_data import PackageData
 from nativepkg.bundle.unimported.package_files import PackageFiles
 from nativepkg.bundle.unimported.plugins import PluginFinder
@@ -117,8 +118,9 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
         from nativepkg.bundle.relocation.prefixes import relocate
 
         baked = relocate(
-            contents, binaries, vendor.environments, app, target, session, files.uninterpreted
-        )
+            contents, binaries, vendor.environments, app, target, session, files.uninterpreted,
+            search_variables(contents, graph),
+        )  # fmt: skip
     graph = walk(installation(), target)
     roots.refuse_mistakes(graph)
     used = roots.skipped.patterns | vendor.used_exclusions | files.used_exclusions

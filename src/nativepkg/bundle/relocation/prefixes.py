@@ -35,6 +35,7 @@ def relocate(
     target: Target,
     session: Session,
     uninterpreted: Sequence[str],
+    searched: Sequence[Variable],
 ) -> list[Finding]:
     """Rewrite baked-in prefixes, add launchers where they are needed, and warn of what is left."""
     programs, descriptors = startable_programs(contents, target), Descriptors()
@@ -51,7 +52,7 @@ def relocate(
     rewriter.note_joined()
     rewriter.note_settings(app)
 
-    variables = [*shipped.variables(), *from_recipe(app.env, "", ())]
+    variables = [*searched, *shipped.variables(), *from_recipe(app.env, "", ())]
     is_deep = contents.nested_in or any(map(shipped.lies_deep, programs))
     has_commands = _command_folders(contents, target)
     has_script = any(program.script for program in programs)
@@ -60,7 +61,7 @@ def relocate(
             contents.move_into("bin")  # On Linux no program lies at the top.
             shipped = ShippedPaths(contents, binaries, search)
         own = from_recipe(app.env, contents.nested_in, [i.path for i in contents.items.values()])
-        variables = [*shipped.variables(), *own]
+        variables = [*searched, *shipped.variables(), *own]
         by_name = {v.name: v for v in variables}
         if commands := _command_folders(contents, target):
             rest = [by_name["PATH"].value] if "PATH" in by_name else []

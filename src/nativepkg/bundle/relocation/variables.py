@@ -25,6 +25,8 @@ class Variable(NamedTuple):
     name: str
     value: str
     precedence: Precedence
+    if_unset: str = ""
+    """On Linux, what a prepended value goes before if the customer has set none."""
 
 
 def variable(name: str, value: str) -> Variable:

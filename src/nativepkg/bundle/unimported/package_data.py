@@ -12,6 +12,7 @@ from nativepkg.bundle.libraries.environments import (
 )
 from nativepkg.bundle.relocation.baked_paths import baked_paths
 from nativepkg.bundle.roots.skipping import why_private
+from nativepkg.bundle.unimported.data_search import databases
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
@@ -46,6 +47,7 @@ class PackageData:
             if self._files.is_data(file)
         ]
         entries += [*self._written_on_install(packages, entries), *self._files.named]
+        entries += filter(self._files.is_data, databases(self._contents, graph))
         placed = [
             (entry, path)
             for entry, path in self._files.place(entries)

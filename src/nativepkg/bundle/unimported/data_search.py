@@ -1,0 +1,42 @@
+"""The data that Linux libraries look for along the desktop's search path."""
+
+from collections.abc import Iterator
+
+from nativepkg.bundle.contents import BundleContents
+from nativepkg.bundle.relocation.variables import BUNDLE, Precedence, Variable
+from nativepkg.bundle.unimported.package_files import PackageEntry, package_facts
+from nativepkg.loader.graph import Graph
+from nativepkg.origins.package import Manager
+from nativepkg.util.text import folder_of, matches
+
+
+def databases(contents: BundleContents, graph: Graph) -> Iterator[PackageEntry]:
+    """The generated databases that a system's modules read.
+
+    Each counts as a file of the requirement that fills its folder.
+    """
+    for module in graph.modules:
+        file = contents.file_of(module.path)
+        installed = contents.origins.installed_by(file) if file else None
+        if not (module.binary and installed and installed[0].manager is Manager.DEB):
+            continue
+        environment, own = installed
+        for symbol, below in package_facts()["data_search"]["databases"].items():
+            name = f"usr/share/{below}"
+            if any(reference.name == symbol for reference in module.binary.elf.references):
+                for package in environment.requirements(own):
+                    if any(other.startswith(f"{folder_of(name)}/") for other in package.files):
+                        yield PackageEntry(environment.prefix / name, name, environment, package)
+                        break
+
+
+def search_variables(contents: BundleContents, graph: Graph) -> list[Variable]:
+    """The variable that puts the bundle first in the search path, if that has anything to give."""
+    search = package_facts()["data_search"]
+    patterns = [f"share/{pattern}" for pattern in search["files"]]
+    if not any(matches(item.path, patterns) for item in contents.items.values()):
+        return []
+    imported = (r.name for m in graph.modules if m.binary for r in m.binary.elf.references)
+    if set(search["readers"]).isdisjoint(imported):
+        return []
+    return [Variable(search["variable"], f"{BUNDLE}/share", Precedence.PREPEND, search["default"])]
