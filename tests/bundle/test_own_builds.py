@@ -47,6 +47,21 @@ def test_a_library_gets_the_data_that_its_dependents_put_where_it_looks():
     assert files == {"share/fuels/data/air.yaml", "share/locale/fuels.mo"}
 
 
+@linux
+@pytest.mark.parametrize(
+    ("function", "ships"), [("pthread_mutex_init", False), ("tool_init", True)]
+)
+def test_a_function_that_a_library_imports_is_no_sign_of_a_plugin(function, ships):
+    imports = {"libc.so.6": ["dlopen", "pthread_mutex_init"]}
+    elf.library("env/lib/libtasks.so.1", imports=imports, strings=[function], **F)
+    elf.library("env/lib/libtool.so.1", imports={"libtasks.so.1": ["f"]}, exports=[function])
+    conda("tasks", "lib/libtasks.so.1")
+    conda("tool", "lib/libtool.so.1")
+    program = elf.program("build/app", imports={"libtasks.so.1": ["f"]})
+
+    assert ("lib/libtool.so.1" in shipped(program, "--search", "env")) == ships
+
+
 def debian(name, *files, fields=""):
     stanza = f"Package: {name}\nStatus: install ok installed\nVersion: 1\n{fields}\n"
     write("root/var/lib/dpkg/status", stanza)

@@ -32,10 +32,10 @@ class LoadingModule:
         self.module, self.file, self._is_windows, self._cache = module, file, is_windows, cache
         assert module.binary
         self.is_program = module.binary.is_program
-        imported = {reference.name for reference in module.binary.elf.references}
-        imported.update(*(item.symbols for item in module.binary.imports))
-        self.opens_libraries = not imported.isdisjoint(package_facts()["loaders"])
-        self.starts_programs = not imported.isdisjoint(package_facts()["starters"])
+        self.imported = {reference.name for reference in module.binary.elf.references}
+        self.imported.update(*(item.symbols for item in module.binary.imports))
+        self.opens_libraries = not self.imported.isdisjoint(package_facts()["loaders"])
+        self.starts_programs = not self.imported.isdisjoint(package_facts()["starters"])
 
     @cached_property
     def words(self) -> set[str]:
@@ -159,6 +159,7 @@ class PluginSigns:
     def entry_point(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
         """It imports a shipped module, and a host has the name of one of its own functions.
 
+        One that the host imports does not count: its error messages may name that.
         A host that it imports may hold only the start, such as `engine_register_`.
         """
         binary = self._read(candidate.file)
@@ -169,7 +170,7 @@ class PluginSigns:
             self._entry_points[binary] = set(filter(_ENTRY_POINT.fullmatch, names))
         exports = self._entry_points[binary]
         for host in hosts if exports else ():
-            for symbol in sorted(exports & host.words):
+            for symbol in sorted((exports & host.words) - host.imported):
                 if not any(m.binary and m.binary.exports.find(symbol) for m in self._linked):
                     return f"`{host.module.name}` looks up its `{symbol}`"
         imported = {self._key(item.library) for item in binary.imports}
