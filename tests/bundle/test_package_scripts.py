@@ -83,6 +83,27 @@ def test_what_a_helper_script_starts_ships_too():
     assert not warnings
 
 
+@pytest.mark.parametrize(
+    ("line", "missing"),
+    [
+        ("#! /usr/bin/env python3", "python3"),
+        ("#!/usr/bin/env -S LC_ALL=C python3 -u", "python3"),
+        ("#!/usr/bin/perl -w", "perl"),
+        ("#!/usr/bin/env bash", None),
+        ("#!/usr/bin/env app", None),
+        ("#!{prefix}/bin/perl", None),
+    ],
+)
+def test_a_helper_script_whose_interpreter_does_not_ship_is_a_warning(line, missing):
+    elf.program("env/bin/app", imports={"libc.so.6": ["execvp"]}, strings=["convert"])
+    elf.program("env/bin/perl")
+    script = line.format(prefix=Path("env").absolute()) + "\n"
+    install("perl", {}, "bin/perl")
+    install("app", {"bin/convert": script, "share/app/sample": "#!/bin/ruby\n"}, "bin/app")
+    expected = f"`{missing}` does not ship, so a customer may not be able to run `bin/convert`"
+    assert bundle("env/bin/app")[1] == ([expected] if missing else [])
+
+
 def test_an_npm_packages_script_keeps_its_place_beside_its_program():
     top = "node_modules/say"
     write({

@@ -19,9 +19,10 @@ from nativepkg.origins.package import Manager
 from nativepkg.recipe.catalog import Catalog
 from nativepkg.recipe.codes import Code
 from nativepkg.util.platforms import OsName
-from nativepkg.util.text import base_name
+from nativepkg.util.text import base_name, quoted
 
 _SHELL = re.compile(rb"#! *(?:/usr)?/bin/(?:env +)?(?:ba)?sh\s")
+_INTERPRETER = re.compile(rb"#![ \t]*(?:\S*/env(?:[ \t]+(?:-\S+|\w+=\S*))*[ \t]+)?(\S+)")
 
 
 def started_programs(script: Path, origins: Origins, catalog: Catalog) -> list[Path]:
@@ -82,7 +83,8 @@ def commands_of_scripts(
 
 
 def unchecked_scripts(contents: BundleContents) -> Iterator[Finding]:
-    """A warning for each script that a launcher starts."""
+    """A warning for each script that a launcher starts, and for the helpers that cannot start."""
+    yield from _without_interpreter(contents)
     for path in sorted({item.script for item in contents.items.values() if item.script}):
         yield Finding(
             code=Code.BAKED_PATH,
@@ -92,4 +94,33 @@ def unchecked_scripts(contents: BundleContents) -> Iterator[Finding]:
             message=f"`{path}` is a script, so what else it starts is not checked",
             notes=("the programs that it names in its own package and in those it requires ship",),
             help="read it: customers need its shell, and each other command that it runs",
+        )
+
+
+def _without_interpreter(contents: BundleContents) -> Iterator[Finding]:
+    """A warning for each interpreter that a helper script needs, and that does not ship."""
+    items = contents.items.values()
+    commands = {
+        base_name(item.path)
+        for item in items
+        if item.executable or item.kind in (FileKind.PROGRAM, FileKind.LINK)
+    }
+    scripts: dict[str, list[str]] = {}
+    for item in (item for item in items if item.is_discovered and item.executable):
+        head = contents.original(item.path).head()
+        if not _SHELL.match(head) and (line := _INTERPRETER.match(head)):
+            interpreter = base_name(line[1].decode("utf-8", "replace"))
+            if interpreter not in commands:
+                scripts.setdefault(interpreter, []).append(item.path)
+    for interpreter, paths in sorted(scripts.items()):
+        yield Finding(
+            code=Code.BAKED_PATH,
+            severity=Severity.WARNING,
+            library=base_name(min(paths)),
+            path=min(paths),
+            message=f"`{interpreter}` does not ship, so a customer may not be able to run "
+            f"{quoted(sorted(paths), 3)}",
+            notes=("a program of the bundle may start such a script",),
+            help=f"if it does, customers need `{interpreter}` and the modules that the script "
+            "uses; otherwise add the script to `exclude`",
         )
