@@ -9,6 +9,7 @@ from lab.cli import nativepkg
 from lab.elf import uses
 from lab.pe import dll, exe
 from lab.project import bundled, recipe
+from nativepkg.bundle import rules
 from nativepkg.bundle.linux.vendor import LinuxVendor
 
 linux = pytest.mark.not_on_windows("needs patchelf, links and modes")
@@ -41,6 +42,15 @@ def test_two_programs_cannot_each_have_their_own(make):
     bundled(project, "--search", make("three", "c")[1].parent)
     make("two", "a")
     bundled(project)
+
+
+def test_a_library_is_not_compared_with_itself(monkeypatch):
+    from nativepkg import api
+
+    compared = []
+    monkeypatch.setattr(rules, "same_content", lambda *pair: compared.append(pair) or True)
+    api.bundle(on_windows("one", "a")[0])
+    assert not compared
 
 
 def test_a_plugin_cannot_have_its_own_either():

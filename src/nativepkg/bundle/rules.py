@@ -1,6 +1,7 @@
 """The rules that need to know where a bundle's files came from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry, same_content
@@ -23,10 +24,14 @@ class BundleRules(InputRules):
         self._contents, self._vendor = contents, vendor
 
     def findings(self, context: CheckContext) -> Iterator[Finding]:
+        @cache  # Each importer in each process asks about the same few files.
+        def is_shipped_as(own: Path, path: str) -> bool:
+            is_itself = own == self._contents.file_of(path)
+            return is_itself or same_content(DiskEntry(own), self._contents.original(path))
+
+        binaries = context.installation.binaries
         for process in context.graph.processes:
-            yield from _clashes(
-                process, self._contents, self._vendor, context.installation.binaries
-            )
+            yield from _clashes(process, self._contents, self._vendor, binaries, is_shipped_as)
         yield from _skipped_scripts(self._contents, self._vendor)
 
     def third_party(self, installation: Installation) -> dict[str, Component]:
@@ -62,7 +67,11 @@ def _skipped_scripts(contents: BundleContents, vendor: Vendor) -> Iterator[Findi
 
 
 def _clashes(
-    process: Process, contents: BundleContents, vendor: Vendor, binaries: BinaryCache
+    process: Process,
+    contents: BundleContents,
+    vendor: Vendor,
+    binaries: BinaryCache,
+    is_shipped_as: Callable[[Path, str], bool],
 ) -> Iterator[Finding]:
     """Find the importers that would get another's library in place of their own.
 
@@ -93,7 +102,7 @@ def _clashes(
             own = _own_copy(edge, chain, process.machine, vendor, binaries)
         if target is not process.root:
             chains.setdefault(target, [own.path if own else shipped, *chain])
-        if own and same_content(own, contents.original(target.path)):
+        if own and is_shipped_as(own.path, target.path):
             found_here.add(target)
         elif own and not (target in found_here and (is_systems(own.path) or is_systems(shipped))):
             yield on_edges([Use(process, edge)], _finding(edge, own.path, shipped))

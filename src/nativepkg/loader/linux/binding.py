@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 from operator import attrgetter
 
@@ -35,6 +35,7 @@ class Binder:
     ) -> None:
         self._installation, self._process, self._around = installation, process, around
         self._system = system
+        self._mentions = cache(_mentions)  # Each plugin's scope holds the program's libraries.
         self._waiting: list[LoadedObject] = []
         self._open: list[tuple[LoadedObject, Module, str]] = []
         """The symbols of plugins that nothing in their own scope defines."""
@@ -66,7 +67,7 @@ class Binder:
             if not symbols.isdisjoint(image.edges[library].symbols)
         ]
         others = (image.binary for image in scope if image.binary and image.name != name)
-        if users and not any(_mentions(binary, starters) for binary in others):
+        if users and not any(self._mentions(binary, starters) for binary in others):
             for edge, library in users:
                 edge.versions[version] = None
                 if not self._has_version(library, version):
