@@ -90,3 +90,25 @@ def test_a_path_to_a_file_that_the_package_wrote_when_installed_is_a_warning(pur
     assert set(files) == {"bin/print"}
     warning = "`bin/print` names `/etc/size`, which a customer may not have"
     assert warnings(report) == [warning] * count
+
+
+def test_default_font_settings_ship_and_no_path_to_them_is_rewritten():
+    settings = {"etc/fonts/fonts.conf": "<fontconfig/>", "etc/fonts/conf.d/30.conf": "<alias/>"}
+    hashes = "".join(
+        f" /{name} {hashlib.md5(text.encode()).hexdigest()}\n" for name, text in settings.items()
+    )
+    write({f"root/{name}": text for name, text in settings.items()} | {
+        "root/var/lib/dpkg/status": "Package: type\nStatus: install ok installed\n"
+        f"Conffiles:\n{hashes}",
+        "root/var/lib/dpkg/info/type.list": "/" + "\n/".join([*settings, "usr/lib/libtype.so.1\n"]),
+    })  # fmt: skip
+    elf.library("root/usr/lib/libtype.so.1", exports=["f"], strings=["/etc/fonts/conf.d"])
+    program = elf.program("build/app", imports={"libtype.so.1": ["f"]})
+
+    files, report = shipped(program, "--search", "root/usr/lib", "--allow", "unknown-licence")
+
+    folder = Path(report["outputs"]["dir"][0])
+    assert settings.keys() <= files.keys()
+    assert b"/etc/fonts/conf.d" in (folder / "lib/libtype.so.1").read_bytes()
+    assert "[ -e /etc/fonts/fonts.conf ] || export FONTCONFIG_PATH=" in (folder / "app").read_text()
+    assert warnings(report) == []

@@ -90,11 +90,12 @@ def shell_launcher(
     """A POSIX script that opens folders of the bundle, sets variables and becomes the program."""
     lines = [_FIND_TOP]
     lines += [f"exec {n}<{_TOP}{shlex.quote(f'/{folder}')}" for n, folder in descriptors.items()]
-    for name, value, precedence, if_unset in variables:
+    for name, value, precedence, if_unset, unless_file in variables:
         word = _TOP.join(part and shlex.quote(part) for part in value.split(BUNDLE))
         if precedence is Precedence.PREPEND:
             word += f'":${{{name}:-{if_unset}}}"' if if_unset else f'"${{{name}:+:${name}}}"'
         unless = f'[ -n "${name}" ] || ' if precedence is Precedence.DEFAULT else ""
+        unless += f"[ -e {shlex.quote(unless_file)} ] || " if unless_file else ""
         lines.append(f"{unless}export {name}={word}")
     lines.append(f'exec {_TOP}{shlex.quote(f"/{program}")} "$@"\n')
     return "\n".join(lines).encode("utf-8", "surrogateescape")

@@ -3,24 +3,23 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from glob import escape, iglob
 from pathlib import Path
 from string import digits
-from typing import NamedTuple
 
-from nativepkg.archive.entry import DiskEntry, Link, same_content
+from nativepkg.archive.entry import Link, same_content
 from nativepkg.bundle.contents import BundleContents, FileKind, Item
-from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
+from nativepkg.bundle.libraries.environments import installed_files
 from nativepkg.bundle.linux.descriptors import Descriptors
 from nativepkg.bundle.linux.patching import Replacement, with_replacements
-from nativepkg.bundle.relocation.baked_paths import BakedPath, baked_paths, other_names
+from nativepkg.bundle.relocation.baked_paths import BakedPath
+from nativepkg.bundle.relocation.mentions import Mention, PathScanner, is_own_data, is_text_file
 from nativepkg.bundle.relocation.shipped_paths import ShippedPaths
-from nativepkg.bundle.relocation.split_paths import SplitPath, in_instructions, in_vectors
+from nativepkg.bundle.relocation.split_paths import SplitPath
 from nativepkg.bundle.relocation.variables import Variable, leads_to
-from nativepkg.bundle.unimported.package_files import is_shared, package_facts
+from nativepkg.bundle.unimported.package_files import is_shared, is_spare_setting, package_facts
 from nativepkg.cache.cache import Cache
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
@@ -30,25 +29,12 @@ from nativepkg.recipe.application import Application
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import base_name, folder_of, join, matches, quoted
 
-_LARGEST_SETTINGS_FILE = 1 << 20
 _NOT_SHIPPED = "what the path names is not in the bundle"
 _JOINED = "the path is put together while the program runs, so it cannot be rewritten"
 _BELOW_PREFIX = re.compile(rb"(?<![\w/.-])(?:lib|libexec|share)/[\w/.+-]+")
 _LOCATORS = ("readlink", "__readlink_chk", "realpath", "__realpath_chk", "dladdr")
 """A module that imports one of these can work out where it lies."""
 _NOWHERE = b"/nonexistent"
-
-
-class _Mention(NamedTuple):
-    """A path into an environment, in a shipped file."""
-
-    path: BakedPath
-    environment: Environment
-    name: str
-    """Relative to the prefix."""
-    is_shipped: bool
-    split: SplitPath | None = None
-    """Its pieces, if the file does not hold it whole."""
 
 
 class PrefixRewriter:
@@ -63,81 +49,11 @@ class PrefixRewriter:
     ) -> None:
         self._contents, self._binaries = contents, binaries
         self._shipped, self._descriptors = shipped, descriptors
-        self._starts = {
-            os.fsencode(start): environment
-            for environment in shipped.environments
-            for start in self._spellings(environment)
-        }
-        scanned = ((item, list(self._mentions(item))) for item in contents.items.values())
+        scanner = PathScanner(binaries, shipped)
+        scanned = ((item, scanner.mentions(item)) for item in contents.items.values())
         self._found = {item: mentions for item, mentions in scanned if mentions}
-        self._left: dict[tuple[str, str], dict[str, tuple[Item, _Mention]]] = {}
+        self._left: dict[tuple[str, str], dict[str, tuple[Item, Mention]]] = {}
         """By package and cause, each path that stays as it is, with the file that holds it."""
-
-    def _spellings(self, environment: Environment) -> set[str]:
-        prefix = environment.prefix
-        if environment.manager is Manager.DEB:
-            return {"/usr", "/etc"}
-        names = {str(prefix), prefix.as_posix(), str(prefix).replace("\\", "\\\\")}
-        rewritten = (
-            prefix / name
-            for package, owner in self._shipped.packages.items()
-            if owner is environment
-            for name in environment.files_with_prefix(package)
-        )
-        # The installer wrote the prefix as it was given, which may be through a link.
-        for file in sorted(rewritten, key=os.path.getsize)[:3]:
-            names.update(other_names(prefix, file))
-        return names
-
-    def _mentions(self, item: Item) -> Iterator[_Mention]:
-        entry = item.entry
-        if not isinstance(entry, DiskEntry) or item.kind is FileKind.LICENCE:
-            return
-        if _is_own_data(item) and entry.size > _LARGEST_SETTINGS_FILE:
-            return
-        is_debian = item.owner is not None and item.owner.manager is Manager.DEB
-        starts = [s for s, env in self._starts.items() if _may_name(item, s, env)]
-        paths = baked_paths(entry.path, starts)
-        is_code = is_debian and bool(starts) and item.entry.head().startswith(b"\x7fELF")
-        data = entry.read() if is_code else b""
-        for guesses in in_instructions(data):
-            yield from filter(None, [self._whole_path(guesses, item, data)])
-        if not paths or (_is_own_data(item) and not _is_text(item)):
-            return
-        binary = None if _is_text(item) else self._binaries.facts(item.path, entry)[0]
-        linked = {binary.elf.interpreter, *binary.elf.run_path} if binary else set()
-        linked |= {imported.library for imported in binary.imports} if binary else set()
-        for path in paths:
-            environment = self._starts[path.start]
-            whole = str(path) if environment.manager is Manager.DEB else path.below
-            name = posixpath.normpath(whole or "/").lstrip("/")
-            if str(path) not in linked:  # The check of libraries deals with those.
-                is_shipped = self._shipped.leads_to_shipped(environment, name)
-                mention = _Mention(path, environment, name, is_shipped)
-                yield self._completed(mention, item, data) if data and not is_shipped else mention
-
-    def _completed(self, mention: _Mention, item: Item, data: bytes) -> _Mention:
-        """A path in a system's binary may be only the start of one that leads to what ships."""
-        path, text = mention.path, str(mention.path)
-        end = path.offset + len(os.fsencode(text))
-        guesses: Iterable[SplitPath] = ()
-        if not os.path.lexists(mention.environment.prefix / mention.name):
-            guesses = in_vectors(data, path.offset, end - path.offset)
-        elif is_shared(mention.name) and data[path.offset - 1] != ord(":"):  # It is in no list.
-            is_string = data[end : end + 1] == b"\0"
-            guesses = [SplitPath(path.offset, text, len(text))] if is_string else ()
-        return self._whole_path(guesses, item, data) or mention
-
-    def _whole_path(self, guesses: Iterable[SplitPath], item: Item, data: bytes) -> _Mention | None:
-        """The first of these starts that leads into a shipped folder."""
-        environment = self._starts[b"/usr"]
-        for split in guesses:
-            for name in _completions(split.text, environment, item, data):
-                if self._shipped.leads_to_shipped(environment, name):
-                    top, _, below = name.partition("/")
-                    path = BakedPath(split.offset, os.fsencode(f"/{top}"), 0, f"/{below}")
-                    return _Mention(path, environment, name, True, split)
-        return None
 
     def rewrite(self, obstacle: str | None, cache: Cache) -> int:
         """Edit the files that came from environments in which some path leads to what ships.
@@ -147,7 +63,7 @@ class PrefixRewriter:
         edited, cache_folder = 0, cache.root.resolve()
         needed = {m.environment for found in self._found.values() for m in found if m.is_shipped}
         for item, mentions in self._found.items():
-            protection, is_text, replacements = self.why_unchanged(item), _is_text(item), []
+            protection, is_text, replacements = self.why_unchanged(item), is_text_file(item), []
             cause = obstacle or protection
             for mention in mentions:
                 is_wanted = mention.environment in needed and not cause
@@ -179,11 +95,11 @@ class PrefixRewriter:
         protected = [glob for library in catalog.libraries.values() for glob in library.unchanged]
         if matches(name, protected) or (match and match.library.choose == "cuda"):
             return "its licence allows no change to the file"
-        if _is_own_data(item):
+        if is_own_data(item):
             return "the recipe's own data is never edited"
         return "the file is an archive" if item.entry.head().startswith(b"PK\3\4") else None
 
-    def _replacement(self, mention: _Mention, is_text: bool) -> Replacement | None:
+    def _replacement(self, mention: Mention, is_text: bool) -> Replacement | None:
         """Replaces the prefix, or as much more of the path as it takes to make room."""
         path, environment, _, is_shipped, split = mention
         is_debian = environment.manager is Manager.DEB
@@ -206,7 +122,7 @@ class PrefixRewriter:
                 return Replacement(path.offset, length, data)
         return self._by_short_name(mention) if is_shipped and not split else None
 
-    def _by_short_name(self, mention: _Mention) -> Replacement | None:
+    def _by_short_name(self, mention: Mention) -> Replacement | None:
         """Replaces all of a data file's path, such as `/etc/app.conf`, by that of a link to it."""
         file = self._contents.items.get(
             self._shipped.path_of(mention.environment, mention.name) or ""
@@ -252,7 +168,7 @@ class PrefixRewriter:
                 ):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
 
-    def _is_required_setting(self, item: Item, mention: _Mention) -> bool:
+    def _is_required_setting(self, item: Item, mention: Mention) -> bool:
         """Whether a path leads to what a shipped requirement keeps in a system's `/etc`."""
         environment, start = mention.environment, f"{mention.name}/"
         if not (item.owner and environment.manager is Manager.DEB and start.startswith("etc/")):
@@ -287,6 +203,7 @@ class PrefixRewriter:
         for item, file, environment, package in installed_files(self._contents):
             is_systems = environment.manager is Manager.DEB
             names = [n for n in package.files if is_systems and n.startswith("etc/")]
+            names = [name for name in names if not is_spare_setting(environment, name)]
             data = file.read_bytes() if names else b""
             known = tuple(f"{m.name}/" for m in mentions.get(item.path, ()) if m.is_shipped)
             for name in (name for name in names if not f"{name}/".startswith(known)):
@@ -296,9 +213,9 @@ class PrefixRewriter:
                 if is_file and not is_needless and re.search(word, data):
                     path = BakedPath(0, b"", 0, f"/{name}")
                     cause = _JOINED if self._shipped.path_of(environment, name) else _NOT_SHIPPED
-                    self._leave(item, _Mention(path, environment, name, True), cause)
+                    self._leave(item, Mention(path, environment, name, True), cause)
 
-    def _leave(self, item: Item, mention: _Mention, cause: str) -> None:
+    def _leave(self, item: Item, mention: Mention, cause: str) -> None:
         if mention.is_shipped:
             owner = item.owner.name if item.owner else item.path
             self._left.setdefault((owner, cause), {}).setdefault(str(mention.path), (item, mention))
@@ -309,7 +226,7 @@ class PrefixRewriter:
         A path is settled if its file has the name of a variable that leads to where it ships.
         """
 
-        def is_settled(item: Item, mention: _Mention) -> bool:
+        def is_settled(item: Item, mention: Mention) -> bool:
             place = shipped.path_of(mention.environment, mention.name)
             names = [v.name for v in variables if place is not None and leads_to(v, place)]
             data = b"".join(item.entry.chunks()) if names else b""
@@ -333,44 +250,13 @@ class PrefixRewriter:
             )
 
 
-def _completions(text: str, environment: Environment, item: Item, data: bytes) -> Iterator[str]:
-    """The folders that a binary's path may lead to, if it starts with this text.
-
-    To a shared folder it may join the name of one that its package, or a requirement, has there.
-    """
-    start = text.strip("\0/")
-    if is_shared(start):
-        needed = map(environment.packages.get, item.owner.depends if item.owner else ())
-        files = (file for owner in (item.owner, *needed) if owner for file in owner.files)
-        below = (file[len(start) + 1 :] for file in files if file.startswith(f"{start}/"))
-        for name in sorted({folder_of(file).partition("/")[0] for file in below} - {"", "locale"}):
-            if "/" in start and os.fsencode(f"{name}\0") in data:
-                yield f"{start}/{name}"
-    elif text[-1] in "\0/":
-        yield start
-    else:
-        found = iglob(f"{escape(start)}*/", root_dir=environment.prefix)
-        if len(base_name(start)) > 3:
-            yield from sorted(folder[:-1].replace(os.sep, "/") for folder in found)
-        yield folder_of(start)
-
-
 def _in_pieces(whole: Replacement, split: SplitPath | None) -> list[Replacement]:
     if split is None:
         return [whole]
     return [Replacement(offset, len(data), data) for offset, data in split.pieces(whole.data)]
 
 
-def _may_name(item: Item, start: bytes, environment: Environment) -> bool:
-    """Whether a path with this start, in this file, is one into the environment."""
-    if item.owner is None and item.kind is not FileKind.DATA:
-        return start != b"/etc" and not (item.location and item.location.package)
-    is_debian = item.owner is not None and item.owner.manager is Manager.DEB
-    is_fitting = is_debian == (environment.manager is Manager.DEB)
-    return is_fitting and environment.manager not in SELF_CONTAINED
-
-
-def _is_plugin_folder(item: Item, mention: _Mention, uninterpreted: Sequence[str]) -> bool:
+def _is_plugin_folder(item: Item, mention: Mention, uninterpreted: Sequence[str]) -> bool:
     """Whether a path leads to libraries with no version in their name, and is in no search list.
 
     The extension modules of an interpreter that does not ship are nobody's plugins.
@@ -392,11 +278,3 @@ def _is_blank_setting(environment: Environment, name: str) -> bool:
         if name.startswith("etc/") and file.is_file():
             return not re.search(rb"(?m)^[ \t]*[^#\s]", file.read_bytes())
     return False
-
-
-def _is_own_data(item: Item) -> bool:
-    return item.kind is FileKind.DATA and item.owner is None
-
-
-def _is_text(item: Item) -> bool:
-    return not any(b"\0" in data for data in item.entry.chunks())

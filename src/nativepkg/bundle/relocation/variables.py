@@ -27,6 +27,8 @@ class Variable(NamedTuple):
     precedence: Precedence
     if_unset: str = ""
     """On Linux, what a prepended value goes before if the customer has set none."""
+    unless_file: str = ""
+    """On Linux, a file of the customer's system that makes the variable needless."""
 
 
 def variable(name: str, value: str) -> Variable:

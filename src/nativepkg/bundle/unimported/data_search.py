@@ -1,4 +1,4 @@
-"""The data that Linux libraries look for along the desktop's search path."""
+"""The data that Linux libraries look for along the desktop's search paths."""
 
 from collections.abc import Iterator
 
@@ -31,6 +31,19 @@ def databases(contents: BundleContents, graph: Graph) -> Iterator[PackageEntry]:
 
 
 def search_variables(contents: BundleContents, graph: Graph) -> list[Variable]:
+    """The variables that lead those libraries to the bundle's data and spare settings."""
+    return [*_data_folders(contents, graph), *_spare_settings(contents)]
+
+
+def _spare_settings(contents: BundleContents) -> Iterator[Variable]:
+    for spare in package_facts()["spare_settings"]:
+        item = contents.items.get(file := f"{spare['folder']}/{spare['file']}")
+        if item and item.owner and item.owner.manager is Manager.DEB:
+            value = f"{BUNDLE}/{spare['folder']}"
+            yield Variable(spare["variable"], value, Precedence.DEFAULT, unless_file=f"/{file}")
+
+
+def _data_folders(contents: BundleContents, graph: Graph) -> list[Variable]:
     """The variable that puts the bundle first in the search path, if that has anything to give."""
     search = package_facts()["data_search"]
     patterns = [f"share/{pattern}" for pattern in search["files"]]

@@ -42,6 +42,12 @@ def package_facts() -> dict[str, Any]:
     return read_built_in(Path(__file__).with_name("packages.toml")).data
 
 
+def is_spare_setting(environment: Environment, name: str) -> bool:
+    """Whether a system's path is among the settings that ship for a customer who has none."""
+    folders = tuple(f"{spare['folder']}/" for spare in package_facts()["spare_settings"])
+    return environment.manager is Manager.DEB and f"{name}/".startswith(folders)
+
+
 def is_shared(name: str) -> bool:
     """Whether a folder is the prefix or one that all packages fill, such as `share`."""
     facts = package_facts()
@@ -187,7 +193,11 @@ class PackageFiles:
                 if (
                     not matches(name, self.left_behind) or self._keeps_folder(name, package, prefix)
                 )
-                and (not matches(name, behind) or self._is_included(name, package, whole))
+                and (
+                    not matches(name, behind)
+                    or is_spare_setting(environment, name)
+                    or self._is_included(name, package, whole)
+                )
             ]
         return self._entries[key]
 
