@@ -1,10 +1,12 @@
 """What is fetched without being asked for, and what is asked about."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from lab.cli import nativepkg
+from lab.discovery import LOADS, install, shipped, warnings
 from lab.pe import dll, exe
 from lab.project import bundled, recipe
 
@@ -167,3 +169,49 @@ def test_offline_reports_every_cause_at_once():
         "cudart64_12.dll": True,
         "own.dll": False,
     }
+
+
+def installed_with_plugins(*names):
+    """A conda program that imports nothing of CUDA, and plugins that import these libraries."""
+    plugins = {f"Library/bin/{name}.dll": library for name, library in names}
+    for path, library in plugins.items():
+        dll(f"env/{path}", imports={library: ["f"]}, **F)
+    strings = [f"{name}.dll" for name, _ in names]
+    program = exe("env/Library/bin/app.exe", imports=LOADS, strings=strings)
+    install("app", "Library/bin/app.exe", *plugins)
+    return program
+
+
+def test_an_installed_packages_plugins_ask_for_neither_cuda_nor_a_driver(cuda):
+    program = installed_with_plugins(("kernels", "cudart64_12.dll"), ("memory", "nvcuda.dll"))
+
+    files, report = shipped(program)
+
+    assert {name for name in files if name.endswith(".dll")} == {"memory.dll"}
+    assert warnings(report) == []
+    (note,) = (one for one in report["findings"] if one["code"] == "optional-feature")
+    assert "`kernels.dll`" in note["message"]
+    assert "--cuda" in note["notes"][0]
+    assert not report["requirements"]["uses_driver"]
+    checked = nativepkg("check", report["outputs"]["dir"][0], "--json").json
+    assert checked["requirements"] == report["requirements"]
+
+
+@pytest.mark.parametrize("asked", [["--cuda", "12.4"], ["--with", "cudart<12.5"], ["--gpu", "86"]])
+def test_an_installed_packages_plugin_gets_cuda_on_request(cuda, asked):
+    files, report = shipped(installed_with_plugins(("kernels", "cudart64_12.dll")), *asked)
+
+    assert {"kernels.dll", "cudart64_12.dll"} <= files.keys()
+    assert report["requirements"]["uses_driver"]
+
+
+@pytest.mark.parametrize(("name", "is_installed"), [("ggml-cuda", True), ("kernels", False)])
+def test_a_known_back_end_or_a_plugin_of_your_own_gets_cuda_unasked(cuda, name, is_installed):
+    program = installed_with_plugins((name, "cudart64_12.dll"))
+    if not is_installed:
+        shutil.rmtree("env/conda-meta")
+
+    files, report = shipped(program)
+
+    assert {f"{name}.dll", "cudart64_12.dll"} <= files.keys()
+    assert report["requirements"]["uses_driver"]

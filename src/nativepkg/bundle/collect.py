@@ -189,7 +189,9 @@ def _installation(
         tree=contents.tree,
         binaries=binaries,
         candidates=[p for p in binaries_in(contents.tree, binaries.os.name) if p not in launchers],
-        declared=DeclaredRoots(programs, plugins, tuple(contents.included)),
+        declared=DeclaredRoots(
+            programs, plugins, tuple(contents.included), incidental=contents.incidental()
+        ),
         hosted=hosted,
         origins={
             path: item.source

@@ -60,6 +60,8 @@ class Item:
     executable: bool = False
     is_discovered: bool = False
     """Nothing imports it and the recipe does not name it, so the bundle can do without it."""
+    is_incidental: bool = False
+    """It is a discovered plugin of a conda or Debian package, and no reason to ask for CUDA."""
     has_rewritten_paths: bool = False
     """A path that is baked into it now leads to other files of the bundle."""
     script: str | None = None
@@ -158,6 +160,10 @@ class BundleContents:
     def original(self, path: str) -> Entry:
         """A file as it was found, before any edit."""
         return self.items[path].original or self.items[path].entry
+
+    def incidental(self) -> list[str]:
+        """The paths of the plugins that are no reason to ask for CUDA."""
+        return [path for path, item in self.items.items() if item.is_incidental]
 
     def of_kind(self, kind: FileKind) -> list[str]:
         """The paths of the files of one kind."""

@@ -15,10 +15,13 @@ def requirements(context: CheckContext) -> Requirements:
     edges = [
         edge for process in context.graph.rooted for edge in process.edges if not edge.optional
     ]
+    spare = context.graph.only_for(context.installation.declared.incidental)
+    for_gpu = [edge for edge in edges if edge.importer not in spare]
     kernels = [
         group
         for group in kernels_of(context)
         if group.process.role != Role.STRAY and not _is_dispensable(group)
+        if not spare.issuperset(group.modules)
     ]
     codes = [group.code for group in kernels if group.code]
     candidates = sorted({*gpus.every_gpu(), *context.target.gpus}, key=int)
@@ -27,7 +30,7 @@ def requirements(context: CheckContext) -> Requirements:
         gpu: [code for code in codes if gpus.runs_as(code, gpu) == "ptx"] for gpu in supported
     }
 
-    floors = list(_cuda_floors(context, edges, kernels))
+    floors = list(_cuda_floors(context, for_gpu, kernels))
 
     def driver_for(names: Iterable[str]) -> str | None:
         isas = {code.ptx_isa for gpu in names for code in compiled.get(gpu, ())}
@@ -36,7 +39,7 @@ def requirements(context: CheckContext) -> Requirements:
         origins = filter(None, (gpus.ptx_origin(isa, context.target.os.name) for isa in isas))
         return max([*floors, *(driver for _, driver in origins)], key=numbers, default=None)
 
-    from_driver = [edge for edge in edges if edge.provider == Provider.DRIVER]
+    from_driver = [edge for edge in for_gpu if edge.provider == Provider.DRIVER]
     readable = len(codes) == len(kernels)
     through_ptx = tuple(gpu for gpu in supported if compiled[gpu] and readable)
     common = Requirements(

@@ -31,6 +31,7 @@ def declared_in(manifest: Manifest | None) -> DeclaredRoots:
         manifest.of_kind("plugin"),
         manifest.of_kind("included"),
         [(f.needed_by, f.path) for f in manifest.files if f.kind == "runtime" and f.needed_by],
+        [file.path for file in manifest.files if file.incidental],
     )
 
 

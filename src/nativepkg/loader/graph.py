@@ -1,6 +1,6 @@
 """The load graph."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -244,6 +244,22 @@ class Graph:
     @property
     def rooted(self) -> list[Process]:
         return [process for process in self.processes if process.role != Role.STRAY]
+
+    def only_for(self, plugins: Collection[str]) -> set[Module]:
+        """Return these plugins and what they load, less all that is loaded without them."""
+        if not plugins:
+            return set()
+        loads: dict[Module, list[Module]] = {}
+        paths = set(plugins)
+        for _, edge in self.edges():
+            is_opened = edge.need.kind == LoadKind.RUNTIME and not edge.need.rule
+            if edge.target and not (is_opened and edge.target.path in paths):
+                loads.setdefault(edge.importer, []).append(edge.target)
+        spare, reached = set(self.modules), [process.root for process in self.processes]
+        for module in reached:
+            spare.discard(module)
+            reached += loads.pop(module, ())
+        return spare
 
     def edges(self) -> Iterator[tuple[Process, Edge]]:
         """Yield every edge with its process."""

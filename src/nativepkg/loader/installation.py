@@ -24,6 +24,8 @@ class DeclaredRoots(NamedTuple):
     """Libraries that a program loads by name."""
     loads: Sequence[tuple[str, str]] = ()
     """Run-time loads as (importer, library), for recipes that the checker may not have."""
+    incidental: Sequence[str] = ()
+    """The plugins whose use of a GPU is no requirement."""
 
 
 @frozen(kw_only=True)

@@ -53,11 +53,14 @@ class ManifestFile(NamedTuple):
     """None for the application's own files."""
     pack: str | None = None
     """The name of the pack that holds it. None for a file of the application's own zip."""
+    incidental: bool = False
+    """It is a plugin that came with an installed package, whose use of a GPU is no requirement."""
 
     def to_json(self) -> dict[str, Any]:
         """Returns the file as the manifest lists it."""
         listed = self._asdict() | {"package": self.package and asdict(self.package)}
-        return {key: value for key, value in listed.items() if value or key != "pack"}
+        rare = ("pack", "incidental")
+        return {key: value for key, value in listed.items() if value or key not in rare}
 
 
 class Pack(NamedTuple):

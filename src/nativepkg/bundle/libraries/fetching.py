@@ -104,6 +104,12 @@ class Fetcher:
         self._keep_to_carried()
         self._to_locations([build(spec) for spec in latest.values() if spec.built])
 
+    @property
+    def is_cuda_named(self) -> bool:
+        """Whether the user named a CUDA release, or one of its libraries."""
+        named = (query.library.choose for query in self._asked.values())
+        return bool(self._variant.cuda or self.carried) or "cuda" in named
+
     def _keep_to_carried(self) -> None:
         """A package that holds its own CUDA was built with that one, and works with no other."""
         self.carried = carried_in(self.named, self._catalog)

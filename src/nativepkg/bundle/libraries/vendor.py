@@ -58,7 +58,13 @@ class Vendor(ABC):
 
     def fetch_missing(self, graph: Graph) -> bool:
         """Fetch packages for what the graph misses. False once there is nothing more to try."""
-        edges = [(process, edge) for process, edge in graph.edges() if self._wants(edge.need)]
+        spare = graph.only_for(self._contents.incidental())
+        edges = [
+            (process, edge)
+            for process, edge in graph.edges()
+            if self._wants(edge.need)
+            and not (edge.importer in spare and self.is_withheld(edge.need.library))
+        ]
         lacking = [
             (process.machine, edge.need.library, match)
             for process, edge in edges
@@ -68,6 +74,13 @@ class Vendor(ABC):
         on_disk = [location for location in self.locations() if not location.package]
         needed = [edge.need.library for _, edge in edges]
         return self.fetcher.fetch_missing(WalkResult(graph, needed, lacking, on_disk))
+
+    def is_withheld(self, name: str) -> bool:
+        """Whether a library is one that is fetched unasked, but not for an incidental plugin."""
+        match = self._binaries.catalog.recipe_match(name)
+        return bool(
+            match and match.provides.fetchable and match.library.choose in ("cuda", "newest")
+        )
 
     def locations(self) -> Iterator[SearchLocation]:
         """Everywhere that a library may come from, the preferred first."""

@@ -70,6 +70,7 @@ def with_manifest(
                 item.reason,
                 f"{file.content.crc32:08x}",
                 item.attribution.package if item.attribution else None,
+                incidental=item.is_incidental,
             )
             for item, file in zip(items, files, strict=True)
         ),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nativepkg.bundle.contents import BundleContents, Item
 from nativepkg.bundle.libraries.environments import installed_files
+from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageFiles,
@@ -20,8 +21,8 @@ from nativepkg.util.text import base_name, folder_of, quoted
 class BrokenPlugins:
     """Remembers the plugins whose own closure cannot be had."""
 
-    def __init__(self, contents: BundleContents, files: PackageFiles) -> None:
-        self._contents, self._files = contents, files
+    def __init__(self, contents: BundleContents, files: PackageFiles, vendor: Vendor) -> None:
+        self._contents, self._files, self._vendor = contents, files, vendor
         self._broken: dict[str, tuple[Item, Finding]] = {}
         """By their source, the plugins that would not load, each with its fault."""
         self._missed: set[str] = set()
@@ -65,13 +66,19 @@ class BrokenPlugins:
         return True
 
     def left_out(self) -> Iterator[Finding]:
-        """A warning for each cause that kept plugins out."""
-        causes: dict[object, dict[str, Finding]] = {}
+        """A finding for each cause that kept plugins out."""
+        causes: dict[tuple[Severity, Code, object], dict[str, Finding]] = {}
         for source, (item, finding) in self._broken.items():
             if source in self._missed and not self._has_another_host(item, finding):
-                group = (finding.code, item.owner or folder_of(item.path))
+                owner = item.owner or folder_of(item.path)
+                group = (self._severity(item, finding), finding.code, owner)
                 causes.setdefault(group, {})[item.path] = finding
-        return map(_left_out, causes.values())
+        return (_left_out(faults, severity) for (severity, _, _), faults in causes.items())
+
+    def _severity(self, plugin: Item, fault: Finding) -> Severity:
+        """It is only a note if the plugin is for CUDA, which nobody installed or asked for."""
+        is_withheld = fault.code is Code.MISSING_LIBRARY and self._vendor.is_withheld(fault.library)
+        return Severity.NOTE if plugin.is_incidental and is_withheld else Severity.WARNING
 
     def _has_another_host(self, plugin: Item, fault: Finding) -> bool:
         """Whether a binary of its package that stays behind has the symbols that a plugin lacks.
@@ -101,8 +108,8 @@ def _reached(starts: Iterable[str | None], loads: Mapping[str, set[str]]) -> set
     return seen
 
 
-def _left_out(causes: Mapping[str, Finding]) -> Finding:
-    """One warning for the plugins of a package or a folder, with a line for each further fault."""
+def _left_out(causes: Mapping[str, Finding], severity: Severity) -> Finding:
+    """One finding for the plugins of a package or a folder, with a line for each further fault."""
     paths = list(causes)
     cause = causes[paths[0]]
     others: dict[str, list[str]] = {}
@@ -110,7 +117,7 @@ def _left_out(causes: Mapping[str, Finding]) -> Finding:
         others.setdefault(causes[path].message, []).append(base_name(path))
     return Finding(
         code=Code.OPTIONAL_FEATURE,
-        severity=Severity.WARNING,
+        severity=severity,
         library=base_name(paths[0]),
         message=f"left out {quoted(paths)}, which would not load: {cause.message}",
         details=cause.details,

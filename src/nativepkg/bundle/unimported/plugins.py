@@ -65,7 +65,7 @@ class PluginFinder:
         self._tried: set[Path] = set()
         self._followed: set[Path] = set()
         self._shipped_names: set[str] = set()
-        self.broken = BrokenPlugins(contents, files)
+        self.broken = BrokenPlugins(contents, files, vendor)
         self._hard_linked: dict[tuple[str, int, int], Item] = {}
         """By folder in the bundle, device and inode, the plugins that have several names."""
 
@@ -363,6 +363,7 @@ class PluginFinder:
             reason=reason,
         )
         item.executable, item.is_discovered = is_helper, True
+        item.is_incidental = not is_helper and self._is_incidental(candidate)
         real = item if is_helper else self._first_name(item, candidate.file)
         if real is item:
             self._contents.add(item)
@@ -372,6 +373,18 @@ class PluginFinder:
             other = join(folder_of(path), link.name)
             if link.parent == candidate.file.parent and not self._contents.holds(other):
                 self._add_link(real, other)
+
+    def _is_incidental(self, plugin: Candidate) -> bool:
+        """Whether a plugin is only there because its package was built with every option.
+
+        conda and dpkg install what a package needs. A wheel or a build may leave CUDA to others.
+        """
+        if self._target.gpus or self._vendor.fetcher.is_cuda_named:
+            return False
+        if any(self._binaries.catalog.recipe_match(path.name) for path in plugin.names):
+            return False
+        package = self._contents.origins.package_of(plugin.file)
+        return bool(package and package.manager in (Manager.CONDA, Manager.DEB))
 
     def _first_name(self, plugin: Item, file: Path) -> Item:
         """The plugin in the same folder that this one is a hard link of, or else itself.
