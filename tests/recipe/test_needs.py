@@ -1,5 +1,6 @@
 """What the built-in recipes know of plugins and data that nothing imports."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -112,6 +113,13 @@ def test_a_linux_folder(files, flags, expected):
 
     assert verdicts(result) == expected
     assert "pointed at it" not in result.stdout
+
+
+@pytest.mark.parametrize(("checked", "files"), [(check, python()), (elf.check, EMBEDS)])
+def test_the_error_for_python_gives_a_waiver_that_lets_the_program_pass(checked, files):
+    (waiver,) = {re.search("`--allow (.*?)`", f["help"])[1] for f in checked(files).findings()}
+
+    assert checked(files, "--allow", waiver).status == 0
 
 
 def test_a_file_in_an_unusual_folder_is_listed_as_not_checked():

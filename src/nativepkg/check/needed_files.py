@@ -119,6 +119,10 @@ def _missing(demand: _Demand) -> Finding:
     notes = [f"`{module.name}` looks for {quoted(demand.patterns)}", f"without it, {rule.effect}"]
     if rule.if_used:
         notes.append(f"`{user.name}` calls functions that need it")
+    help = rule.advice
+    if not rule.if_used and module is not process.root:  # Nothing shows that it is ever called.
+        waiver = f"`--allow {Code.MISSING_LIBRARY}:{module.name}`"
+        help += f"; if the program never calls into `{module.name}`, pass {waiver}"
     return Finding(
         code=Code.MISSING_LIBRARY,
         severity=Severity.ERROR if is_certain else Severity.WARNING,
@@ -129,5 +133,5 @@ def _missing(demand: _Demand) -> Finding:
         chain=tuple(process.chain(module)),
         message=f"{rule.what} is missing",
         notes=tuple(notes),
-        help=rule.advice,
+        help=help,
     )
