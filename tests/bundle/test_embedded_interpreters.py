@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from lab import elf
 from lab.cli import nativepkg
+from lab.discovery import install, shipped, warnings, write
 
 pytestmark = [pytest.mark.not_on_windows("runs Linux programs"), pytest.mark.lengthy]
 
@@ -56,3 +58,24 @@ def test_debians_python_is_led_to_the_shipped_standard_library(folder):
 
 def test_no_file_is_older_than_another_so_compiled_code_stays_valid(folder):
     assert len({path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}) == 1
+
+
+@pytest.mark.parametrize("named", ["convert", "python3.13", "libscripting.so"])
+def test_a_python_that_is_only_discovered_stays_behind_until_it_is_named(named):
+    library, near = "libpython3.13.so.1.0", "$ORIGIN/../lib"
+    embeds = {"imports": {library: ["Py_Initialize"]}, "rpath": near}
+    elf.library(f"env/lib/{library}", exports=["Py_Initialize"])
+    elf.library("env/lib/libscripting.so", exports=["f"], **embeds)
+    python = elf.program("env/bin/python3.13", **embeds)
+    app = elf.program("env/bin/app", imports={"libc.so.6": ["execvp", "dlopen"]}, strings=[named])
+    write({"env/bin/convert": "#!/usr/bin/env python3.13\n"})
+    standard = ["lib/python3.13/os.py", "lib/python3.13/encodings/__init__.py"]
+    install("python", "bin/python3.13", f"lib/{library}", *standard)
+    install("scripting", "lib/libscripting.so")
+    install("app", "bin/app", "bin/convert", depends=["python"])
+
+    files, report = shipped(app)
+
+    assert not any("python" in path for path in files)
+    assert warnings(report)[0].endswith("does not ship for a helper or a plugin alone")
+    assert set(standard) <= shipped(app, python)[0].keys()

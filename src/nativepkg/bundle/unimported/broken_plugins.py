@@ -1,6 +1,7 @@
 """Keeping the discovered plugins that would not load out of a bundle, and saying why."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 from pathlib import Path
 
 from nativepkg.bundle.contents import BundleContents, Item
@@ -9,11 +10,13 @@ from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageFiles,
+    package_facts,
 )
 from nativepkg.check.context import CheckContext
 from nativepkg.check.pipeline import run_checks
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.graph import LoadKind
+from nativepkg.origins.package import Manager
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import base_name, folder_of, quoted
 
@@ -27,6 +30,8 @@ class BrokenPlugins:
         """By their source, the plugins that would not load, each with its fault."""
         self._missed: set[str] = set()
         """The sources of those that the files which ship would load."""
+        self._held_back: list[Finding] = []
+        """The faults that are only the lack of an installed interpreter's standard library."""
 
     def may_ship(self, source: str) -> bool:
         """Whether a plugin is not known to be broken. One that is counts as missed."""
@@ -59,21 +64,48 @@ class BrokenPlugins:
                 at_fault = {*finding.importers}  # The library still serves the other plugins.
             for plugin in sorted({p for path in at_fault for p in users.pop(path, ())}):
                 self._broken.setdefault(items[plugin].source, (items[plugin], finding))
+            if self._lacks_standard_library(finding, context):
+                self._held_back.append(finding)
         if len(self._broken) == before:
             return False
         self._contents.remove({path for paths in reach.values() for path in paths})
         self._missed.clear()
         return True
 
+    def _lacks_standard_library(self, fault: Finding, context: CheckContext) -> bool:
+        """Whether the fault is that of an installed interpreter whose data was not added yet.
+
+        That keeps it out on purpose. It is large, and its scripts may import any other package.
+        """
+        item = self._contents.items.get(fault.module or "")
+        if not (item and item.owner and item.owner.manager in (Manager.CONDA, Manager.DEB)):
+            return False
+        if fault.code is not Code.MISSING_LIBRARY or fault.kind is not LoadKind.RUNTIME:
+            return False
+        imported = (e.target for _, e in context.graph.edges() if e.importer.path == item.path)
+        return any(
+            module.binary.exports.find(group["symbol"])
+            for module in (context.installation.module(item.path), *imported)
+            if module and module.binary
+            for group in package_facts()["interpreted"]
+            if "landmarks" in group
+        )
+
     def left_out(self) -> Iterator[Finding]:
         """A finding for each cause that kept plugins out."""
         causes: dict[tuple[Severity, Code, object], dict[str, Finding]] = {}
+        interpreters: dict[str, list[str]] = {}
         for source, (item, finding) in self._broken.items():
-            if source in self._missed and not self._has_another_host(item, finding):
+            if source not in self._missed or self._has_another_host(item, finding):
+                continue
+            if finding in self._held_back:
+                interpreters.setdefault(finding.module or "", []).append(item.path)
+            else:
                 owner = item.owner or folder_of(item.path)
                 group = (self._severity(item, finding), finding.code, owner)
                 causes.setdefault(group, {})[item.path] = finding
-        return (_left_out(faults, severity) for (severity, _, _), faults in causes.items())
+        yield from (_left_out(faults, severity) for (severity, _, _), faults in causes.items())
+        yield from starmap(_not_asked_for, interpreters.items())
 
     def _severity(self, plugin: Item, fault: Finding) -> Severity:
         """It is only a note if the plugin is for CUDA, which nobody installed or asked for."""
@@ -126,4 +158,18 @@ def _left_out(causes: Mapping[str, Finding], severity: Severity) -> Finding:
             *(f"for {quoted(names)}: {message}" for message, names in others.items()),
         ),
         help="fix that if the program needs it, and otherwise add it to `exclude`",
+    )
+
+
+def _not_asked_for(interpreter: str, paths: list[str]) -> Finding:
+    """One warning for an interpreter, and for the plugins and helpers that embed it."""
+    return Finding(
+        code=Code.OPTIONAL_FEATURE,
+        severity=Severity.WARNING,
+        library=base_name(paths[0]),
+        message=f"left out {quoted(paths)}: the interpreter `{base_name(interpreter)}` "
+        "does not ship for a helper or a plugin alone",
+        notes=("it is large, and only a run shows which other packages' modules it needs",),
+        help="if the program uses it, ship it with those modules through `--learn -- ARGS`, "
+        f"and otherwise add {quoted(paths)} to `exclude`",
     )
