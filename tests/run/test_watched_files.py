@@ -165,6 +165,13 @@ def test_learning_runs_the_recipes_test_and_keeps_its_keys():
     assert shipped(bundle(again)) == shipped(result)
 
 
+def test_learning_runs_the_first_program_that_was_named():
+    write("build/z.dat")
+    named = program("read=@z.dat", path="build/zeta"), program(path="build/alpha")
+    result = nativepkg("bundle", *named, "--format=dir", "--json", "--learn", "--", "try=absent")
+    assert set(shipped(result)) == {"bin/zeta", "bin/alpha", "bin/z.dat"}
+
+
 def test_learning_takes_an_unrelated_packages_files_from_the_environment():
     write("env/share/words/list.txt")
     write("env/var/cache/words/index")

@@ -52,8 +52,11 @@ class SourceFolders:
         self._search = EnvironmentSearch(contents.origins, plan.target)
         self._placement = Placement(contents, self._search)
         self._files = PackageFiles(contents, plan.installation.binaries, self._search, app.exclude)
+        programs = plan.installation.declared.programs
+        paths = dict.fromkeys([*programs, *contents.items])  # The first that was named is run.
         listed = (
-            ManifestFile(i.path, 0, "", "", str(i.kind), i.needed_by, "", "") for i in plan.items
+            ManifestFile(i.path, 0, "", "", str(i.kind), i.needed_by, "", "")
+            for i in (contents.items[path] for path in paths)
         )
         manifest = Manifest(app.name, "", app.settings, tuple(listed), (), app.test)
         installation = replace(plan.installation, manifest=manifest)
@@ -61,10 +64,9 @@ class SourceFolders:
             installation, plan.target, plan.graph, plan.rules, platform_rules(plan.target.os.name)
         )
         self.installed = installed_files(contents)
-        programs = plan.installation.declared.programs
         self.binaries = {
             path: file
-            for path in (*programs, *contents.items)
+            for path in paths
             if (file := contents.file_of(path)) and contents.items[path].kind is not FileKind.DATA
         }
         """By their path in the bundle, the binaries that came from this machine."""
