@@ -100,3 +100,21 @@ def test_the_mime_database_ships_and_comes_first_in_the_search_path(own, rest):
 
 def test_a_bundle_with_nothing_in_the_search_path_needs_no_launcher():
     assert desktop("g_get_system_data_dirs") == set()
+
+
+@pytest.mark.parametrize("major", [5, 6])
+@pytest.mark.parametrize("has_plugins", [True, False])
+def test_a_variable_leads_to_the_plugin_folder_that_a_recipe_names(major, has_plugins):
+    core, plugin = f"libQt{major}Core.so.{major}", f"lib/qt{major}/plugins/platforms/libqxcb.so"
+    elf.library(f"root/usr/lib/{core}", imports={"libc.so.6": ["dlopen"]}, **F)
+    elf.library(f"root/usr/{plugin}")
+    debian({"core": ("", f"usr/lib/{core}", *[f"usr/{plugin}"] * has_plugins)})
+
+    files = bundle(core)
+
+    assert (plugin in files, "app" in files) == (has_plugins, has_plugins)
+    if has_plugins:
+        top = next(Path("dist").glob("app-*")).resolve()
+        (top / "bin/app").write_text('#!/bin/sh\necho "$QT_PLUGIN_PATH"')
+        seen = subprocess.check_output(top / "app", env={"QT_PLUGIN_PATH": "/other"}, text=True)
+        assert seen == f"{top}/lib/qt{major}/plugins\n"

@@ -119,7 +119,7 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
 
         baked = relocate(
             contents, binaries, vendor.environments, app, target, session, files.uninterpreted,
-            search_variables(contents, graph),
+            search_variables(contents, graph, project.catalog),
         )  # fmt: skip
     graph = walk(installation(), target)
     roots.refuse_mistakes(graph)

@@ -49,6 +49,10 @@ class Provides:
     """What to advise for `include` in that case. Once all of it ships, nothing is said."""
     sole_users_of: tuple[str, ...] = ()
     """Patterns for the files of installed packages that nothing else loads or reads."""
+    plugin_folder: InnerPath = ""
+    """The folder beside a system's copy that holds its plugins."""
+    plugin_variable: str = ""
+    """The variable that leads it there in a bundle."""
     kernels: bool = True
     assembly: str | None = None
     """The side-by-side assembly that is the only way to load them."""

@@ -1,12 +1,14 @@
 """The data that Linux libraries look for along the desktop's search paths."""
 
+import posixpath
 from collections.abc import Iterator
 
 from nativepkg.bundle.contents import BundleContents
-from nativepkg.bundle.relocation.variables import BUNDLE, Precedence, Variable
+from nativepkg.bundle.relocation.variables import BUNDLE, Precedence, Variable, variable
 from nativepkg.bundle.unimported.package_files import PackageEntry, package_facts
 from nativepkg.loader.graph import Graph
 from nativepkg.origins.package import Manager
+from nativepkg.recipe.catalog import Catalog
 from nativepkg.util.text import folder_of, matches
 
 
@@ -30,9 +32,28 @@ def databases(contents: BundleContents, graph: Graph) -> Iterator[PackageEntry]:
                         break
 
 
-def search_variables(contents: BundleContents, graph: Graph) -> list[Variable]:
-    """The variables that lead those libraries to the bundle's data and spare settings."""
-    return [*_data_folders(contents, graph), *_spare_settings(contents)]
+def search_variables(contents: BundleContents, graph: Graph, catalog: Catalog) -> list[Variable]:
+    """The variables that lead those libraries to the bundle's data, spare settings and plugins."""
+    return [
+        *_data_folders(contents, graph),
+        *_spare_settings(contents),
+        *_plugin_folders(contents, graph, catalog),
+    ]
+
+
+def _plugin_folders(contents: BundleContents, graph: Graph, catalog: Catalog) -> Iterator[Variable]:
+    """A system's library may join its plugins' path from pieces, which no edit can redirect."""
+    folders: dict[str, set[str]] = {}
+    for module in graph.modules:
+        for group in (g for g in catalog.groups(module.name) if g.plugin_variable):
+            file = contents.file_of(module.path)
+            installed = contents.origins.installed_by(file) if file else None
+            if installed and installed[0].manager is Manager.DEB:
+                folder = posixpath.join(folder_of(module.path), group.plugin_folder)
+                if any(item.path.startswith(f"{folder}/") for item in contents.items.values()):
+                    folders.setdefault(group.plugin_variable, set()).add(f"{BUNDLE}/{folder}")
+    for name, paths in folders.items():
+        yield variable(name, ":".join(sorted(paths)))
 
 
 def _spare_settings(contents: BundleContents) -> Iterator[Variable]:
