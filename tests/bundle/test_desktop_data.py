@@ -102,19 +102,27 @@ def test_a_bundle_with_nothing_in_the_search_path_needs_no_launcher():
     assert desktop("g_get_system_data_dirs") == set()
 
 
-@pytest.mark.parametrize("major", [5, 6])
-@pytest.mark.parametrize("has_plugins", [True, False])
-def test_a_variable_leads_to_the_plugin_folder_that_a_recipe_names(major, has_plugins):
-    core, plugin = f"libQt{major}Core.so.{major}", f"lib/qt{major}/plugins/platforms/libqxcb.so"
-    elf.library(f"root/usr/lib/{core}", imports={"libc.so.6": ["dlopen"]}, **F)
+@pytest.mark.parametrize(
+    ("library", "folder", "name"),
+    [
+        ("libQt5Core.so.5", "lib/qt5/plugins", "QT_PLUGIN_PATH"),
+        ("libQt6Core.so.6", "lib/qt6/plugins", "QT_PLUGIN_PATH"),
+        ("libQt5Qml.so.5", "lib/qt5/qml", "QML2_IMPORT_PATH"),
+        ("libQt6Qml.so.6", "lib/qt6/qml", "QML_IMPORT_PATH"),
+    ],
+)
+@pytest.mark.parametrize("ships", [True, False])
+def test_a_variable_leads_to_the_plugin_folder_that_a_recipe_names(library, folder, name, ships):
+    plugin = f"{folder}/kind/libplugin.so"
+    elf.library(f"root/usr/lib/{library}", imports={"libc.so.6": ["dlopen"]}, **F)
     elf.library(f"root/usr/{plugin}")
-    debian({"core": ("", f"usr/lib/{core}", *[f"usr/{plugin}"] * has_plugins)})
+    debian({"core": ("", f"usr/lib/{library}", *[f"usr/{plugin}"] * ships)})
 
-    files = bundle(core)
+    files = bundle(library)
 
-    assert (plugin in files, "app" in files) == (has_plugins, has_plugins)
-    if has_plugins:
+    assert (plugin in files, "app" in files) == (ships, ships)
+    if ships:
         top = next(Path("dist").glob("app-*")).resolve()
-        (top / "bin/app").write_text('#!/bin/sh\necho "$QT_PLUGIN_PATH"')
-        seen = subprocess.check_output(top / "app", env={"QT_PLUGIN_PATH": "/other"}, text=True)
-        assert seen == f"{top}/lib/qt{major}/plugins\n"
+        (top / "bin/app").write_text(f'#!/bin/sh\necho "${name}"')
+        seen = subprocess.check_output(top / "app", env={name: "/other"}, text=True)
+        assert seen == f"{top}/{folder}\n"
