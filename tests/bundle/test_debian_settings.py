@@ -112,3 +112,28 @@ def test_default_font_settings_ship_and_no_path_to_them_is_rewritten():
     assert b"/etc/fonts/conf.d" in (folder / "lib/libtype.so.1").read_bytes()
     assert "[ -e /etc/fonts/fonts.conf ] || export FONTCONFIG_PATH=" in (folder / "app").read_text()
     assert warnings(report) == []
+
+
+def test_a_link_that_turns_on_a_shipped_font_setting_ships():
+    default, choices = "etc/fonts/conf.d/30.conf", "usr/share/type/choices"
+    listed = [default, f"{choices}/slight.conf", f"{choices}/full.conf", "usr/lib/libtype.so.1"]
+    write({f"root/{name}": name for name in listed[:-1]} | {
+        "root/var/lib/dpkg/status": "Package: type\nStatus: install ok installed\n"
+        f"Conffiles:\n /{default} {hashlib.md5(default.encode()).hexdigest()}\n",
+        "root/var/lib/dpkg/info/type.list": "".join(f"/{name}\n" for name in listed),
+        "root/etc/fonts/conf.d/99-own.conf": "hunter2",
+        "root/etc/secret": "hunter2",
+    })  # fmt: skip
+    Path("root/etc/fonts/conf.d/10-slight.conf").symlink_to(f"../../../{choices}/slight.conf")
+    Path("root/etc/fonts/conf.d/20-secret.conf").symlink_to("../../secret")
+    elf.library("root/usr/lib/libtype.so.1", exports=["f"])
+    program = elf.program("build/app", imports={"libtype.so.1": ["f"]})
+
+    _, report = shipped(program, "--search", "root/usr/lib", "--allow", "unknown-licence")
+
+    folder = Path(report["outputs"]["dir"][0], "etc/fonts/conf.d")
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {
+        "10-slight.conf": f"{choices}/slight.conf",
+        "30.conf": default,
+    }
+    assert warnings(report) == []

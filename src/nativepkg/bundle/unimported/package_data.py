@@ -18,6 +18,7 @@ from nativepkg.bundle.unimported.package_files import (
     PackageEntry,
     PackageFiles,
     is_shared,
+    is_spare_setting,
     link_between,
     package_facts,
 )
@@ -48,6 +49,7 @@ class PackageData:
         ]
         entries += [*self._written_on_install(packages, entries), *self._files.named]
         entries += filter(self._files.is_data, databases(self._contents, graph))
+        entries += self._switched_on(entries)
         placed = [
             (entry, path)
             for entry, path in self._files.place(entries)
@@ -90,6 +92,21 @@ class PackageData:
                             installed[1] in packages and self._files.is_data(original)
                         ):
                             yield link._replace(file=file, name=f"{link.name}/{inner}")
+
+    def _switched_on(self, data: Sequence[PackageEntry]) -> list[PackageEntry]:
+        """The unlisted links among the spare settings that lead to shipped data.
+
+        An installation turns a setting on with such a link, which holds nothing of this machine.
+        """
+        listed = {entry.file: entry for entry in data}
+        folders = {e.file.parent for e in data if is_spare_setting(e.environment, e.name)}
+        return [
+            target._replace(file=link, name=link.relative_to(prefix).as_posix())
+            for link in sorted(file for folder in folders for file in folder.iterdir())
+            if link not in listed
+            and (target := listed.get(self._files.real_path(link)))
+            and link.is_relative_to(prefix := target.environment.prefix)
+        ]
 
     def _may_leave_machine(self, entry: PackageEntry, path: str) -> bool:
         """Settings that were edited or generated here may hold secrets."""
