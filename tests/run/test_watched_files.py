@@ -232,6 +232,18 @@ def test_a_failed_proof_writes_nothing():
     assert not list(Path().glob("dist/*"))
 
 
+def test_a_finding_of_the_proof_can_be_allowed_and_stays_in_the_report():
+    app = program(f"try={write('assets/table.dat')}")
+    assert faults(bundle(app, "--learn").json) == [("outside-file", "table.dat")]
+    assert bundle(app, "--allow", "outside-file:other.dat", "--learn").status == 1
+    in_recipe = recipe(f'[bundle]\nprograms = ["{app}"]\nallow = ["outside-file:table.dat"]')
+    for words in ([app, "--allow", "outside-file:table.dat"], [in_recipe]):
+        result = bundle(*words, "--learn")
+        assert set(shipped(result)) == {"bin/app"}
+        notes = [(f["code"], f["severity"], f["allowed"]) for f in result.json["findings"]]
+        assert notes == [("outside-file", "note", True)]
+
+
 @pytest.mark.parametrize(
     "word", ["a b.xml", "-ia b.xml", "--in=a b.xml", "@a b.xml", "x=1:model=a b.xml:y=2", "."]
 )

@@ -87,13 +87,17 @@ def bundle(request: BundleRequest, session: Session) -> Bundle:
     releases = _arrange(release, request.formats, session)
     if failed := next((r.report for r in releases.values() if not r.report.ok), None):
         return Bundle(name, version, failed, (), {})
-    if learner and (faults := learner.prove(files, app.settings)):
-        report = replace(report, ok=False, findings=(*faults, *report.findings))
+    proof = learner.prove(files, app.settings) if learner else []
+    if not all(finding.allowed for finding in proof):
+        report = replace(report, ok=False, findings=(*proof, *report.findings))
         return Bundle(name, version, report, (), {})
 
     lock.update(plan.pins)
     written = _write(releases, request.output, session)
-    return replace(written, recipe_lines=tuple(learner.lines)) if learner else written
+    if not learner:
+        return written
+    report = replace(written.report, findings=(*written.report.findings, *proof))
+    return replace(written, report=report, recipe_lines=tuple(learner.lines))
 
 
 def _explained(report: Report, plan: Plan, app: Application, session: Session) -> Report:

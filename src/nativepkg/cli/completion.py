@@ -7,7 +7,7 @@ import shtab
 
 from nativepkg.formats.table import FORMATS
 from nativepkg.recipe import settings
-from nativepkg.recipe.codes import CODES
+from nativepkg.recipe.codes import Code
 from nativepkg.recipe.variant import CONFIGS
 from nativepkg.sources.session import Session
 from nativepkg.util import platforms
@@ -25,7 +25,7 @@ _VALUES: dict[str, Sequence[str]] = {
     "--config": CONFIGS,
     "--as": settings.ROLES,
     "--assume": settings.ASSUMPTIONS,
-    "--allow": CODES,
+    "--allow": tuple(Code),
     "--format": list(FORMATS),
 }
 

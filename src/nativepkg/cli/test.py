@@ -8,8 +8,7 @@ from nativepkg.cli import options
 from nativepkg.cli.report import finding_lines
 from nativepkg.cli.terminal import print_json, styled
 from nativepkg.recipe.application import Test
-from nativepkg.recipe.codes import CODES, RUN_CODES
-from nativepkg.recipe.settings import parse_allow, settings_from_arguments
+from nativepkg.recipe.settings import settings_from_arguments
 from nativepkg.run.command import TIME_TO_EXIT, TIME_TO_STAY
 from nativepkg.run.ending import status_text
 from nativepkg.run.outcome import LoadOrigin, LoadResult, Outcome, recipe_lines
@@ -69,10 +68,9 @@ def run(arguments: argparse.Namespace, session: Session) -> int:
     """Run the command, and return its exit status."""
     words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
     overrides = Test(tuple(words), arguments.expect, arguments.timeout, arguments.stays_open)
-    allow = tuple(parse_allow(text, (*RUN_CODES, *CODES)) for text in arguments.allow)
     settings = settings_from_arguments(
-        os=arguments.os, against=arguments.against, assume=arguments.assume
-    )._replace(allow=allow)
+        os=arguments.os, against=arguments.against, assume=arguments.assume, allow=arguments.allow
+    )
     if arguments.path.suffix.lower() == ".whl":
         from nativepkg.run.wheel import run_wheel_test
 

@@ -43,6 +43,6 @@ RUN_CODES = (
     Code.MESSAGE_BOX,
     Code.UNEXPECTED_OUTPUT,
 )
-"""Those that only `nativepkg test` reports."""
+"""Those that only a run reports: that of `nativepkg test`, or the proof of `bundle --learn`."""
 CODES = tuple(code for code in Code if code not in RUN_CODES)
 """Those that `nativepkg check` reports."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, NamedTuple
 
-from nativepkg.recipe.codes import CODES, Code
+from nativepkg.recipe.codes import Code
 from nativepkg.recipe.gpus import parse_gpus
 from nativepkg.recipe.schema import Key, fill, keys_of
 from nativepkg.recipe.table import Table
@@ -54,10 +54,11 @@ def _assumption(text: str) -> str:
     return one_of(text, ASSUMPTIONS, "assumption")
 
 
-def parse_allow(text: str, codes: Sequence[str] = CODES) -> Allow:
+def parse_allow(text: str) -> Allow:
     """Parses `CODE` or `CODE:FILE`."""
     code, _, file = text.partition(":")
-    return Allow(Code(one_of(code, codes, "finding code")), file.strip().replace("\\", "/") or None)
+    known = one_of(code, tuple(Code), "finding code")
+    return Allow(Code(known), file.strip().replace("\\", "/") or None)
 
 
 def _in_order(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:

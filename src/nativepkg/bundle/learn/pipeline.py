@@ -80,7 +80,7 @@ class Learner:
         return project, plan
 
     def prove(self, files: Sequence[Packed], settings: Settings) -> list[Finding]:
-        """Run the bundle as `nativepkg test` does, and return what failed."""
+        """Run the bundle as `nativepkg test` does, and return what failed or was allowed."""
         for path in self._created:
             remove(path)
         with scratch_folder() as scratch:
@@ -96,7 +96,7 @@ class Learner:
             )
         if outcome.ok:
             self._say(f"the bundle passed the same run on {outcome.runner}")
-            return []
+            return list(outcome.findings)
         has_failed = any(
             f.code not in (Code.OUTSIDE_FILE, Code.OUTSIDE_LIBRARY) for f in outcome.errors
         )
