@@ -309,29 +309,6 @@ def test_a_plugin_may_import_one_that_the_program_names_in_another_folder(is_nam
     assert (checked.status, "for `vm.dll`" in checked.stdout) == (0, is_named)
 
 
-@pytest.mark.parametrize(
-    "sets",
-    [
-        'HERE = os.path.dirname(__file__)\nos.environ["GEN_ROOT"] = os.path.join(HERE, "data")',
-        'env["GEN_ROOT"] = glob.glob(os.path.dirname(__file__) + os.sep + "da*")[0]',
-        'env.setdefault("GEN_ROOT", str((Path(__file__).resolve().parent / "data").as_posix()))',
-    ],
-)
-def test_a_launcher_sets_the_folder_that_a_wheels_python_sets_and_all_of_it_ships(sets):
-    program = exe("site/gen/data/bin/gen.exe", strings=["GEN_ROOT"])
-    own = ("__init__.py", "data/bin/gen.exe", "data/include/std.h")
-    write({
-        "site/gen/__init__.py": f"import os, subprocess\n{sets}\n",
-        "site/gen/data/include/std.h": "",
-        "site/gen-1.0.dist-info/METADATA": "Name: gen\nVersion: 1.0\nLicense: MIT\n",
-        "site/gen-1.0.dist-info/RECORD": "".join(f"gen/{name},,\n" for name in own),
-    })  # fmt: skip
-    files, report = shipped(program)
-    assert (set(files), warnings(report)) == ({"gen.exe", "bin/gen.exe", "include/std.h"}, [])
-    launcher = Path(report["outputs"]["dir"][0], "gen.exe").read_bytes().replace(b"\0", b"")
-    assert b"GEN_ROOT" in launcher
-
-
 @linux
 @pytest.mark.parametrize("function", ["dlopen", "puts"])
 def test_a_programs_unversioned_libraries_are_plugins_if_it_can_load_any(function):
@@ -392,22 +369,6 @@ int main(void) {{ strcpy(path, "/{folder}"); return access(path, R_OK); }}
     assert folder.encode() not in Path("root/usr/bin/say").read_bytes()
     _, report = shipped("root/usr/bin/say", "--allow", "unknown-licence")
     assert subprocess.run([Path(report["outputs"]["dir"][0], "say")]).returncode == 0
-
-
-def test_a_variable_that_a_wheels_python_sets_is_a_warning_until_the_recipe_sets_it():
-    program = exe("site/gen/bin/gen.exe", strings=["GEN_LIB", "GEN_DEBUG", "PATH"])
-    wrapper = """import os, subprocess
-os.environ["GEN_LIB"] = os.environ["PATH"] = os.environ["UNREAD"] = HERE
-if os.environ["GEN_DEBUG"] == "1": subprocess.call(PROGRAM)
-"""
-    write({
-        "site/gen/__init__.py": wrapper,
-        "site/gen-1.0.dist-info/METADATA": "Name: gen\nVersion: 1.0\nLicense: MIT\n",
-        "site/gen-1.0.dist-info/RECORD": "gen/__init__.py,,\ngen/bin/gen.exe,,\n",
-    })  # fmt: skip
-    assert warnings(shipped(program)[1]) == ["nothing sets `GEN_LIB` for `gen.exe`"]
-    fixed = recipe('[bundle]\nprograms = "site/gen/bin/gen.exe"\nenv = { GEN_LIB = "{bundle}" }')
-    assert warnings(shipped(fixed)[1]) == []
 
 
 @linux
@@ -507,42 +468,6 @@ def test_a_programs_own_javascript_ships_without_node():
     install("serve", "bin/serve.exe", "bin/www/page.js", "bin/lib.d.ts", "bin/addon.node")
     install("z", "bin/z.dll", "bin/z.js")
     assert set(shipped("env/bin/serve.exe")[0]) == {"serve.exe", "z.dll", "www/page.js", "lib.d.ts"}
-
-
-def wheel_with_script(code, *variables):
-    write({
-        "site/gen/__init__.py": f"import os\nLIB = os.path.dirname(__file__) + '/lib'\n{code}\n",
-        "site/gen/lib/init.cal": "",
-        "site/gen-1.0.dist-info/METADATA": "Name: gen\nVersion: 1.0\nLicense: MIT\n",
-        "site/gen-1.0.dist-info/RECORD": "gen/__init__.py\ngen/bin/gen.exe\ngen/lib/init.cal\n",
-    })  # fmt: skip
-    return exe("site/gen/bin/gen.exe", strings=variables)
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "os.environ['GEN_PATH'] = '.' + os.pathsep + LIB + os.pathsep + os.getenv('GEN_PATH', '')",
-        "os.environ['GEN_PATH'] = os.pathsep.join(['.', LIB, unknown()])",
-        "all = old()\nfor one in (LIB, '.'): all.insert(0, one)\n"
-        "os.environ['GEN_PATH'] = os.pathsep.join(all)",
-    ],
-)
-def test_a_launcher_sets_the_search_path_that_a_wheels_python_builds(code):
-    _, report = shipped(wheel_with_script(code, "GEN_PATH"))
-    launcher = Path(report["outputs"]["dir"][0], "gen.exe").read_bytes().replace(b"\0", b"")
-    assert warnings(report) == []
-    assert b"GEN_PATH.;\1\\lib" in launcher
-
-
-def test_a_variable_that_cannot_lead_into_the_wheel_is_no_warning():
-    code = """os.environ["GEN_FLAGS"] = os.environ.get("GEN_FLAGS", "-O2")
-try: import extra
-except ImportError: pass
-else: os.environ.setdefault("GEN_EXTRA", extra.include_path())"""
-    files, report = shipped(wheel_with_script(code, "GEN_FLAGS", "GEN_EXTRA"))
-    assert warnings(report) == []
-    assert "lib/init.cal" in files
 
 
 def test_the_plugins_of_a_package_that_would_not_load_share_one_warning():

@@ -13,6 +13,7 @@ from nativepkg.bundle.relocation.variables import (
     BUNDLE,
     Precedence,
     Variable,
+    combined,
     from_activation,
     variable,
 )
@@ -33,7 +34,7 @@ class ShippedPaths:
         self, contents: BundleContents, binaries: BinaryCache, search: EnvironmentSearch
     ) -> None:
         self._os, self._placement = binaries.os, Placement(contents, search)
-        self._binaries = binaries
+        self._binaries, self._separator = binaries, ";" if search.is_windows else ":"
         self._files = {item.path for item in contents.items.values()}
         self._installed, self._wrappers = installed_files(contents), list(wrappers(contents))
         self.packages: dict[OriginPackage, Environment] = {}
@@ -102,10 +103,7 @@ class ShippedPaths:
     def variables(self) -> Iterator[Variable]:
         """What the shipped packages' scripts set, as far as it concerns the bundle."""
         yield from self._homes()
-        for (_, _, environment, package), _, values in self._wrappers:
-            shipped = partial(self.path_of, environment, package=package)
-            known = (from_activation(name, v, shipped) for name, v in values.items() if v)
-            yield from filter(None, known)
+        yield from combined(self._of_wheels(), self._separator)
         for package, environment in sorted(self.packages.items(), key=lambda pair: pair[0].name):
             activation = environment.activation(package, self._os.name)
             for name, value in activation.variables.items():
@@ -113,6 +111,15 @@ class ShippedPaths:
                 if found and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                     is_default = name in environment.activation_defaults(package, self._os.name)
                     yield found._replace(precedence=Precedence.DEFAULT) if is_default else found
+
+    def _of_wheels(self) -> list[Variable]:
+        """The last value that each wheel gives to each variable."""
+        last: dict[tuple[OriginPackage, str], Variable] = {}
+        for (_, _, environment, package), _, values in self._wrappers:
+            shipped = partial(self.path_of, environment, package=package)
+            known = (from_activation(name, v, shipped) for name, v in values.items() if v)
+            last |= {(package, one.name): one for one in known if one}
+        return list(last.values())
 
     def _homes(self) -> Iterator[Variable]:
         """The variables that lead a system's embedded interpreter to its standard library."""

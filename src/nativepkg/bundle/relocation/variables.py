@@ -1,7 +1,7 @@
 """The environment variables that a bundle's launchers set."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ BUNDLE = "{bundle}"
 """Stands for the bundle's folder in a value."""
 _IN_BUNDLE = re.compile(r"\{bundle\}([^:;{]*)")
 _IN_PREFIX = re.compile(r"\{prefix\}([^:;\s]*)")
+_SEARCH_PATH = re.compile(r"(PATHS?|DIRS)(_|$)")
 
 
 class Precedence(StrEnum):
@@ -70,6 +71,17 @@ def from_activation(name: str, value: str, shipped: Callable[[str], str | None])
         return BUNDLE + match[1] if path is None else _in_bundle(path) + end
 
     return variable(name, _IN_PREFIX.sub(moved, value))
+
+
+def combined(variables: Iterable[Variable], separator: str) -> list[Variable]:
+    """One of each name. A search path gets the folders of all, and any other keeps the first."""
+    by_name: dict[str, Variable] = {}
+    for later in variables:
+        first = by_name.setdefault(later.name, later)
+        if _SEARCH_PATH.search(later.name):
+            folders = dict.fromkeys([*first.value.split(separator), *later.value.split(separator)])
+            by_name[later.name] = first._replace(value=separator.join(folders))
+    return list(by_name.values())
 
 
 def leads_to(variable: Variable, path: str) -> bool:

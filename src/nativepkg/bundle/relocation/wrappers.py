@@ -1,13 +1,13 @@
-"""The variables that a wheel's Python code sets before it starts the wheel's program."""
+"""The variables that a wheel's Python code sets before a wheel's program starts."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.libraries.environments import InstalledFile, installed_files
 from nativepkg.check.report import Finding, Severity
-from nativepkg.origins.package import Manager
+from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import quoted
 
@@ -15,9 +15,10 @@ _OF_THE_SYSTEM = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMP", "TEMP", "TMPDIR")
 
 
 class Wrapper(NamedTuple):
-    """A script that sets variables, in a folder above a wheel's program."""
+    """A script that sets variables, in a folder above a wheel's binary."""
 
-    program: InstalledFile
+    binary: InstalledFile
+    """A program, if the wheel has one below the script."""
     script: str
     """Empty where the variables were told from the binary alone."""
     variables: dict[str, str | None]
@@ -27,31 +28,45 @@ class Wrapper(NamedTuple):
 def wrappers(contents: BundleContents) -> Iterator[Wrapper]:
     """The scripts that set variables for the bundle's programs."""
     binaries = installed_files(contents)
-    for program in binaries:
-        item, file, environment, package = program
-        if item.variables:
-            yield Wrapper(program, "", dict(item.variables))
-        if item.kind is not FileKind.PROGRAM or environment.manager is not Manager.PYPI:
-            continue
-        from nativepkg.origins.activation.python import assignments
+    for binary in (one for one in binaries if one.item.variables):
+        yield Wrapper(binary, "", dict(binary.item.variables))
+    scripts = list(_scripts(binaries))
+    unread = {name for script in scripts for name in script.variables}.difference(_OF_THE_SYSTEM)
+    read = set[str]()
+    for binary in binaries:
+        data = binary.file.read_bytes() if unread - read else b""
+        read |= {name for name in unread - read if name.encode() + b"\0" in data}
+    for binary, script, variables in scripts:
+        if names := sorted(read.intersection(variables)):
+            prefix = binary.environment.prefix
+            yield Wrapper(binary, script, {n: _only_match(variables[n], prefix) for n in names})
 
+
+def _scripts(binaries: Sequence[InstalledFile]) -> Iterator[Wrapper]:
+    """The scripts above a wheel's program, and above the libraries of the wheels beside it.
+
+    Of the latter only known paths count, since nothing shows that such a script runs.
+    """
+    wheels = [one for one in binaries if one.environment.manager is Manager.PYPI]
+    sites = {one.environment for one in wheels if one.item.kind is FileKind.PROGRAM}
+    if not sites:
+        return
+    from nativepkg.origins.activation.python import assignments
+
+    below: dict[OriginPackage, dict[Path, InstalledFile]] = {}
+    for binary in (one for one in wheels if one.environment in sites):
+        for folder in binary.file.parents:
+            below.setdefault(binary.package, {}).setdefault(folder, binary)
+    for package, folders in below.items():
+        first = next(iter(folders.values()))
+        separator = ";" if first.file.suffix.lower() in (".exe", ".dll", ".pyd") else ":"
         for name in (name for name in package.files if name.endswith(".py")):
-            script = environment.prefix / name
-            if script.parent not in file.parents or not script.is_file():
-                continue
-            code = script.read_bytes()
-            separator = ";" if file.suffix.lower() == ".exe" else ":"
-            found = assignments(code, name, separator) if b"env" in code else {}
-            unread, read = found.keys() - _OF_THE_SYSTEM, set[str]()
-            for binary in binaries:
-                data = binary.file.read_bytes() if unread - read else b""
-                read |= {word for word in unread if word.encode() + b"\0" in data}
-            if read:
-                yield Wrapper(
-                    program,
-                    name,
-                    {word: _only_match(found[word], environment.prefix) for word in sorted(read)},
-                )
+            script = first.environment.prefix / name
+            if script.parent in folders and script.is_file():
+                binary, code = folders[script.parent], script.read_bytes()
+                found = assignments(code, name, separator) if b"env" in code else {}
+                is_program = binary.item.kind is FileKind.PROGRAM
+                yield Wrapper(binary, name, {n: v for n, v in found.items() if v or is_program})
 
 
 def _only_match(value: str | None, prefix: Path) -> str | None:
@@ -67,7 +82,7 @@ def unset_by_wrappers(contents: BundleContents, are_set: Collection[str]) -> Ite
     for (item, file, environment, _), name, variables in wrappers(contents):
         script = environment.prefix / name
         unset = [v for v in variables if v not in are_set]
-        if name and unset and str(script) not in shipped:
+        if name and unset and item.kind is FileKind.PROGRAM and str(script) not in shipped:
             yield Finding(
                 code=Code.BAKED_PATH,
                 severity=Severity.WARNING,

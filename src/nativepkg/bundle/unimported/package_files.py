@@ -117,7 +117,7 @@ class PackageFiles:
         for wrapper in wrappers(self._contents):
             values = ":".join(filter(None, wrapper.variables.values()))
             paths = re.findall(r"\{prefix\}/?([^:;]*)", values)
-            self._whole.setdefault(wrapper.program.package, []).extend(f"{p}/" for p in paths)
+            self._whole.setdefault(wrapper.binary.package, []).extend(f"{p}/" for p in paths)
         binaries = installed_files(self._contents)
         self._homes = {}
         for _, file, environment, package in binaries:

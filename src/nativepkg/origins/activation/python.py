@@ -3,6 +3,7 @@
 import ast
 import posixpath
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 
 _PREFIX = "/{prefix}"
 _UNCHANGED = ("str", "fspath", "abspath", "realpath", "normpath", "resolve", "absolute", "as_posix")
@@ -50,7 +51,7 @@ def _optional_modules(tree: ast.AST) -> Iterator[str]:
 
 
 def _value(node: ast.expr, names: _Names, lists: _Lists, separator: str) -> str | None:
-    is_list = any(_word(part) == "pathsep" for part in ast.walk(node))
+    is_list = isinstance(node, ast.List) or _has_pathsep(node)
     texts = _items(node, names, lists) if is_list else [_path(node, names) or ""]
     paths = dict.fromkeys(map(posixpath.normpath, texts))
     own = [path[1:] for path in paths if f"{path}/".startswith(f"{_PREFIX}/")]
@@ -70,13 +71,20 @@ def _items(node: ast.expr, names: _Names, lists: _Lists) -> list[str]:
             pass
         case ast.BinOp(left, ast.Add(), right):
             parts = [left, right]
+        case ast.JoinedStr(pieces) if _has_pathsep(node):
+            runs = groupby(pieces, _has_pathsep)
+            parts = [ast.JoinedStr(list(run)) for is_separator, run in runs if not is_separator]
         case _:
             parts = []
     return [path for part in parts for path in _items(part, names, lists)]
 
 
+def _has_pathsep(node: ast.AST) -> bool:
+    return any(_word(part) == "pathsep" for part in ast.walk(node))
+
+
 def _in_order(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """Each target with its value. `table.setdefault(key, value)` counts as an assignment.
+    """Each target with its value. Any way of filling a dictionary counts as assignments.
 
     The target is starred where the value is added to a list.
     """
@@ -84,15 +92,36 @@ def _in_order(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
     for node in sorted(statements, key=lambda node: (node.lineno, node.col_offset)):
         match node:
             case ast.Assign(targets, value):
-                yield from ((target, value) for target in targets)
+                for target in targets:
+                    yield from [(target, value), *_entries(target, value)]
             case ast.AnnAssign(target, _, ast.expr() as value):
-                yield target, value
+                yield from [(target, value), *_entries(target, value)]
+            case ast.Call(ast.Attribute(table, "update"), arguments, keywords):
+                yield from _entries(table, ast.Call(ast.Name("dict"), arguments, keywords))
             case ast.Call(ast.Attribute(table, "setdefault"), [key, value]):
                 yield ast.Subscript(table, key), value
             case ast.For(target, values):
                 yield target, ast.List([values])
             case ast.Call(ast.Attribute(target, "append" | "extend" | "insert"), [*_, value]):
                 yield ast.Starred(target), value
+            case ast.Call(_, _, keywords):
+                for keyword in keywords:
+                    yield from _entries(ast.Name(keyword.arg or ""), keyword.value)
+
+
+def _entries(table: ast.expr, node: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """What a dictionary that is written out gives to `table`, as `table[key]` and its value."""
+    pairs: list[tuple[ast.expr | None, ast.expr]] = []
+    match node:
+        case ast.Dict(keys, values):
+            pairs = list(zip(keys, values, strict=True))
+        case ast.BinOp(left, ast.BitOr(), right):
+            pairs = [(None, left), (None, right)]
+        case ast.Call(ast.Name("dict"), arguments, keywords):
+            pairs = [(None, argument) for argument in arguments]
+            pairs += [(ast.Constant(k.arg) if k.arg else None, k.value) for k in keywords]
+    for key, value in pairs:
+        yield from [(ast.Subscript(table, key), value)] if key else _entries(table, value)
 
 
 def _word(node: ast.AST) -> str:
@@ -113,6 +142,11 @@ def _path(node: ast.expr, names: _Names) -> str | None:
         case ast.BinOp(left, ast.Add(), right):
             start, end = _path(left, names), _path(right, names)
             return start and end and start + end
+        case ast.FormattedValue(inner):
+            return _path(inner, names)
+        case ast.JoinedStr(pieces):
+            texts = [_path(piece, names) for piece in pieces]
+            return None if None in texts else "".join(filter(None, texts))
         case ast.Subscript(ast.Call(function, [pattern])) if _word(function) == "glob":
             return _path(pattern, names)
         case ast.BinOp(left, ast.Div(), right):
