@@ -113,9 +113,11 @@ class ShippedPaths:
                     yield found._replace(precedence=Precedence.DEFAULT) if is_default else found
 
     def _of_wheels(self) -> list[Variable]:
-        """The last value that each wheel gives to each variable."""
+        """The last value that each wheel gives to each variable, the programs' wheels first."""
+        main = {one.package for one in self._installed if one.item.kind is FileKind.PROGRAM}
+        in_order = sorted(self._wrappers, key=lambda one: one.binary.package not in main)
         last: dict[tuple[OriginPackage, str], Variable] = {}
-        for (_, _, environment, package), _, values in self._wrappers:
+        for (_, _, environment, package), _, values in in_order:
             shipped = partial(self.path_of, environment, package=package)
             known = (from_activation(name, v, shipped) for name, v in values.items() if v)
             last |= {(package, one.name): one for one in known if one}
