@@ -1,6 +1,6 @@
 """What is known about one binary once its file is closed again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from nativepkg.util.frozen import frozen
@@ -126,6 +126,10 @@ class ElfFacts(NamedTuple):
     """The thread-local variables of other files that it reaches by that model."""
     isa_level: int = 0
     """3 if it is marked as needing x86-64-v3; 0 if it is not marked."""
+
+    def imports_any(self, symbols: Container[str]) -> bool:
+        """Whether it imports one of these symbols, from any library."""
+        return any(reference.name in symbols for reference in self.references)
 
 
 class _NoExports:

@@ -51,7 +51,6 @@ def unreachable_helpers(
 def _closes_descriptors(item: Item, binaries: BinaryCache) -> bool:
     """Whether it forks, and can close every descriptor or list those that are open."""
     binary = binaries.facts(item.path, item.entry)[0]
-    imported = {reference.name for reference in binary.elf.references} if binary else set()
-    return not imported.isdisjoint(_FORKS) and (
-        not imported.isdisjoint(_CLOSES_ALL) or _LISTS_DESCRIPTORS in item.entry.read()
-    )
+    if binary is None or not binary.elf.imports_any(_FORKS):
+        return False
+    return binary.elf.imports_any(_CLOSES_ALL) or _LISTS_DESCRIPTORS in item.entry.read()

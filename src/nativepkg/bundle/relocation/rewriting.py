@@ -187,8 +187,7 @@ class PrefixRewriter:
             if bare is None or item.kind is FileKind.DATA:
                 continue
             binary = self._binaries.facts(item.path, item.entry)[0]
-            imported = {reference.name for reference in binary.elf.references} if binary else set()
-            if imported.isdisjoint(_LOCATORS):
+            if binary is None or not binary.elf.imports_any(_LOCATORS):
                 for below in _BELOW_PREFIX.findall(b"".join(item.entry.chunks())):
                     path = bare.path._replace(below=f"/{below.decode()}")
                     ships = self._shipped.leads_to_shipped(bare.environment, str(path)[1:])

@@ -25,7 +25,7 @@ def databases(contents: BundleContents, graph: Graph) -> Iterator[PackageEntry]:
         environment, own = installed
         for symbol, below in package_facts()["data_search"]["databases"].items():
             name = f"usr/share/{below}"
-            if any(reference.name == symbol for reference in module.binary.elf.references):
+            if module.binary.elf.imports_any([symbol]):
                 for package in environment.requirements(own):
                     if any(other.startswith(f"{folder_of(name)}/") for other in package.files):
                         yield PackageEntry(environment.prefix / name, name, environment, package)
@@ -70,7 +70,6 @@ def _data_folders(contents: BundleContents, graph: Graph) -> list[Variable]:
     patterns = [f"share/{pattern}" for pattern in search["files"]]
     if not any(matches(item.path, patterns) for item in contents.items.values()):
         return []
-    imported = (r.name for m in graph.modules if m.binary for r in m.binary.elf.references)
-    if set(search["readers"]).isdisjoint(imported):
+    if not any(m.binary and m.binary.elf.imports_any(search["readers"]) for m in graph.modules):
         return []
     return [Variable(search["variable"], f"{BUNDLE}/share", Precedence.PREPEND, search["default"])]

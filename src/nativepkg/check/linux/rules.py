@@ -61,7 +61,7 @@ class LinuxRules(PlatformRules):
     def blind_spots(self, context: CheckContext, module: Module, binary: Binary) -> Iterable[str]:
         if binary.is_program and module.entry.executable is None:
             yield "its execute bit cannot be read here"
-        opens = any(reference.name in ("dlopen", "dlmopen") for reference in binary.elf.references)
+        opens = binary.elf.imports_any(("dlopen", "dlmopen"))
         if opens and not module.recipe_match and not context.catalog.loads(module.name):
             yield "dlopen may load more than the plugins that ship: try `nativepkg test`"
 

@@ -265,8 +265,7 @@ class Binder:
 
 def _mentions(binary: Binary, symbols: frozenset[str]) -> bool:
     """Whether it uses one of the symbols, or has a copy of its own."""
-    used = map(attrgetter("name"), binary.elf.references)
-    return not symbols.isdisjoint(used) or any(map(binary.exports.find, symbols))
+    return binary.elf.imports_any(symbols) or any(map(binary.exports.find, symbols))
 
 
 def _only_accepted(image: LoadedObject, library: str) -> bool:
