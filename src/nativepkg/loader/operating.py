@@ -35,6 +35,8 @@ class OperatingSystem(ABC):
     """How messages name the owner of the target's libraries."""
     variable: str
     """The environment variable that adds to the search for libraries."""
+    path_separator: str
+    """What stands between the folders of a search path, such as PATH."""
     is_case_sensitive: bool
     """Letter case counts in its paths, and links are files of their own: see `ExactTree`."""
 

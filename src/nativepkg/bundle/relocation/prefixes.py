@@ -73,7 +73,7 @@ def relocate(
         *unchecked_scripts(contents),
         *unreachable_helpers(contents, binaries, rewriter.paths_in),
         *unshipped_start_files(contents),
-        *unset_by_wrappers(contents, [v.name for v in variables]),
+        *unset_by_wrappers(contents, shipped.wrappers, [v.name for v in variables]),
     ]
     unset = [v for v in variables if not programs and (BUNDLE in v.value or v.name in app.env)]
     return [*findings, *map(_unset_variable, unset)]

@@ -34,9 +34,10 @@ class ShippedPaths:
         self, contents: BundleContents, binaries: BinaryCache, search: EnvironmentSearch
     ) -> None:
         self._os, self._placement = binaries.os, Placement(contents, search)
-        self._binaries, self._separator = binaries, ";" if search.is_windows else ":"
+        self._binaries = binaries
         self._files = {item.path for item in contents.items.values()}
-        self._installed, self._wrappers = installed_files(contents), list(wrappers(contents))
+        self._installed = installed_files(contents)
+        self.wrappers = list(wrappers(contents, self._os.path_separator))
         self.packages: dict[OriginPackage, Environment] = {}
         """Without those of which a recipe says all that they need."""
         for item, _, environment, package in self._installed:
@@ -103,7 +104,7 @@ class ShippedPaths:
     def variables(self) -> Iterator[Variable]:
         """What the shipped packages' scripts set, as far as it concerns the bundle."""
         yield from self._homes()
-        yield from combined(self._of_wheels(), self._separator)
+        yield from combined(self._of_wheels(), self._os.path_separator)
         for package, environment in sorted(self.packages.items(), key=lambda pair: pair[0].name):
             activation = environment.activation(package, self._os.name)
             for name, value in activation.variables.items():
@@ -115,7 +116,7 @@ class ShippedPaths:
     def _of_wheels(self) -> list[Variable]:
         """The last value that each wheel gives to each variable, the programs' wheels first."""
         main = {one.package for one in self._installed if one.item.kind is FileKind.PROGRAM}
-        in_order = sorted(self._wrappers, key=lambda one: one.binary.package not in main)
+        in_order = sorted(self.wrappers, key=lambda one: one.binary.package not in main)
         last: dict[tuple[OriginPackage, str], Variable] = {}
         for (_, _, environment, package), _, values in in_order:
             shipped = partial(self.path_of, environment, package=package)

@@ -25,12 +25,12 @@ class Wrapper(NamedTuple):
     """Those that a shipped binary has the name of. A value is None unless it is a known path."""
 
 
-def wrappers(contents: BundleContents) -> Iterator[Wrapper]:
-    """The scripts that set variables for the bundle's programs."""
+def wrappers(contents: BundleContents, separator: str) -> Iterator[Wrapper]:
+    """The scripts that set variables for the bundle's programs. `separator` joins search paths."""
     binaries = installed_files(contents)
     for binary in (one for one in binaries if one.item.variables):
         yield Wrapper(binary, "", dict(binary.item.variables))
-    scripts = list(_scripts(binaries))
+    scripts = list(_scripts(binaries, separator))
     unread = {name for script in scripts for name in script.variables}.difference(_OF_THE_SYSTEM)
     read = set[str]()
     for binary in binaries:
@@ -42,7 +42,7 @@ def wrappers(contents: BundleContents) -> Iterator[Wrapper]:
             yield Wrapper(binary, script, {n: _only_match(variables[n], prefix) for n in names})
 
 
-def _scripts(binaries: Sequence[InstalledFile]) -> Iterator[Wrapper]:
+def _scripts(binaries: Sequence[InstalledFile], separator: str) -> Iterator[Wrapper]:
     """The scripts above a wheel's program, and above the libraries of the wheels beside it.
 
     Of the latter only known paths count, since nothing shows that such a script runs.
@@ -58,10 +58,9 @@ def _scripts(binaries: Sequence[InstalledFile]) -> Iterator[Wrapper]:
         for folder in binary.file.parents:
             below.setdefault(binary.package, {}).setdefault(folder, binary)
     for package, folders in below.items():
-        first = next(iter(folders.values()))
-        separator = ";" if first.file.suffix.lower() in (".exe", ".dll", ".pyd") else ":"
+        prefix = next(iter(folders.values())).environment.prefix
         for name in (name for name in package.files if name.endswith(".py")):
-            script = first.environment.prefix / name
+            script = prefix / name
             if script.parent in folders and script.is_file():
                 binary, code = folders[script.parent], script.read_bytes()
                 found = assignments(code, name, separator) if b"env" in code else {}
@@ -76,10 +75,12 @@ def _only_match(value: str | None, prefix: Path) -> str | None:
     return f"{{prefix}}/{paths[0]}" if len(paths) == 1 else None
 
 
-def unset_by_wrappers(contents: BundleContents, are_set: Collection[str]) -> Iterator[Finding]:
+def unset_by_wrappers(
+    contents: BundleContents, found: Sequence[Wrapper], are_set: Collection[str]
+) -> Iterator[Finding]:
     """Warn of the variables that no launcher sets, and whose Python code stays behind."""
     shipped = {item.source for item in contents.items.values()}
-    for (item, file, environment, _), name, variables in wrappers(contents):
+    for (item, file, environment, _), name, variables in found:
         script = environment.prefix / name
         unset = [v for v in variables if v not in are_set]
         if name and unset and item.kind is FileKind.PROGRAM and str(script) not in shipped:

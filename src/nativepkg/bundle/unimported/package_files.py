@@ -114,7 +114,7 @@ class PackageFiles:
         self.left_behind = [p for g in (*package_facts()["never"], *absent) for p in g["files"]]
         self.uninterpreted = [p for g in absent for p in (*g["files"], *g.get("in_libraries", ()))]
         self._unused, self._whole = self._without_users(graph), {}
-        for wrapper in wrappers(self._contents):
+        for wrapper in wrappers(self._contents, self._binaries.os.path_separator):
             values = ":".join(filter(None, wrapper.variables.values()))
             paths = re.findall(r"\{prefix\}/?([^:;]*)", values)
             self._whole.setdefault(wrapper.binary.package, []).extend(f"{p}/" for p in paths)

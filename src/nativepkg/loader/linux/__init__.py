@@ -27,6 +27,7 @@ class Linux(OperatingSystem):
     title = "Linux"
     owner = "the system"
     variable = "LD_LIBRARY_PATH"
+    path_separator = ":"
     is_case_sensitive = True
 
     def read(self, stream: BinaryIO, *, mentions: bool = False) -> Binary:

@@ -20,6 +20,7 @@ class Windows(OperatingSystem):
     name = OsName.WINDOWS
     title = owner = "Windows"
     variable = "PATH"
+    path_separator = ";"
     is_case_sensitive = False
 
     def read(self, stream: BinaryIO, *, mentions: bool = False) -> Binary:
