@@ -49,7 +49,7 @@ def _blind_spots(
 
 
 def _unseen(context: CheckContext, module: Module) -> Iterator[str]:
-    """What the recipes say that a module may load, less the advice that the files follow."""
+    """What the recipes say that a module may load, without advising files that already ship."""
     for group in context.catalog.groups(module.name):
         absent = [
             f'"{name}"'

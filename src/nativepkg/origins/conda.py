@@ -75,7 +75,7 @@ class CondaEnvironment(Environment):
         return {name for name, value in preset.items() if after.get(name) == value}
 
     def is_local_setting(self, file: Path) -> bool:
-        """A package's file in `etc` is, once it lacks the hash that it was installed with."""
+        """Whether a file in `etc` belongs to no package, or was changed since it was installed."""
         if not any(map(file.is_relative_to, (self.prefix / "etc", self.prefix / "Library/etc"))):
             return False
         name = file.relative_to(self.prefix).as_posix()

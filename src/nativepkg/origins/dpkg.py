@@ -59,7 +59,7 @@ class DpkgRoot(Environment):
         return hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest() != recorded
 
     def generated(self, package: OriginPackage) -> list[str]:
-        """No list has such a file, but the script that purges the package must remove it."""
+        """The files that installing wrote: those that its `postrm` names and no package lists."""
         script = read_text(package.record.with_suffix(".postrm"))
         folders = dict(re.findall(r"""(\w+)=["']?(/[\w/.+-]+)["']?(?!\S)""", script))
         script = re.sub(r"\$\{?(\w+)\}?", lambda use: folders.get(use[1], "unknown"), script)

@@ -76,7 +76,7 @@ class Vendor(ABC):
         return self.fetcher.fetch_missing(WalkResult(graph, needed, lacking, on_disk))
 
     def is_withheld(self, name: str) -> bool:
-        """Whether a library is one that is fetched unasked, but not for an incidental plugin."""
+        """Whether a library is downloaded by default, unless only incidental plugins need it."""
         match = self._binaries.catalog.recipe_match(name)
         return bool(
             match and match.provides.fetchable and match.library.choose in ("cuda", "newest")

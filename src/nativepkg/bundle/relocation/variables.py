@@ -27,9 +27,9 @@ class Variable(NamedTuple):
     value: str
     precedence: Precedence
     if_unset: str = ""
-    """On Linux, what a prepended value goes before if the customer has set none."""
+    """On Linux, the default that stands in for the customer's value when prepending."""
     unless_file: str = ""
-    """On Linux, a file of the customer's system that makes the variable needless."""
+    """On Linux, the variable is not set if the customer's system has this file."""
 
 
 def variable(name: str, value: str) -> Variable:

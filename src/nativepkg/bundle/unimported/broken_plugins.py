@@ -40,7 +40,7 @@ class BrokenPlugins:
         return source not in self._broken
 
     def drop(self, context: CheckContext) -> bool:
-        """Bar each plugin with an error. If there is one, take out all that was discovered."""
+        """Mark each plugin with an error as broken. If any is new, remove every discovered file."""
         items, graph, report = self._contents.items, context.graph, run_checks(context)
         loads: dict[str, set[str]] = {}
         for _, edge in graph.edges():

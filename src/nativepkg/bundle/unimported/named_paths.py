@@ -81,7 +81,7 @@ def drivers(
 def recommended_plugins(
     host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
 ) -> Iterator[PackageEntry]:
-    """The libraries in a folder that a system's loader names, of what it requires or recommends."""
+    """The plugins in a folder that a Debian library names, from the packages that it asks for."""
     folders = _paths_in(host, environment)
     names = dict.fromkeys((*own.depends, *own.recommends) if folders else ())
     for package in filter(None, map(environment.packages.get, names)):
@@ -95,7 +95,7 @@ def indexed_plugins(
     shipped: Iterable[OriginPackage],
     files: PackageFiles,
 ) -> Iterator[PackageEntry]:
-    """The libraries in a system loader's index, of what a shipped package needs or recommends."""
+    """The plugins in a Debian library's index, from packages that a shipped one asks for."""
     indexes = (environment.prefix / n for n in environment.generated(own) if n.startswith("usr/"))
     paths = {str(path)[1:] for index in indexes for path in baked_paths(index, [b"/usr"])}
     names = dict.fromkeys(n for p in shipped for n in (*p.depends, *p.recommends) if paths)

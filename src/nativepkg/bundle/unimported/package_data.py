@@ -94,7 +94,7 @@ class PackageData:
                             yield link._replace(file=file, name=f"{link.name}/{inner}")
 
     def _switched_on(self, data: Sequence[PackageEntry]) -> list[PackageEntry]:
-        """The unlisted links among the spare settings that lead to shipped data.
+        """The links in a folder of spare settings that no package lists, if their target ships.
 
         An installation turns a setting on with such a link, which holds nothing of this machine.
         """

@@ -399,7 +399,7 @@ class PluginFinder:
         return self._hard_linked.setdefault(key, plugin)
 
     def drop_broken(self, context: CheckContext) -> bool:
-        """Bar each plugin with an error. Whether there were any.
+        """Mark each plugin with an error as broken. Whether there were any.
 
         Such a plugin may have been the only reason for others, so then all that was discovered
         goes, and `add_more` starts again.
