@@ -1,10 +1,12 @@
 """The variables that the Python code of installed wheels sets for their programs."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from lab.discovery import LOADS, F, shipped, warnings, write
+from lab import elf
+from lab.discovery import LOADS, F, linux, shipped, warnings, write
 from lab.pe import dll, exe
 from lab.project import recipe
 
@@ -90,6 +92,31 @@ else: os.environ.setdefault("GEN_EXTRA", extra.include_path())"""
     files, report = shipped(wheel_with_script(code, "GEN_FLAGS", "GEN_EXTRA"))
     assert warnings(report) == []
     assert "lib/init.cal" in files
+
+
+@pytest.mark.parametrize(("table", "expected"), [("env_info", 0), ("os.environ", 1)])
+def test_a_key_in_lower_case_is_only_a_variable_in_the_real_environment(table, expected):
+    _, report = shipped(wheel_with_script(f"{table}['name'] = unknown()", "name"))
+    assert len(warnings(report)) == expected
+
+
+@linux
+@pytest.mark.parametrize(
+    ("name", "own", "rest"),
+    [
+        ("XDG_DATA_DIRS", "", "/usr/local/share:/usr/share"),
+        ("XDG_DATA_DIRS", "/opt/share", "/opt/share"),
+        ("XDG_CONFIG_DIRS", "", "/etc/xdg"),
+    ],
+)
+def test_a_wheel_only_adds_to_a_search_path_of_the_desktop(name, own, rest):
+    wheel_with_script(f"os.environ['{name}'] = LIB")
+    program = elf.program("site/gen/bin/gen", strings=[name])
+    write({"site/gen-1.0.dist-info/RECORD": "gen/__init__.py\ngen/bin/gen\ngen/lib/init.cal\n"})
+    top = Path(shipped(program)[1]["outputs"]["dir"][0]).resolve()
+    (top / "bin/gen").write_text(f'#!/bin/sh\necho "${name}"')
+    printed = subprocess.check_output(top / "gen", env={name: own}, text=True)
+    assert printed == f"{top}/lib:{rest}\n"
 
 
 def test_a_search_path_holds_the_folders_of_every_shipped_wheel_and_a_single_folder_the_programs():

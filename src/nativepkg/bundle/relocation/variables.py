@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from nativepkg.bundle.unimported.package_files import package_facts
+
 BUNDLE = "{bundle}"
 """Stands for the bundle's folder in a value."""
 _IN_BUNDLE = re.compile(r"\{bundle\}([^:;{]*)")
@@ -33,9 +35,14 @@ class Variable(NamedTuple):
 
 
 def variable(name: str, value: str) -> Variable:
-    """A path into the bundle wins: the customer's leads to the files of some other version."""
+    """A path into the bundle wins: the customer's leads to the files of some other version.
+
+    A search path that the whole system shares keeps the customer's folders, after the bundle's.
+    """
     if name.upper() == "PATH":
         return Variable(name, value, Precedence.PREPEND)
+    if default := package_facts()["search_paths"].get(name):
+        return Variable(name, value, Precedence.PREPEND, default)
     return Variable(name, value, Precedence.REPLACE if BUNDLE in value else Precedence.DEFAULT)
 
 
@@ -88,7 +95,7 @@ def leads_to(variable: Variable, path: str) -> bool:
     """Whether a variable other than PATH holds a path of the bundle, or a folder above it."""
     folders = (below.replace("\\", "/").rstrip("/") for below in _IN_BUNDLE.findall(variable.value))
     is_above = any(f"/{path}/".startswith(f"{folder}/") for folder in folders)
-    return is_above and variable.precedence is not Precedence.PREPEND
+    return is_above and variable.name.upper() != "PATH"
 
 
 def _in_bundle(path: str) -> str:

@@ -72,4 +72,4 @@ def _data_folders(contents: BundleContents, graph: Graph) -> list[Variable]:
         return []
     if not any(m.binary and m.binary.elf.imports_any(search["readers"]) for m in graph.modules):
         return []
-    return [Variable(search["variable"], f"{BUNDLE}/share", Precedence.PREPEND, search["default"])]
+    return [variable(search["variable"], f"{BUNDLE}/share")]

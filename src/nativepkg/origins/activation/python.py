@@ -34,12 +34,17 @@ def assignments(code: bytes, script: str, separator: str) -> dict[str, str | Non
                 names[name], lists[name] = _path(node, names), _items(node, names, lists)
             case ast.Starred(ast.Name(name)):
                 lists[name] = [*lists.get(name, ()), *_items(node, names, lists)]
-            case ast.Subscript(table, ast.Constant(str(name))) if "env" in _word(table).lower():
+            case ast.Subscript(table, ast.Constant(str(name))) if _is_variable(table, name):
                 words = {_word(part) for part in ast.walk(node) if isinstance(part, ast.Name)}
                 if words - outside - {_word(table)}:
                     found = _value(node, names, lists, separator)
                     variables[name] = found if variables.get(name, found) == found else None
     return variables
+
+
+def _is_variable(table: ast.expr, key: str) -> bool:
+    """A dictionary such as `env_info` has keys of its own, which are in lower case."""
+    return _word(table) == "environ" or ("env" in _word(table).lower() and not key.islower())
 
 
 def _optional_modules(tree: ast.AST) -> Iterator[str]:
