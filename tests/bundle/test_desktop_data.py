@@ -71,6 +71,16 @@ def test_a_plugin_in_the_index_ships_if_another_shipped_package_recommends_it():
     assert files == {"lib/image/index", "lib/image/loaders/gif.so", "lib/image/loaders/svg.so"}
 
 
+def test_a_plugin_that_another_imports_ships_once():
+    elf.library("root/usr/lib/libnet.so.1", imports={"libc.so.6": ["dlopen"]}, **F)
+    elf.library("root/usr/lib/net/libwire.so.0", **F)
+    elf.library("root/usr/lib/net/libfast.so.0", imports={"libwire.so.0": ["f"]})
+    plugins = ["lib/net/libfast.so.0", "lib/net/libwire.so.0"]
+    debian({"net": ("", "usr/lib/libnet.so.1", *(f"usr/{path}" for path in plugins))})
+
+    assert bundle("libnet.so.1") == {"bin/app", "lib/libnet.so.1", *plugins}
+
+
 def desktop(*used):
     """A library that uses these functions of GLib, on a system with a MIME database."""
     elf.library(

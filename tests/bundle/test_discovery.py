@@ -394,6 +394,44 @@ def test_a_debian_program_gets_recommended_data_and_a_warning_for_a_joined_path(
         assert warnings(shipped(recipe(project), "--allow", "unknown-licence")[1]) == expected
 
 
+def debian_tool(strings, data, calls="puts"):
+    program = elf.program("root/usr/bin/tool", strings=strings, imports={"libc.so.6": [calls]})
+    write({
+        "root/var/lib/dpkg/status": "Package: tool\nStatus: install ok installed\nVersion: 1\n",
+        "root/var/lib/dpkg/info/tool.list": f"/usr/bin/tool\n/{data}\n",
+        f"root/{data}": "data",
+    })  # fmt: skip
+    return shipped(program, "--allow", "unknown-licence")[1]
+
+
+@linux
+def test_a_path_with_autoconfs_prefix_is_a_warning_though_the_program_could_find_itself():
+    report = debian_tool(["/usr", "${prefix}/lib/tool"], "usr/lib/tool/rules", "realpath")
+    assert warnings(report) == ["`bin/tool` names `/usr/lib/tool`, which a customer may not have"]
+
+
+@linux
+@pytest.mark.parametrize(
+    "folder", ["usr/lib/toolkit/lib", "usr/share/toolkit/bin", "usr/lib/toolkit/share"]
+)
+def test_a_debian_packages_own_folder_is_rewritten_though_it_is_named_like_a_shared_one(folder):
+    report = debian_tool([f"/{folder}"], f"{folder}/rules")
+    program = Path(report["outputs"]["dir"][0], "bin/tool").read_bytes()
+    assert (warnings(report), b"/usr/" in program, b"/fd/" in program) == ([], False, True)
+
+
+@linux
+def test_what_an_interpreter_requires_is_no_tool_of_the_program():
+    elf.program("env/bin/lint", strings=["clear", "tidy"], imports={"libc.so.6": ["execvp"]})
+    for name in ("clear", "tidy"):
+        elf.program(f"env/bin/{name}")
+        install(name, f"bin/{name}")
+    install("python", "lib/python3.13/os.py", depends=["clear"])
+    install("lint", "bin/lint", depends=["python", "tidy"])
+    commands = {path for path in shipped("env/bin/lint")[0] if path.startswith("bin/")}
+    assert commands == {"bin/lint", "bin/tidy"}
+
+
 def test_a_recipes_variables_lead_to_its_moved_data_and_to_a_packages_data():
     exe("env/bin/gen.exe")
     install("gen", "bin/gen.exe", "share/gen/rules")

@@ -19,7 +19,7 @@ from nativepkg.loader.linux.distribution import distribution
 from nativepkg.loader.target import Target
 from nativepkg.origins.package import Manager
 from nativepkg.sources.packages import Packages
-from nativepkg.util.text import base_name, join, quoted
+from nativepkg.util.text import base_name, folder_of, join, quoted
 
 
 class _Search(NamedTuple):
@@ -86,9 +86,23 @@ class LinuxVendor(Vendor):
         elif self._system.is_fixed(need.library) or self._system.has(need.library, machine):
             return
         elif found := self._best(self._exact(importer, need, machine), machine):
-            self._take(found, folder if need.folders else self._home_of(found), importer)
+            if need.folders or not self._ships_as_plugin(found):
+                self._take(found, folder if need.folders else self._home_of(found), importer)
         elif found := self._renamed(importer, need, machine):
             self._take(found, folder, importer)
+
+    def _ships_as_plugin(self, found: Found) -> bool:
+        """Whether the bundle has this file under this name in a plugin folder.
+
+        A run path then leads its importer there, where a second copy would be a second library.
+        """
+        contents, name = self._contents, base_name(found.path)
+        real = found.entry.path.resolve() if isinstance(found.entry, DiskEntry) else None
+        return any(
+            contents.tree.find(join(folder_of(path), name)) == path
+            for path in contents.of_kind(FileKind.PLUGIN)
+            if real and contents.file_of(path) == real
+        )
 
     def _home_of(self, found: Found) -> str:
         """A conda package's library keeps its folder.

@@ -32,6 +32,8 @@ from nativepkg.util.text import base_name, folder_of, join, matches, quoted
 _NOT_SHIPPED = "what the path names is not in the bundle"
 _JOINED = "the path is put together while the program runs, so it cannot be rewritten"
 _BELOW_PREFIX = re.compile(rb"(?<![\w/.-])(?:lib|libexec|share)/[\w/.+-]+")
+_BELOW_VARIABLE = re.compile(rb"(?<=prefix\}/)(?:lib|libexec|share)/[\w/.+-]+")
+"""A path as Autoconf gives it, such as `${prefix}/lib/NAME`, for the program to fill in."""
 _LOCATORS = ("readlink", "__readlink_chk", "realpath", "__realpath_chk", "dladdr")
 """A module that imports one of these can work out where it lies."""
 _NOWHERE = b"/nonexistent"
@@ -180,18 +182,22 @@ class PrefixRewriter:
     def note_joined(self) -> None:
         """Note what ships of the paths that a system's binary joins to a bare `/usr`.
 
-        One that can find out where it lies only falls back on that prefix.
+        One that can find out where it lies only falls back on that prefix, unless its paths say
+        that they start with it.
         """
         for item, mentions in self._found.items():
             bare = next((m for m in mentions if str(m.path) == "/usr"), None)
             if bare is None or item.kind is FileKind.DATA:
                 continue
             binary = self._binaries.facts(item.path, item.entry)[0]
+            data = b"".join(item.entry.chunks())
+            rests = _BELOW_VARIABLE.findall(data)
             if binary is None or not binary.elf.imports_any(_LOCATORS):
-                for below in _BELOW_PREFIX.findall(b"".join(item.entry.chunks())):
-                    path = bare.path._replace(below=f"/{below.decode()}")
-                    ships = self._shipped.leads_to_shipped(bare.environment, str(path)[1:])
-                    self._leave(item, bare._replace(path=path, is_shipped=ships), _JOINED)
+                rests += _BELOW_PREFIX.findall(data)
+            for below in rests:
+                path = bare.path._replace(below=f"/{below.decode()}")
+                ships = self._shipped.leads_to_shipped(bare.environment, str(path)[1:])
+                self._leave(item, bare._replace(path=path, is_shipped=ships), _JOINED)
 
     def note_settings(self, app: Application) -> None:
         """Note the files in a system's `/etc` that a binary of their own package names.

@@ -7,7 +7,12 @@ from pathlib import Path
 
 from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.libraries.environments import InstalledFile, installed_files
-from nativepkg.bundle.unimported.package_files import FileType, PackageEntry, PackageFiles
+from nativepkg.bundle.unimported.package_files import (
+    FileType,
+    PackageEntry,
+    PackageFiles,
+    interpreter_packages,
+)
 from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
@@ -49,9 +54,21 @@ def helper_programs(
                 hosts = [*hosts, *(host for one in required for host in hosts_of.get(one, ()))]
                 tools = [one for one in required if one not in linked]
             else:
-                tools = environment.requirements(package, without=linked)
+                tools = _tools(package, environment, linked)
             if starters := [host for host in hosts if host.starts_programs]:
                 yield from _commands(files, package, environment, starters, tools, owners)
+
+
+def _tools(
+    package: OriginPackage, environment: Environment, linked: Collection[OriginPackage]
+) -> list[OriginPackage]:
+    """The requirements whose commands a program may start.
+
+    What an interpreter requires is there for the interpreter, as ncurses is for Python.
+    """
+    required = environment.requirements(package, without=linked)
+    interpreters = [one for one in interpreter_packages(environment) if one in required]
+    return [*environment.requirements(package, without=[*linked, *interpreters]), *interpreters]
 
 
 def _private_folders(binaries: Sequence[InstalledFile]) -> set[Path]:

@@ -51,7 +51,19 @@ def is_spare_setting(environment: Environment, name: str) -> bool:
 def is_shared(name: str) -> bool:
     """Whether a folder is the prefix or one that all packages fill, such as `share`."""
     facts = package_facts()
+    if matches(name, facts["not_shared"]):
+        return False
     return name in ("", "usr", "etc") or matches(name, [*facts["shared"], *facts["commands"]])
+
+
+def interpreter_packages(
+    environment: Environment, groups: Sequence[dict[str, Any]] = ()
+) -> list[OriginPackage]:
+    """The packages with the standard library of these interpreters, or of any."""
+    groups = groups or package_facts()["interpreted"]
+    landmarks = (pattern for group in groups for pattern in group.get("landmarks", ()))
+    files = (file for pattern in landmarks for file in environment.prefix.glob(pattern))
+    return list(dict.fromkeys(filter(None, map(environment.owner, files))))
 
 
 class FileType(StrEnum):
@@ -157,8 +169,7 @@ class PackageFiles:
             if module.binary and module.binary.exports.find(group["symbol"])
             if (file := self._contents.file_of(module.path))
             if (installed := self._contents.origins.installed_by(file))
-            for pattern in group.get("landmarks", ())
-            for package in filter(None, map(installed[0].owner, installed[0].prefix.glob(pattern)))
+            for package in interpreter_packages(installed[0], [group])
         }
 
     def is_open(self, name: str) -> bool:
