@@ -420,6 +420,24 @@ def test_a_debian_packages_own_folder_is_rewritten_though_it_is_named_like_a_sha
     assert (warnings(report), b"/usr/" in program, b"/fd/" in program) == ([], False, True)
 
 
+@pytest.mark.parametrize(
+    ("text", "ships"),
+    [
+        ("draw -Tpng in.txt", True),
+        ("draw.exe %s %s", True),
+        ('%s/bin/draw "%s"', True),
+        ("draw < in.txt > out.png", True),
+        ("draw failed for this input", False),
+        ("cannot draw %s here", False),
+    ],
+)
+def test_a_command_ships_if_a_command_line_starts_with_it(text, ships):
+    exe("env/bin/plot.exe", imports={"kernel32.dll": ["CreateProcessA"]}, strings=[text])
+    exe("env/bin/draw.exe")
+    install("plot", "bin/plot.exe", "bin/draw.exe")
+    assert set(shipped("env/bin/plot.exe")[0]) == {"plot.exe", *["draw.exe"] * ships}
+
+
 @linux
 def test_what_an_interpreter_requires_is_no_tool_of_the_program():
     elf.program("env/bin/lint", strings=["clear", "tidy"], imports={"libc.so.6": ["execvp"]})

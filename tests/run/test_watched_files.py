@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from lab import elf, pe, upstream
+from lab import elf, pe, root, upstream
 from lab.cli import nativepkg
 from lab.project import manifest, recipe
 from lab.reader import reader
 from lab.tools import call, tool
 from nativepkg.run.arguments import RunArguments
+from nativepkg.run.machine import host_settings
 from nativepkg.run.prefix import own_prefix
 from nativepkg.sources.session import Session
 
@@ -123,6 +124,31 @@ def test_the_systems_files_and_a_runs_inputs_and_outputs_are_not_outside(tmp_pat
 def test_a_program_started_from_outside_fails_a_test():
     helper = Path(program(path="tools/helper")).absolute()
     assert faults(run_bundled(program(f"run={helper}"))) == [("outside-file", "helper")]
+
+
+def test_a_command_that_a_minimal_system_lacks_fails_a_test_once_it_is_started():
+    assert faults(run_bundled(program("examine=/usr/bin/ldd", "examine=/usr/bin/perl"))) == []
+    app = program("run=/usr/bin/uname", "run=/usr/bin/perl")
+    assert faults(run_bundled(app)) == [("outside-file", "perl")]
+    assert run_bundled(app, "--allow", "outside-file:perl")["ok"]
+
+
+def test_a_further_program_is_found_by_its_name():
+    source = '#include <stdlib.h>\nint main(void) { return system("helper --fast") != 0; }'
+    call("gcc", write("front.c", source), "-o", "front")
+    call("gcc", write("helper.c", "int main(void) { return 0; }"), "-o", "helper")
+    folder = nativepkg("bundle", "front", "helper", "--format", "dir", "--json").json["outputs"][
+        "dir"
+    ][0]
+    assert faults(nativepkg("test", folder, "--json", "--", "front").json) == []
+
+
+@pytest.mark.slow
+def test_a_minimal_debian_has_the_commands_that_a_program_may_count_on():
+    commands, top = host_settings("commands"), root.debian()
+    folders = [top / folder.lstrip("/") for folder in commands.strings("folders")]
+    present = {file.name for folder in folders for file in folder.iterdir()}
+    assert set(commands.strings("usual")) <= present
 
 
 def test_a_failed_run_names_what_it_looked_for():

@@ -14,6 +14,7 @@ _DLL = re.compile(rb"\.[dD][lL][lL]\0")
 _WIDE_DLL = re.compile(rb"\.\0[dD]\0[lL]\0[lL]\0\0")
 _SO = re.compile(rb"\.so(?:\.[\d.%sdu]{1,16})?\0")
 _LAST_WORD = re.compile(rb"(?<![!-~])[!-~]{2,256}+(?=\0)")
+_COMMAND = re.compile(rb"""(?<![ -~])(?:[%\w.+-]*+[/\\])*+([\w.+-]{2,64}+) ++(?:--?\w|%s|["'<>])""")
 _WIDE_TEXT = re.compile(rb"(?:[ -~]\0){4,}+")
 _STEM_BACKWARDS = re.compile(rb"[\w.+%*-]+")
 
@@ -44,6 +45,15 @@ def last_words(stream: BinaryIO, spans: Iterable[Span], *, wide: bool) -> set[st
         words.update(_LAST_WORD.findall(data))
         if wide:
             words.update(text[::2].rpartition(b" ")[2] for text in _WIDE_TEXT.findall(data))
+    return {word.decode("ascii") for word in words}
+
+
+def command_words(stream: BinaryIO, spans: Iterable[Span], *, wide: bool) -> set[str]:
+    """The program of each string that starts as a command line does, such as `dot -Tpng %s`."""
+    words: set[bytes] = set()
+    for data, _ in _windows(stream, spans):
+        narrowed = [text[::2] for text in _WIDE_TEXT.findall(data)] if wide else []
+        words.update(_COMMAND.findall(data), _COMMAND.findall(b"\0".join(narrowed)))
     return {word.decode("ascii") for word in words}
 
 

@@ -114,7 +114,8 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     data.add(graph)
     vendor.log_edits()
     baked: list[Finding] = []
-    if app.env or contents.nested_in or installed_files(contents):
+    is_started = any(item.is_started for item in contents.items.values())
+    if app.env or contents.nested_in or is_started or installed_files(contents):
         from nativepkg.bundle.relocation.prefixes import relocate
 
         baked = relocate(

@@ -62,6 +62,8 @@ class Item:
     """Nothing imports it and the recipe does not name it, so the bundle can do without it."""
     is_incidental: bool = False
     """It is a discovered plugin of a conda or Debian package, and no reason to ask for CUDA."""
+    is_started: bool = False
+    """It is one of several programs, and another binary may start it by its name."""
     has_rewritten_paths: bool = False
     """A path that is baked into it now leads to other files of the bundle."""
     script: str | None = None

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from nativepkg.check.context import CheckContext
@@ -42,7 +43,8 @@ class OutsideFiles:
         return [
             file
             for file in files.read()
-            if not self._is_own(file) and not self._is_systems(file)
+            if not self._is_own(file)
+            if not self._is_systems(file) or (files.was_opened(file) and _is_extra_command(file))
             if not self._is_cache(file) and not self._arguments.covers(file)
         ]
 
@@ -67,7 +69,8 @@ class OutsideFiles:
     def findings(self, files: Sequence[Path]) -> Iterator[Finding]:
         """An error for each environment or folder that the files lie in."""
         groups: dict[Path, list[Path]] = {}
-        for file in files:
+        yield from map(_extra_command, filter(_is_extra_command, files))
+        for file in filterfalse(_is_extra_command, files):
             environment = self._environment(file)
             groups.setdefault(environment.prefix if environment else file.parent, []).append(file)
         for folder, group in groups.items():
@@ -110,6 +113,27 @@ class OutsideFiles:
         environment, owner = installed
         shipped = [environment.packages.get(name) for name in self._debian_packages]
         return any(owner.name in (p.name, *p.depends) for p in shipped if p)
+
+
+def _is_extra_command(file: Path) -> bool:
+    """Whether it is a command of this Linux system that a minimal one lacks."""
+    settings = host_settings("commands")
+    folders = settings.strings("folders")
+    if file.parent.as_posix() not in folders or matches(file.name, settings.strings("drivers")):
+        return False
+    usual = (Path(folder, name) for folder in folders for name in settings.strings("usual"))
+    return os.path.realpath(file) not in map(os.path.realpath, usual)
+
+
+def _extra_command(file: Path) -> Finding:
+    return Finding(
+        code=Code.OUTSIDE_FILE,
+        severity=Severity.ERROR,
+        library=file.name,
+        message=f"the program started `{file}`, which a minimal system does not have",
+        help="ship it, by naming it as a further program of the bundle; or tell customers to "
+        f"install it, and pass `--allow outside-file:{file.name}`",
+    )
 
 
 def listed(lines: Sequence[str]) -> tuple[str, ...]:

@@ -116,6 +116,10 @@ class FileUse:
             if not self._is_written(path)
         ]
 
+    def was_opened(self, path: Path) -> bool:
+        """Whether the run opened or started it, and did not only examine it."""
+        return bool(self._access.get(path))
+
     def missed(self) -> list[Path]:
         """What it looked for in vain, in that order."""
         sought = (path for path, access in self._access.items() if access is not Access.REPLACE)

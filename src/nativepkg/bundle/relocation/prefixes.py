@@ -83,7 +83,11 @@ def _command_folders(contents: BundleContents, target: Target) -> list[str]:
     """The folders for PATH on Linux: those with commands that a program starts by name."""
     if target.platform.is_windows:
         return []
-    helpers = (item for item in contents.items.values() if item.is_discovered and item.executable)
+    helpers = (
+        item
+        for item in contents.items.values()
+        if item.is_started or (item.is_discovered and item.executable)
+    )
     folders = {folder_of(item.path) for item in helpers} & {"bin", join(contents.nested_in, "bin")}
     return [f"{BUNDLE}/{folder}" for folder in sorted(folders)]
 

@@ -17,7 +17,7 @@ from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.util.files import relative_path
-from nativepkg.util.text import matches
+from nativepkg.util.text import base_name, matches
 
 _SMALL_TEXT = 1 << 14
 
@@ -57,6 +57,14 @@ def helper_programs(
                 tools = _tools(package, environment, linked)
             if starters := [host for host in hosts if host.starts_programs]:
                 yield from _commands(files, package, environment, starters, tools, owners)
+
+
+def mark_started_programs(contents: BundleContents, modules: Sequence[LoadingModule]) -> None:
+    """Of several programs, mark each whose name is in another binary that can start programs."""
+    for path in contents.programs if len(contents.programs) > 1 else ():
+        others = (one for one in modules if one.starts_programs and one.module.path != path)
+        if any(other.has_command(base_name(path)) for other in others):
+            contents.items[path].is_started = True
 
 
 def _tools(
@@ -127,8 +135,7 @@ def _commands(
 
 def _naming(entry: PackageEntry, hosts: Sequence[LoadingModule]) -> LoadingModule | None:
     names = {entry.file.name, _command_name(entry)}
-    naming = (h for h in hosts if any(h.has_name(name) or h.has_ending(name) for name in names))
-    return next(naming, None)
+    return next((host for host in hosts if any(map(host.has_command, names))), None)
 
 
 def _command_name(entry: PackageEntry) -> str:

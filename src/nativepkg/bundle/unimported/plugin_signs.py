@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.binary.facts import Binary
-from nativepkg.binary.mentions import last_words
+from nativepkg.binary.mentions import command_words, last_words
 from nativepkg.bundle.unimported.package_files import PackageEntry, package_facts
 from nativepkg.cache.cache import Cache
 from nativepkg.loader.graph import Module
@@ -40,14 +40,19 @@ class LoadingModule:
     @cached_property
     def words(self) -> set[str]:
         """The last word of each of its strings."""
-        if isinstance(entry := self.module.entry, DiskEntry):
-            return self._cache.scanned(entry.path, "last words", self._scan)
-        return self._scan()
+        return self._scanned("last words", last_words)
 
-    def _scan(self) -> set[str]:
-        assert self.module.binary
-        with self.module.entry.open() as stream:
-            return last_words(stream, self.module.binary.string_spans, wide=self._is_windows)
+    def _scanned(self, name: str, find: Callable[..., set[str]]) -> set[str]:
+        entry, binary = self.module.entry, self.module.binary
+        assert binary
+
+        def scan() -> set[str]:
+            with entry.open() as stream:
+                return find(stream, binary.string_spans, wide=self._is_windows)
+
+        if isinstance(entry, DiskEntry):
+            return self._cache.scanned(entry.path, name, scan)
+        return scan()
 
     @cached_property
     def names(self) -> set[str]:
@@ -59,9 +64,21 @@ class LoadingModule:
         """Whether a file or folder of this name occurs in its strings."""
         return (name.lower() if self._is_windows else name) in self.names
 
-    def has_ending(self, name: str) -> bool:
-        """Whether a string ends with a long name. A linker may share those bytes between two."""
-        return len(name) >= _LONG_NAME and f"{name}\0" in self._endings
+    def has_command(self, name: str) -> bool:
+        """Whether its strings name this program, alone or at the start of a command line.
+
+        A long name may be only the end of a string: a linker may share those bytes between two.
+        """
+        return (
+            self.has_name(name)
+            or (len(name) >= _LONG_NAME and f"{name}\0" in self._endings)
+            or (name.lower() if self._is_windows else name) in self._commands
+        )
+
+    @cached_property
+    def _commands(self) -> set[str]:
+        words = self._scanned("commands", command_words) if self.starts_programs else set()
+        return set(map(str.lower, words)) if self._is_windows else words
 
     @cached_property
     def _endings(self) -> str:

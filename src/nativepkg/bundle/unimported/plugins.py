@@ -13,7 +13,7 @@ from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
-from nativepkg.bundle.unimported.helpers import helper_programs
+from nativepkg.bundle.unimported.helpers import helper_programs, mark_started_programs
 from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
     data_variables,
@@ -96,6 +96,7 @@ class PluginFinder:
             self._target.os.key(base_name(path)) for path in self._contents.items
         }
         self._add_aliases(on_disk, hosts)
+        mark_started_programs(self._contents, starters)
         for host in hosts:
             self._add_known(host, on_disk)
             if not self._contents.origins.installed_by(host.file):
