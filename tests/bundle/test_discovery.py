@@ -487,6 +487,16 @@ def test_a_required_tool_keeps_its_static_libraries_and_a_required_library_does_
     }
 
 
+@pytest.mark.parametrize("named", ["libstart.a", "libother.a"])
+def test_a_program_that_names_its_static_library_keeps_that_and_its_headers(named):
+    exe("env/bin/cc.exe", imports={"core.dll": ["f"]})
+    dll("env/bin/core.dll", strings=[named], **F)
+    own = {"include/stdio.h", "lib/libstart.a", "lib/main.o"}
+    install("cc", "bin/cc.exe", "bin/core.dll", "lib/cmake/cc/ccConfig.cmake", *own)
+    data = {path for path in shipped("env/bin/cc.exe")[0] if not path.endswith((".exe", ".dll"))}
+    assert data == (own if named == "libstart.a" else set())
+
+
 def test_what_a_programs_include_folder_holds_besides_headers_ships():
     exe("env/bin/idl.exe", imports={"z.dll": ["f"]})
     dll("env/bin/z.dll", **F)

@@ -6,7 +6,7 @@ from nativepkg.check.report import Finding, Severity, ShippedPackage
 from nativepkg.origins.licences import copyleft_word
 from nativepkg.recipe.codes import Code
 from nativepkg.recipe.manifest import Component
-from nativepkg.util.text import base_name, quoted
+from nativepkg.util.text import base_name, matches, quoted
 
 
 def shipped_packages(owners: Mapping[str, Component]) -> tuple[ShippedPackage, ...]:
@@ -24,9 +24,9 @@ def shipped_packages(owners: Mapping[str, Component]) -> tuple[ShippedPackage, .
 
 
 def unknown_licences(owners: Mapping[str, Component]) -> Iterator[Finding]:
-    """Warn of third-party files with no known licence, once for each cause."""
+    """Warn of third-party files with no known licence, once for each cause, binaries first."""
     by_cause: dict[tuple[str, str], list[str]] = {}
-    for path, package in sorted(owners.items()):
+    for path, package in sorted(owners.items(), key=lambda pair: (_is_data(pair[0]), pair[0])):
         if not package.license:
             by_cause.setdefault(_cause(package), []).append(path)
     for (note, help), paths in by_cause.items():
@@ -40,6 +40,10 @@ def unknown_licences(owners: Mapping[str, Component]) -> Iterator[Finding]:
             notes=(note,),
             help=help,
         )
+
+
+def _is_data(path: str) -> bool:
+    return not matches(base_name(path), ["*.exe", "*.dll", "*.so", "*.so.*"])
 
 
 def _cause(package: Component) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Finding the programs of installed packages that a bundle's programs start."""
+"""Finding the programs that a bundle's programs start, and telling which are compilers."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from nativepkg.bundle.unimported.package_files import (
     PackageEntry,
     PackageFiles,
     interpreter_packages,
+    package_facts,
 )
 from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.origins.environment import Environment
@@ -57,6 +58,18 @@ def helper_programs(
                 tools = _tools(package, environment, linked)
             if starters := [host for host in hosts if host.starts_programs]:
                 yield from _commands(files, package, environment, starters, tools, owners)
+
+
+def compiler_packages(
+    contents: BundleContents, modules: Sequence[LoadingModule]
+) -> Iterator[OriginPackage]:
+    """The programs' packages whose binaries name a static library or an object file of theirs."""
+    binaries, suffixes = installed_files(contents), tuple(package_facts()["linked"])
+    for package in {one.package for one in binaries if one.item.kind is FileKind.PROGRAM}:
+        own = {one.file for one in binaries if one.package == package}
+        linked = [base_name(name) for name in package.files if name.endswith(suffixes)]
+        if any(one.has_name(name) for one in modules if one.file in own for name in linked):
+            yield package
 
 
 def mark_started_programs(contents: BundleContents, modules: Sequence[LoadingModule]) -> None:

@@ -112,6 +112,8 @@ class PackageFiles:
         """The folders of the shipped binaries of each wheel or npm package."""
         self.main: set[OriginPackage] = set()
         """The packages that ship for their programs, and the data-only packages that they need."""
+        self.compilers: set[OriginPackage] = set()
+        """Those of them whose binaries name one of their static libraries or object files."""
         self._whole: dict[OriginPackage, list[str]] = {}
         """The folders of a wheel that a variable leads its program to. Their headers ship too."""
 
@@ -184,11 +186,14 @@ class PackageFiles:
         homes = tuple(self._homes.get(package, ()))
         whole = tuple(self._whole.get(package, ()))
         absent = (*self.uninterpreted, *self._unused)
-        key = (package, libraries, homes, whole, package in self.main, absent)
+        roles = (package in self.main, package in self.compilers)
+        key = (package, libraries, homes, whole, roles, absent)
         if key not in self._entries:
             facts, prefix = package_facts(), environment.prefix
             tops = {*homes, *filter(None, map(folder_of, homes))} or {"", "Library", "usr"}
-            behind = [join(top, glob) for top in sorted(tops) for glob in facts["for_building"]]
+            kept = facts["for_compilers"] if package in self.compilers else ()
+            globs = [glob for glob in facts["for_building"] if glob not in kept]
+            behind = [join(top, glob) for top in sorted(tops) for glob in globs]
             if package not in self.main:
                 behind += [*facts["for_building_in_libraries"], *absent]
             if environment.manager is Manager.DEB:

@@ -13,7 +13,11 @@ from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
-from nativepkg.bundle.unimported.helpers import helper_programs, mark_started_programs
+from nativepkg.bundle.unimported.helpers import (
+    compiler_packages,
+    helper_programs,
+    mark_started_programs,
+)
 from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
     data_variables,
@@ -83,6 +87,7 @@ class PluginFinder:
         hosts = [host for host in readers if host.is_program or host.opens_libraries]
         starters = [h for h in readers if h.is_program or h.opens_libraries or h.starts_programs]
         shipped = self._files.shipped(graph)
+        self._files.compilers.update(compiler_packages(self._contents, readers))
         # What a back end that is loaded by name exports is the entry point of its siblings too.
         by_name = {e.target for _, e in graph.edges() if e.need.kind is LoadKind.RUNTIME}
         by_name -= {e.target for _, e in graph.edges() if e.need.kind is not LoadKind.RUNTIME}
