@@ -232,6 +232,44 @@ def test_a_compiler_without_its_start_files_is_a_warning():
     assert bundle("env/bin/cc")[1] == ["`bin/cc` links with `crt1.o`, which stayed behind"]
 
 
+def test_a_helper_that_compiles_without_its_start_files_is_a_warning_too():
+    elf.program("env/bin/edit")
+    elf.program("env/libexec/cc", strings=["%{static:crt1.o%s}"])
+    elf.library("env/sysroot/lib/libc.so.6")
+    install("libc", {"sysroot/lib/crt1.o": ""}, "sysroot/lib/libc.so.6")
+    install("edit", {}, "bin/edit", "libexec/cc", depends=["libc"])
+    assert bundle("env/bin/edit")[1] == ["`libexec/cc` links with `crt1.o`, which stayed behind"]
+
+
+def test_a_helper_that_is_a_link_into_another_folder_finds_what_lies_beside_its_real_file():
+    finds = """#include <string.h>
+#include <unistd.h>
+int main(void) {
+    char path[4096] = "";
+    readlink("/proc/self/exe", path, 4000);
+    strcpy(strrchr(path, '/'), "/table");
+    return access(path, R_OK);
+}"""
+    starts = '#include <stdlib.h>\nint main(void) { return system("worker") != 0; }'
+    write({"worker.c": finds, "app.c": starts, "env/bin/app": ""})
+    install("app", {"lib/app/table": ""}, "bin/app", "bin/worker", "lib/app/worker")
+    subprocess.run(["gcc", "-w", "worker.c", "-o", "env/lib/app/worker"], check=True)
+    subprocess.run(["gcc", "app.c", "-o", "env/bin/app"], check=True)
+    Path("env/bin/worker").symlink_to("../lib/app/worker")
+    folder, _ = bundle("env/bin/app")
+    shutil.rmtree("env")
+    assert subprocess.run([folder / "app"], env={"PATH": "/usr/bin"}).returncode == 0
+
+
+@pytest.mark.parametrize(("data", "start"), [("app/man/man1/app.1", "app"), ("app/a", "bin-app")])
+def test_bundle_says_if_a_launcher_cannot_have_its_programs_name(data, start):
+    elf.program("env/bin/app", strings=[f"{Path('env').absolute()}/share/app"])
+    install("app", {data: "", "share/app/table": ""}, "bin/app")
+    result = nativepkg("bundle", "env/bin/app", "--format", "dir", "--json")
+    assert Path(result.json["outputs"]["dir"][0], start).is_file()
+    assert ("customers start `bin-app`" in result.stderr) == (start == "bin-app")
+
+
 def test_files_directly_in_etc_are_read_from_the_bundle():
     opens = " || ".join(f'access("/etc/{name}.cfg", 4)' for name in ("print", "paper", "print"))
     write({

@@ -1,11 +1,12 @@
 """The files to ship, as they are collected."""
 
+import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from nativepkg.archive.entry import DiskEntry, Entry, same_content
+from nativepkg.archive.entry import DiskEntry, Entry, Link, same_content
 from nativepkg.archive.tree import Tree
 from nativepkg.bundle.libraries.locations import Found, SearchLocation
 from nativepkg.loader.graph import LoadKind
@@ -15,7 +16,7 @@ from nativepkg.recipe.lock import Pin
 from nativepkg.recipe.manifest import Component
 from nativepkg.util.errors import NativepkgError
 from nativepkg.util.frozen import frozen
-from nativepkg.util.text import join
+from nativepkg.util.text import base_name, folder_of, join
 
 
 @frozen()
@@ -63,7 +64,7 @@ class Item:
     is_incidental: bool = False
     """It is a discovered plugin of a conda or Debian package, and no reason to ask for CUDA."""
     is_started: bool = False
-    """It is one of several programs, and another binary may start it by its name."""
+    """It is one of several programs, or a link to a helper, which a binary may start by name."""
     has_rewritten_paths: bool = False
     """A path that is baked into it now leads to other files of the bundle."""
     script: str | None = None
@@ -76,6 +77,11 @@ class Item:
     """The file as it was found, if `entry` is an edited or signed copy."""
     attribution: Attribution | None = None
     """The third-party package that it belongs to. `add_licences` sets it."""
+
+
+def link_between(path: str, target: str) -> Link:
+    """A link at one path of the bundle that leads to another."""
+    return Link(posixpath.relpath(f"/{target}", f"/{folder_of(path)}"))
 
 
 class BundleContents:
@@ -127,6 +133,13 @@ class BundleContents:
         self.add(
             Item(path, found.entry, found.origin, found.source, kind, found.location, reason=reason)
         )
+
+    def add_link(self, item: Item, path: str) -> Item:
+        """Give a file another name."""
+        link = Item(path, link_between(path, item.path), item.origin, item.source, FileKind.LINK)
+        link.reason, link.owner = f"another name of {base_name(item.path)}", item.owner
+        self.add(link)
+        return link
 
     def holds(self, path: str) -> bool:
         """Whether a file or a link has this path, in any spelling that the target takes for it."""

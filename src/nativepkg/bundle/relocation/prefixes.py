@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nativepkg.bundle.contents import BundleContents
+from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.libraries.environments import EnvironmentSearch
 from nativepkg.bundle.linux.descriptors import Descriptors
 from nativepkg.bundle.relocation.closed_descriptors import unreachable_helpers
@@ -21,7 +21,7 @@ from nativepkg.loader.target import Target
 from nativepkg.recipe.application import Application
 from nativepkg.recipe.codes import Code
 from nativepkg.sources.session import Session
-from nativepkg.util.text import count, folder_of, join
+from nativepkg.util.text import base_name, count, folder_of, join
 
 _ON_WINDOWS = "Windows has no absolute path that leads into a bundle wherever it lies"
 _NO_PROGRAM = "the bundle has no program, and so no launcher"
@@ -67,6 +67,10 @@ def relocate(
             rest = [by_name["PATH"].value] if "PATH" in by_name else []
             by_name["PATH"] = variable("PATH", ":".join(dict.fromkeys([*commands, *rest])))
         add_launchers(contents, binaries, target, list(by_name.values()), descriptors.folders)
+        for launcher in map(contents.items.__getitem__, contents.of_kind(FileKind.LAUNCHER)):
+            program = contents.items[launcher.needed_by or ""]
+            if launcher.path != (name := base_name(program.script or program.path)):
+                session.progress.say(f"customers start `{launcher.path}`, since `{name}` is taken")
     findings = [
         *rewriter.findings(variables if programs else (), shipped),
         *shipped.unread_scripts(),

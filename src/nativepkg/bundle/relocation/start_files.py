@@ -12,10 +12,11 @@ from nativepkg.util.text import base_name, quoted
 
 
 def unshipped_start_files(contents: BundleContents) -> Iterator[Finding]:
-    """Warn of each program that names object files of its requirements which stayed behind."""
-    shipped = set(map(base_name, contents.items))
-    for item, file, environment, package in installed_files(contents):
-        if item.kind is not FileKind.PROGRAM:
+    """Warn where a program's package names object files of its requirements that stayed behind."""
+    shipped, binaries = set(map(base_name, contents.items)), installed_files(contents)
+    unreported = {one.package for one in binaries if one.item.kind is FileKind.PROGRAM}
+    for item, file, environment, package in binaries:
+        if package not in unreported or not (item.executable or item.kind is FileKind.PROGRAM):
             continue
         owners = {
             base_name(name): required.name
@@ -26,6 +27,7 @@ def unshipped_start_files(contents: BundleContents) -> Iterator[Finding]:
         data = file.read_bytes() if owners else b""
         names = [n for n in owners if re.search(rb"%b\b" % re.escape(os.fsencode(n)), data)]
         if names:
+            unreported.remove(package)
             yield Finding(
                 code=Code.BAKED_PATH,
                 severity=Severity.WARNING,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, MemoryEntry
-from nativepkg.bundle.contents import BundleContents, FileKind, Item
+from nativepkg.bundle.contents import BundleContents, FileKind, Item, link_between
 from nativepkg.bundle.libraries.environments import (
     SELF_CONTAINED,
     installed_files,
@@ -19,7 +19,6 @@ from nativepkg.bundle.unimported.package_files import (
     PackageFiles,
     is_shared,
     is_spare_setting,
-    link_between,
     package_facts,
 )
 from nativepkg.check.report import Finding, Severity

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from nativepkg.archive.entry import DiskEntry, Link
+from nativepkg.archive.entry import DiskEntry
 from nativepkg.binary.facts import Binary, DamagedError
 from nativepkg.binary.segments import PROGRAM, SHARED, identify
 from nativepkg.bundle.contents import BundleContents, FileKind
@@ -321,8 +321,3 @@ def _is_snapshot(file: Path) -> bool:
         binary = operating_system(OsName.LINUX).read(stream)
         return not (binary.is_program or binary.imports)
     return False
-
-
-def link_between(path: str, target: str) -> Link:
-    """A link at one path of the bundle that leads to another."""
-    return Link(posixpath.relpath(f"/{target}", f"/{folder_of(path)}"))

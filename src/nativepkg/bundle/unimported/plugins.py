@@ -10,12 +10,11 @@ from nativepkg.bundle.layout import layout
 from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_files
 from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.libraries.vendor import Vendor
-from nativepkg.bundle.relocation.scripts import commands_of_scripts
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
+from nativepkg.bundle.unimported.helper_candidates import HelperCandidates
 from nativepkg.bundle.unimported.helpers import (
     compiler_packages,
-    helper_programs,
     mark_started_programs,
 )
 from nativepkg.bundle.unimported.named_paths import (
@@ -30,7 +29,6 @@ from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
     PackageFiles,
-    link_between,
     package_facts,
 )
 from nativepkg.bundle.unimported.plugin_signs import (
@@ -69,6 +67,7 @@ class PluginFinder:
         self._tried: set[Path] = set()
         self._followed: set[Path] = set()
         self._shipped_names: set[str] = set()
+        self._helpers = HelperCandidates(contents, files, is_linux=not target.platform.is_windows)
         self.broken = BrokenPlugins(contents, files, vendor)
         self._hard_linked: dict[tuple[str, int, int], Item] = {}
         """By folder in the bundle, device and inode, the plugins that have several names."""
@@ -106,7 +105,7 @@ class PluginFinder:
             self._add_known(host, on_disk)
             if not self._contents.origins.installed_by(host.file):
                 self._add_beside(host)
-        helpers = list(self._helpers(starters, shipped))
+        helpers = list(self._helpers.find(starters, shipped, self._tried))
         own = [(c, why) for c, why in helpers if c.entry and c.entry.package in shipped]
         self._add_installed(
             [*self._by_paths(readers, shipped), *self._in_environments(hosts, shipped), *own]
@@ -114,6 +113,7 @@ class PluginFinder:
         if len(self._contents.items) == before:  # Only now is it known which packages are tools.
             tools = self._without_copies([candidate for candidate, _ in helpers], shipped)
             self._add_installed([pair for pair in helpers if pair[0] in tools])
+        self._helpers.add_links()
         return len(self._contents.items) > before
 
     def _by_paths(
@@ -161,7 +161,7 @@ class PluginFinder:
                 path = join(module.folder, name)
                 is_new = name in named and not self._contents.holds(path)
                 if is_new and file.with_name(name).resolve() == file:
-                    self._add_link(self._contents.items[module.path], path)
+                    self._contents.add_link(self._contents.items[module.path], path)
 
     def _add_known(self, host: LoadingModule, on_disk: Mapping[Module, Path]) -> None:
         """Add the libraries that the host names and a recipe knows. A pinned release wins."""
@@ -178,7 +178,7 @@ class PluginFinder:
                 continue
             found = self._vendor.find(host.module, name)
             if found and (same := self._shipped_as(found.entry, on_disk)):
-                self._add_link(same, path)
+                self._contents.add_link(same, path)
                 self._shipped_names.add(self._target.os.key(name))
             elif found and self.broken.may_ship(found.source):
                 path = join(folder, base_name(found.path))
@@ -194,14 +194,6 @@ class PluginFinder:
             return None
         real = self._files.real_path(entry.path)
         return next((self._contents.items[m.path] for m in on_disk if on_disk[m] == real), None)
-
-    def _add_link(self, item: Item, path: str) -> None:
-        link, reason = link_between(path, item.path), f"another name of {base_name(item.path)}"
-        self._contents.add(
-            Item(
-                path, link, item.origin, item.source, FileKind.LINK, reason=reason, owner=item.owner
-            )
-        )
 
     def _add_beside(self, host: LoadingModule) -> None:
         """Look in a build folder or an SDK, beside the host and in subfolders that it names."""
@@ -318,25 +310,6 @@ class PluginFinder:
         candidates = self._new(with_links(entries, files.real_path))
         return [c._replace(entry=entries[c.file]) for c in candidates if c.file in entries]
 
-    def _helpers(
-        self, starters: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
-    ) -> Iterator[tuple[Candidate, str]]:
-        """A helper may go by a link's name, so its links come with it."""
-        helpers = list(helper_programs(self._contents, self._files, starters, shipped))
-        if not self._target.platform.is_windows:
-            helpers += commands_of_scripts(self._contents, self._files)
-        for entry, reason in helpers:
-            real = self._files.real_path(entry.file)
-            if real not in self._tried:
-                siblings = self._files.of(entry.package, entry.environment)
-                same = (e.file for e in siblings if self._files.real_path(e.file) == real)
-                links = [file for file in same if file != real and file.parent == real.parent]
-                is_elsewhere = entry.file.parent != real.parent
-                yield (
-                    Candidate([real, *links], entry if is_elsewhere else entry._replace(file=real)),
-                    reason,
-                )
-
     def _new(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Those that were not looked at yet, and that are not the customer's machine's to bring."""
         return [c for c in candidates if c.file not in self._tried and not self._is_supplied(c)]
@@ -374,11 +347,11 @@ class PluginFinder:
         if real is item:
             self._contents.add(item)
         else:
-            self._add_link(real, path)
+            self._contents.add_link(real, path)
         for link in candidate.names[1:] if self._target.os.is_case_sensitive else ():
             other = join(folder_of(path), link.name)
             if link.parent == candidate.file.parent and not self._contents.holds(other):
-                self._add_link(real, other)
+                self._contents.add_link(real, other)
 
     def _is_incidental(self, plugin: Candidate) -> bool:
         """Whether a plugin is only there because its package was built with every option.
@@ -412,7 +385,7 @@ class PluginFinder:
         """
         if not self.broken.drop(context):
             return False
-        for found in (self._tried, self._followed, self._files.named):
+        for found in (self._tried, self._followed, self._helpers.links, self._files.named):
             found.clear()
         self._hard_linked.clear()
         return True
