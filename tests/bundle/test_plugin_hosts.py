@@ -19,3 +19,19 @@ def test_a_plugin_belongs_to_the_program_that_completes_its_library():
 
     assert "lib/net/fast.so" in files
     assert not warnings(report)
+
+
+@linux
+def test_a_plugin_belongs_to_the_program_that_loads_its_library_through_another():
+    elf.library("env/lib/libtopo.so.0", exports=["add_device"])
+    elf.library("env/lib/libnet.so.0", exports=["send_all"], imports={"libtopo.so.0": []})
+    elf.library("env/lib/topo/pci.so", undefined=["add_device"])
+    app = elf.program("env/bin/app")
+    worker = elf.program("env/bin/worker", imports={"libnet.so.0": []}, rpath="$ORIGIN/../lib")
+    install("topo", "lib/libtopo.so.0", "lib/libnet.so.0", "lib/topo/pci.so")
+    install("app", "bin/app", "bin/worker", depends=["topo"])
+
+    files, report = shipped(app, worker)
+
+    assert "lib/topo/pci.so" in files
+    assert not warnings(report)

@@ -1,13 +1,13 @@
 """Choosing the roots of a set of files, and walking each."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from nativepkg.archive.tree import Tree
-from nativepkg.binary.facts import Binary
 from nativepkg.loader.containers import member_loads
 from nativepkg.loader.graph import Graph, HostedApp, LoadKind, Module, Need, Process, Role
 from nativepkg.loader.hosts import applications, loaded_first, native_modules
 from nativepkg.loader.installation import DeclaredRoots, Installation
+from nativepkg.loader.plugin_hosts import plugin_hosts
 from nativepkg.loader.process import OnMissing, Root
 from nativepkg.loader.target import Target, operating_system
 from nativepkg.loader.windows.walk import WindowsWalk
@@ -80,11 +80,7 @@ def walk(installation: Installation, target: Target, on_missing: OnMissing | Non
         if path not in modules and (kind != Role.LIBRARY or path in named)
     ]
     loaded = (*declared.plugins, *declared.included)
-    tree = installation.tree
-    paths = tree.paths() if loaded and len(roots) > 1 and not target.platform.is_windows else ()
-    libraries = {base_name(p): file for p in paths if ".so" in p and (file := tree.find(p))}
-    lent = {start.path: _lenders(start.path, installation, libraries) for start in roots}
-    hosts = {path: _hosts_of(path, roots, installation, libraries, lent, target) for path in loaded}
+    hosts = plugin_hosts(loaded, roots, installation, target)
     processes = [load(_with_loads(start, hosts, declared, installation.tree)) for start in roots]
     for process in processes:
         if process.app and process.app.program == process.root.path:
@@ -153,95 +149,6 @@ def _python_homes(installation: Installation, candidates: Sequence[str]) -> tupl
     by_path = ((path, installation.catalog.recipe_match(base_name(path))) for path in candidates)
     pythons = (path for path, match in by_path if match and match.library.supplied_by == "python")
     return tuple(dict.fromkeys(map(folder_of, pythons)))
-
-
-def _hosts_of(
-    plugin: str,
-    roots: Sequence[Root],
-    installation: Installation,
-    libraries: Mapping[str, str],
-    lent: Mapping[str, Mapping[str, set[str]]],
-    target: Target,
-) -> list[Root]:
-    """The roots that load a plugin.
-
-    They are the programs whose own symbols it uses most, else the programs above it, else all.
-    Next to a program's own symbols come those of its `libraries` that the plugin does not import,
-    then the system's, such as `libm.so.6`, and then those that are `lent` to the plugin's imports.
-    """
-    hosts = [host for host in roots if host.role == Role.PROGRAM] or list(roots)
-    path = installation.tree.find(plugin) if len(hosts) > 1 else None
-    if path and (binary := installation.module(path).binary):
-        own = {item.library for item in binary.imports}
-        unlinked = _system_libraries_used(binary, target) - own
-
-        def taken(module: Module) -> int:
-            return _taken(installation, binary, module)
-
-        def symbols(program: Module) -> tuple[int, ...]:
-            names = _imported([program])
-            shipped = {n: installation.module(libraries[n]) for n in names & libraries.keys()}
-            lenders = (library for name, library in shipped.items() if name not in own)
-            systems = unlinked and unlinked & (names | _imported(shipped.values()))
-            loans = lent.get(program.path, {})
-            borrowers = [name for name in own & loans.keys() if own.isdisjoint(loans[name])]
-            return taken(program), sum(map(taken, lenders)), len(systems), len(borrowers)
-
-        used = {host.path: symbols(installation.module(host.path)) for host in hosts}
-        if any(most := max(used.values())):
-            return [host for host in hosts if used[host.path] == most]
-    above = [h for h in hosts if plugin.startswith(h.path.removesuffix(base_name(h.path)))]
-    return above or hosts
-
-
-def _lenders(
-    program: str, installation: Installation, libraries: Mapping[str, str]
-) -> dict[str, set[str]]:
-    """For each of a program's `libraries` that uses symbols of its importers, their names."""
-    lenders: dict[str, set[str]] = {}
-    reached = [(base_name(program), installation.module(program))] if libraries else []
-    seen: set[str] = set()
-    for importer_name, importer in reached:
-        for name in _imported([importer]) & libraries.keys():
-            library = installation.module(libraries[name])
-            if library.binary and _taken(installation, library.binary, importer):
-                lenders.setdefault(name, set()).add(importer_name)
-            if name not in seen:
-                seen.add(name)
-                reached.append((name, library))
-    return lenders
-
-
-def _taken(installation: Installation, user: Binary, lender: Module) -> int:
-    known = installation.binaries.symbols_taken
-    if (user, lender) not in known:
-        known[user, lender] = _symbols_from(lender, user)
-    return known[user, lender]
-
-
-def _imported(modules: Iterable[Module]) -> set[str]:
-    return {item.library for module in modules if module.binary for item in module.binary.imports}
-
-
-def _system_libraries_used(plugin: Binary, target: Target) -> set[str]:
-    """Those with a symbol that a Linux plugin uses and names no library for."""
-    if target.platform.is_windows:
-        return set()
-    from nativepkg.loader.linux.distribution import distribution
-
-    system = distribution(target.system.name)
-    names = (one.name for one in plugin.elf.references if not (one.version or one.weak))
-    return set(filter(None, (system.exporter_of(name, target.machine) for name in names)))
-
-
-def _symbols_from(program: Module, plugin: Binary) -> int:
-    """How many symbols a plugin takes from a program."""
-    if program.binary is None:
-        return 0
-    imports = (item for item in plugin.imports if item.library.lower() == program.name.lower())
-    names = (reference.name for reference in plugin.elf.references if not reference.version)
-    found = filter(None, map(program.binary.exports.find, names))
-    return sum(len(item.symbols) for item in imports) + len(list(found))
 
 
 def _with_loads(
