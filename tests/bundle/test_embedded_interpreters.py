@@ -79,3 +79,24 @@ def test_a_python_that_is_only_discovered_stays_behind_until_it_is_named(named):
     assert not any("python" in path for path in files)
     assert warnings(report)[0].endswith("does not ship for a helper or a plugin alone")
     assert set(standard) <= shipped(app, python)[0].keys()
+
+
+def test_a_program_that_embeds_python_brings_its_modules_and_the_packages_that_it_requires():
+    library, site = "libpython3.13.so.1.0", "lib/python3.13/site-packages"
+    elf.library(f"env/lib/{library}", exports=["Py_Initialize"])
+    app = elf.program("env/bin/app", imports={library: ["Py_Initialize"]}, rpath="$ORIGIN/../lib")
+    elf.library("env/lib/Mesh.so")
+    install(
+        "python", f"lib/{library}", "lib/python3.13/os.py", "lib/python3.13/encodings/__init__.py"
+    )
+    install("app", "bin/app", "lib/Mesh.so", depends=["python", "plots"])
+    for name, depends in {"plots": ["arrays"], "arrays": [], "unrelated": []}.items():
+        elf.library(f"env/{site}/{name}/core.abi3.so")
+        install(name, f"{site}/{name}/core.abi3.so", f"{site}/{name}/__init__.py", depends=depends)
+
+    files = shipped(app)[0]
+
+    assert "lib/Mesh.so" in files
+    assert {path.removeprefix(f"{site}/") for path in files if site in path} == {
+        f"{name}/{file}" for name in ("plots", "arrays") for file in ("core.abi3.so", "__init__.py")
+    }

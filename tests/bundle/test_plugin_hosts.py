@@ -35,3 +35,21 @@ def test_a_plugin_belongs_to_the_program_that_loads_its_library_through_another(
 
     assert "lib/topo/pci.so" in files
     assert not warnings(report)
+
+
+@linux
+def test_a_plugin_is_not_checked_in_a_helper_that_loads_none_of_its_libraries():
+    elf.library("env/lib/libscript.so.0", exports=["evaluate"])
+    elf.library("env/lib/libmacros.so.0", undefined=["evaluate"])
+    elf.library("env/lib/libviews.so.0", imports={"libmacros.so.0": []})
+    elf.library("env/lib/app/chart.so", imports={"libviews.so.0": []})
+    imports = {"libviews.so.0": [], "libscript.so.0": []}
+    app = elf.program("env/bin/app", imports=imports, rpath="$ORIGIN/../lib")
+    elf.program("env/libexec/scanner")
+    libraries = [f"lib/lib{name}.so.0" for name in ("script", "macros", "views")]
+    install("app", "bin/app", "libexec/scanner", "lib/app/chart.so", *libraries)
+
+    files, report = shipped(app)
+
+    assert {"lib/app/chart.so", "libexec/scanner"} <= files.keys()
+    assert not warnings(report)

@@ -19,13 +19,17 @@ def plugin_hosts(
     libraries = {base_name(p): file for p in paths if ".so" in p and (file := tree.find(p))}
     closures = {start.path: _closure(start.path, installation, libraries) for start in roots}
     lent = {path: _lenders(path, installation, closure) for path, closure in closures.items()}
-    return {path: _hosts_of(path, roots, installation, closures, lent, target) for path in loaded}
+    return {
+        path: _hosts_of(path, roots, installation, libraries, closures, lent, target)
+        for path in loaded
+    }
 
 
 def _hosts_of(
     plugin: str,
     roots: Sequence[Root],
     installation: Installation,
+    libraries: Mapping[str, str],
     closures: Mapping[str, Mapping[str, Module]],
     lent: Mapping[str, Mapping[str, set[str]]],
     target: Target,
@@ -33,13 +37,15 @@ def _hosts_of(
     """The roots that load a plugin.
 
     They are the programs whose own symbols it uses most, else the programs above it, else all.
-    Next to a program's own symbols come those of its closure that the plugin does not import,
+    Next to a program's own symbols come those of its closure that the plugin does not load,
     then the system's, such as `libm.so.6`, and then those that are `lent` to the plugin's imports.
+    A helper program does not count if another program loads more of what the plugin imports.
     """
     hosts = [host for host in roots if host.role == Role.PROGRAM] or list(roots)
     path = installation.tree.find(plugin) if len(hosts) > 1 else None
     if path and (binary := installation.module(path).binary):
         own = {item.library for item in binary.imports}
+        loads = _closure(path, installation, libraries)
         unlinked = _system_libraries_used(binary, target) - own
 
         def taken(module: Module) -> int:
@@ -47,25 +53,30 @@ def _hosts_of(
 
         def symbols(program: Module) -> tuple[int, ...]:
             shipped = closures[program.path]
-            lenders = (library for name, library in shipped.items() if name not in own)
+            lenders = (library for name, library in shipped.items() if name not in loads)
             systems = unlinked and unlinked & _imported([program, *shipped.values()])
             loans = lent.get(program.path, {})
             borrowers = [name for name in own & loans.keys() if own.isdisjoint(loans[name])]
             return taken(program), sum(map(taken, lenders)), len(systems), len(borrowers)
 
         used = {host.path: symbols(installation.module(host.path)) for host in hosts}
-        if any(most := max(used.values())):
-            return [host for host in hosts if used[host.path] == most]
+        most = max(used.values())
+        hosts = [host for host in hosts if used[host.path] == most]
+        common = {host.path: len(own & closures[host.path].keys()) for host in hosts}
+        named, nearest = installation.declared.programs, max(common.values())
+        hosts = [host for host in hosts if host.path in named or common[host.path] == nearest]
+        if any(most):
+            return hosts
     above = [h for h in hosts if plugin.startswith(h.path.removesuffix(base_name(h.path)))]
     return above or hosts
 
 
 def _closure(
-    program: str, installation: Installation, libraries: Mapping[str, str]
+    path: str, installation: Installation, libraries: Mapping[str, str]
 ) -> dict[str, Module]:
-    """Those of the `libraries` that a program imports, directly or not, by their names."""
+    """Those of the `libraries` that a binary imports, directly or not, by their names."""
     found: dict[str, Module] = {}
-    importers = [installation.module(program)] if libraries else []
+    importers = [installation.module(path)] if libraries else []
     for importer in importers:
         for name in (_imported([importer]) & libraries.keys()) - found.keys():
             found[name] = installation.module(libraries[name])

@@ -75,22 +75,24 @@ class PackageData:
     ) -> Iterator[PackageEntry]:
         """A link to a folder of the environment ships as a copy: not every archive can hold one.
 
-        Of a folder that all packages fill, only the data of the shipped ones is copied.
+        Of a folder that all packages fill, or the link's own package, only the data of the shipped
+        ones is copied. Each copy belongs to the package of its original.
         """
         prefix = link.environment.prefix
         if not link.file.is_dir():
             yield link
         elif link.file.is_symlink() and prefix in (target := link.file.resolve()).parents:
             folder = target.relative_to(prefix).as_posix()
+            is_own = any(name.startswith(f"{folder}/") for name in link.package.files)
             for top, _, names in sorted(os.walk(link.file)):
                 for file in (Path(top, name) for name in sorted(names)):
                     if installed := self._contents.origins.installed_by(file):
                         inner = file.relative_to(link.file).as_posix()
                         original = link._replace(file=target / inner, name=f"{folder}/{inner}")
-                        if not is_shared(folder) or (
+                        if not (is_own or is_shared(folder)) or (
                             installed[1] in packages and self._files.is_data(original)
                         ):
-                            yield link._replace(file=file, name=f"{link.name}/{inner}")
+                            yield PackageEntry(file, f"{link.name}/{inner}", *installed)
 
     def _switched_on(self, data: Sequence[PackageEntry]) -> list[PackageEntry]:
         """The links in a folder of spare settings that no package lists, if their target ships.

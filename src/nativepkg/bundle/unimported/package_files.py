@@ -110,6 +110,7 @@ class PackageFiles:
         """Patterns for the files whose only users, as a recipe says, do not ship."""
         self._homes: dict[OriginPackage, dict[str, None]] = {}
         """The folders of the shipped binaries of each wheel or npm package."""
+        self._programs: set[OriginPackage] = set()
         self.main: set[OriginPackage] = set()
         """The packages that ship for their programs, and the data-only packages that they need."""
         self.compilers: set[OriginPackage] = set()
@@ -138,7 +139,8 @@ class PackageFiles:
             if environment.manager in SELF_CONTAINED:
                 folder = Path(os.path.relpath(file.parent, environment.prefix)).as_posix()
                 self._homes.setdefault(package, {})[folder] = None
-        self.main = {file.package for file in binaries if file.item.kind is FileKind.PROGRAM}
+        self._programs = {file.package for file in binaries if file.item.kind is FileKind.PROGRAM}
+        self.main = set(self._programs)
         imported = {file.package for file in binaries if not file.item.kind}
         self.main |= {file.package for file in binaries if file.item.executable} - imported
         catalog = self._binaries.catalog
@@ -173,6 +175,20 @@ class PackageFiles:
             if (installed := self._contents.origins.installed_by(file))
             for package in interpreter_packages(installed[0], [group])
         }
+
+    def module_packages(self, environment: Environment) -> set[OriginPackage]:
+        """The packages of modules for a shipped interpreter that the programs' packages require.
+
+        Those that such a package requires count too.
+        """
+        groups = (g for g in package_facts()["interpreted"] if "modules" in g)
+        folders = [p for g in groups for p in g["modules"] if p not in self.uninterpreted]
+        found = [package for package in self._programs if folders]
+        for package in found:
+            for needed in filter(None, map(environment.packages.get, package.depends)):
+                if needed not in found and any(matches(name, folders) for name in needed.files):
+                    found.append(needed)
+        return set(found) - self._programs
 
     def is_open(self, name: str) -> bool:
         """Whether a binary may load and read more than a recipe says."""

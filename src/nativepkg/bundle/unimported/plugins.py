@@ -246,10 +246,11 @@ class PluginFinder:
                 beside.setdefault(host.file.parent, []).append(host)
             own = [package for package, env in shipped.items() if env is environment]
             by_name = self._searched_folders(environment, own)
+            imported = self._files.module_packages(environment)
             for candidate in self._without_copies(self._libraries_of(environment, own), shipped):
                 assert candidate.entry
                 package, is_apart = candidate.entry.package, candidate.file.parent not in by_name
-                if is_apart and package in shipped:
+                if is_apart and (package in shipped or package in imported):
                     yield candidate, f"a plugin of {package.name}"
                 elif why := (
                     signs.named(candidate, inside)
