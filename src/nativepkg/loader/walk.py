@@ -42,6 +42,8 @@ def walk(installation: Installation, target: Target, on_missing: OnMissing | Non
         p: Role.LIBRARY for p in programs if p in kinds and p not in needed and matches(p, spare)
     }
     homes = tuple(dict.fromkeys(folder_of(path) for path in kinds if kinds[path] == Role.PROGRAM))
+    has_extensions = programs and Role.EXTENSION in kinds.values()
+    python_homes = _python_homes(installation, candidates) if has_extensions else ()
     preloaded: dict[HostedApp, tuple[Module, ...]] = {}
 
     def root(path: str, role: Role) -> Root:
@@ -52,8 +54,7 @@ def walk(installation: Installation, target: Target, on_missing: OnMissing | Non
         if app:
             return _hosted(path, role, app, preloaded.get(app, ()), homes)
         if role == Role.EXTENSION:
-            hosts = _python_homes(installation, candidates) if programs else ()
-            return Root(path, role, own + hosts, hosts)
+            return Root(path, role, own + python_homes, python_homes)
         if role == Role.STRAY:
             return Root(path, role, own + homes, homes or own)
         if role == Role.LIBRARY and as_plugin:
