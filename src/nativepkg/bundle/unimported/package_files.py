@@ -111,10 +111,11 @@ class PackageFiles:
         self._homes: dict[OriginPackage, dict[str, None]] = {}
         """The folders of the shipped binaries of each wheel or npm package."""
         self._programs: set[OriginPackage] = set()
+        """The packages of the programs that were named."""
         self.main: set[OriginPackage] = set()
         """The packages that ship for their programs, and the data-only packages that they need."""
         self.compilers: set[OriginPackage] = set()
-        """Those of them whose binaries name one of their static libraries or object files."""
+        """The programs' packages whose binaries name their own static library or object file."""
         self._whole: dict[OriginPackage, list[str]] = {}
         """The folders of a wheel that a variable leads its program to. Their headers ship too."""
 
@@ -183,7 +184,7 @@ class PackageFiles:
         """
         groups = (g for g in package_facts()["interpreted"] if "modules" in g)
         folders = [p for g in groups for p in g["modules"] if p not in self.uninterpreted]
-        found = [package for package in self._programs if folders]
+        found = list(self._programs) if folders else []
         for package in found:
             for needed in filter(None, map(environment.packages.get, package.depends)):
                 if needed not in found and any(matches(name, folders) for name in needed.files):

@@ -13,10 +13,7 @@ from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
 from nativepkg.bundle.unimported.helper_candidates import HelperCandidates
-from nativepkg.bundle.unimported.helpers import (
-    compiler_packages,
-    mark_started_programs,
-)
+from nativepkg.bundle.unimported.helpers import compiler_packages, mark_started_programs
 from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
     data_variables,
@@ -100,7 +97,8 @@ class PluginFinder:
             self._target.os.key(base_name(path)) for path in self._contents.items
         }
         self._add_aliases(on_disk, hosts)
-        mark_started_programs(self._contents, starters)
+        if not is_windows:  # Windows looks beside the program before it looks on PATH.
+            mark_started_programs(self._contents, starters)
         for host in hosts:
             self._add_known(host, on_disk)
             if not self._contents.origins.installed_by(host.file):
