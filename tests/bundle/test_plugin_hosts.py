@@ -1,7 +1,10 @@
 """Which of a bundle's programs a plugin is checked in."""
 
+import pytest
+
 from lab import elf
 from lab.discovery import install, linux, shipped, warnings
+from lab.pe import dll, exe
 
 
 @linux
@@ -53,3 +56,17 @@ def test_a_plugin_is_not_checked_in_a_helper_that_loads_none_of_its_libraries():
 
     assert {"lib/app/chart.so", "libexec/scanner"} <= files.keys()
     assert not warnings(report)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "ships"),
+    [("?instance@QPluginLoader@@QEAAPEAVQObject@@XZ", True), ("?exec@QEventLoop@@QEAAHXZ", False)],
+)
+def test_a_program_that_loads_through_a_toolkit_brings_its_own_libraries(symbol, ships):
+    dll("env/bin/toolkit.dll", exports=[symbol])
+    dll("env/bin/export_pdf.dll", exports=["f"])
+    app = exe("env/bin/app.exe", imports={"toolkit.dll": [symbol]})
+    install("toolkit", "bin/toolkit.dll")
+    install("app", "bin/app.exe", "bin/export_pdf.dll", depends=["toolkit"])
+
+    assert ("export_pdf.dll" in shipped(app)[0]) == ships
