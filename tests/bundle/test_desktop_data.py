@@ -6,18 +6,9 @@ from pathlib import Path
 import pytest
 
 from lab import elf
-from lab.discovery import F, linux, shipped, write
+from lab.discovery import F, debian, linux, shipped, warnings, write
 
 pytestmark = linux
-
-
-def debian(packages):
-    """Record packages, each with the further fields of its stanza and its files."""
-    status = "Package: {}\nStatus: install ok installed\nVersion: 1\n{}\n\n"
-    stanzas = (status.format(name, fields) for name, (fields, *_) in packages.items())
-    write({"root/var/lib/dpkg/status": "".join(stanzas)})
-    for name, (_, *files) in packages.items():
-        write({f"root/var/lib/dpkg/info/{name}.list": "".join(f"/{file}\n" for file in files)})
 
 
 def bundle(*libraries):
@@ -106,6 +97,23 @@ def test_the_mime_database_ships_and_comes_first_in_the_search_path(own, rest):
     (top / "bin/app").write_text('#!/bin/sh\necho "$XDG_DATA_DIRS"')
     variables = {"XDG_DATA_DIRS": own} if own else {}
     assert subprocess.check_output(top / "app", env=variables, text=True) == f"{top}/share:{rest}\n"
+
+
+def test_the_search_path_for_glib_ends_no_warning_about_another_path():
+    elf.library("root/usr/lib/libbase.so.0", exports=["g_get_system_data_dirs"])
+    imports = {"libbase.so.0": ["g_get_system_data_dirs"]}
+    program = elf.program("root/usr/bin/tool", imports=imports)
+    data = {
+        "usr/share/tool/a.zip": b"PK\3\4\0/usr/share/tool\0XDG_DATA_DIRS\0",
+        "usr/share/icons/tool/index.theme": b"",
+    }
+    write({f"root/{name}": content for name, content in data.items()})
+    debian({"tool": ("", "usr/bin/tool", "usr/lib/libbase.so.0", *data)})
+
+    _, report = shipped(program, "--allow", "unknown-licence")
+
+    told = "`share/tool/a.zip` names `/usr/share/tool`, which a customer may not have"
+    assert warnings(report) == [told]
 
 
 def test_a_bundle_with_nothing_in_the_search_path_needs_no_launcher():

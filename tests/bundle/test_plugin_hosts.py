@@ -1,8 +1,11 @@
 """Which of a bundle's programs a plugin is checked in."""
 
+import json
+
 import pytest
 
 from lab import elf
+from lab.cli import nativepkg
 from lab.discovery import install, linux, shipped, warnings
 from lab.pe import dll, exe
 
@@ -70,3 +73,19 @@ def test_a_program_that_loads_through_a_toolkit_brings_its_own_libraries(symbol,
     install("app", "bin/app.exe", "bin/export_pdf.dll", depends=["toolkit"])
 
     assert ("export_pdf.dll" in shipped(app)[0]) == ships
+
+
+@linux
+def test_a_plugin_beside_a_helper_is_checked_in_that_helper():
+    elf.library("env/lib/libscript.so.0", exports=["evaluate"])
+    elf.library("env/lib/libmacros.so.0", undefined=["evaluate"])
+    elf.library("env/libexec/scan/chart.so", imports={"libmacros.so.0": []})
+    imports = {"libmacros.so.0": [], "libscript.so.0": []}
+    app = elf.program("env/bin/app", imports=imports, rpath="$ORIGIN/../lib")
+    elf.program("env/libexec/scan/scanner")
+    own = ["libexec/scan/scanner", "libexec/scan/chart.so"]
+    install("app", "bin/app", "lib/libscript.so.0", "lib/libmacros.so.0", *own)
+
+    result = nativepkg("bundle", app, "--format", "dir", "--json")
+
+    assert "evaluate" in json.dumps(result.json["findings"])

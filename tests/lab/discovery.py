@@ -33,6 +33,15 @@ def install(name, *files, depends=()):
     Path(f"env/conda-meta/{name}-1.0-0.json").write_text(json.dumps(record))
 
 
+def debian(packages):
+    """Record packages, each with the further fields of its stanza and its files."""
+    status = "Package: {}\nStatus: install ok installed\nVersion: 1\n{}\n\n"
+    stanzas = (status.format(name, fields) for name, (fields, *_) in packages.items())
+    write({"root/var/lib/dpkg/status": "".join(stanzas)})
+    for name, (_, *files) in packages.items():
+        write({f"root/var/lib/dpkg/info/{name}.list": "".join(f"/{file}\n" for file in files)})
+
+
 def engine(*strings):
     dll("build/engine.dll", imports=LOADS, strings=strings, **F)
     dll("build/unrelated.dll", exports=["unrelated_function"])

@@ -36,12 +36,13 @@ def _hosts_of(
 ) -> list[Root]:
     """The roots that load a plugin.
 
-    They are the programs whose own symbols it uses most, else the programs above it, else all.
-    Next to a program's own symbols come those of its closure that the plugin does not load,
-    then the system's, such as `libm.so.6`, and then those that are `lent` to the plugin's imports.
-    A helper program does not count if another program loads more of what the plugin imports.
+    They are the programs that give it the most symbols, else the programs above it, else all.
+    A program's own symbols rank first. Next come those of its libraries that the plugin does not
+    load, then the system's, such as `libm.so.6`, and then those `lent` to the plugin's imports.
+    Among those, a helper is dropped if another program loads more of the plugin's imports.
     """
     hosts = [host for host in roots if host.role == Role.PROGRAM] or list(roots)
+    above = [h for h in hosts if plugin.startswith(h.path.removesuffix(base_name(h.path)))]
     path = installation.tree.find(plugin) if len(hosts) > 1 else None
     if path and (binary := installation.module(path).binary):
         own = {item.library for item in binary.imports}
@@ -61,13 +62,10 @@ def _hosts_of(
 
         used = {host.path: symbols(installation.module(host.path)) for host in hosts}
         most = max(used.values())
-        hosts = [host for host in hosts if used[host.path] == most]
+        hosts = [h for h in hosts if used[h.path] == most] if any(most) else above or hosts
         common = {host.path: len(own & closures[host.path].keys()) for host in hosts}
         named, nearest = installation.declared.programs, max(common.values())
-        hosts = [host for host in hosts if host.path in named or common[host.path] == nearest]
-        if any(most):
-            return hosts
-    above = [h for h in hosts if plugin.startswith(h.path.removesuffix(base_name(h.path)))]
+        return [h for h in hosts if not named or h.path in named or common[h.path] == nearest]
     return above or hosts
 
 

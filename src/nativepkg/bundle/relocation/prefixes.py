@@ -13,7 +13,13 @@ from nativepkg.bundle.relocation.scripts import unchecked_scripts
 from nativepkg.bundle.relocation.settings_files import make_settings_relative
 from nativepkg.bundle.relocation.shipped_paths import ShippedPaths
 from nativepkg.bundle.relocation.start_files import unshipped_start_files
-from nativepkg.bundle.relocation.variables import BUNDLE, Variable, from_recipe, variable
+from nativepkg.bundle.relocation.variables import (
+    BUNDLE,
+    Precedence,
+    Variable,
+    from_recipe,
+    variable,
+)
 from nativepkg.bundle.relocation.wrappers import unset_by_wrappers
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
@@ -71,8 +77,10 @@ def relocate(
             program = contents.items[launcher.needed_by or ""]
             if launcher.path != (name := base_name(program.script or program.path)):
                 session.progress.say(f"customers start `{launcher.path}`, since `{name}` is taken")
+    # A search path that was only extended for GLib says nothing of where other code looks.
+    extended = [v for v in searched if v.precedence is Precedence.PREPEND]
     findings = [
-        *rewriter.findings(variables if programs else (), shipped),
+        *rewriter.findings([v for v in variables if programs and v not in extended], shipped),
         *shipped.unread_scripts(),
         *unchecked_scripts(contents),
         *unreachable_helpers(contents, binaries, rewriter.paths_in),
