@@ -9,7 +9,7 @@ import pytest
 
 from lab import elf
 from lab.cli import nativepkg
-from lab.discovery import LOADS, F, engine, install, linux, shipped, warnings, write
+from lab.discovery import LOADS, F, debian, engine, install, linux, shipped, warnings, write
 from lab.pe import dll, exe
 from lab.project import recipe
 
@@ -396,11 +396,8 @@ def test_a_debian_program_gets_recommended_data_and_a_warning_for_a_joined_path(
 
 def debian_tool(strings, data, calls="puts"):
     program = elf.program("root/usr/bin/tool", strings=strings, imports={"libc.so.6": [calls]})
-    write({
-        "root/var/lib/dpkg/status": "Package: tool\nStatus: install ok installed\nVersion: 1\n",
-        "root/var/lib/dpkg/info/tool.list": f"/usr/bin/tool\n/{data}\n",
-        f"root/{data}": "data",
-    })  # fmt: skip
+    write({f"root/{data}": "data"})
+    debian({"tool": ("", "usr/bin/tool", data)})
     return shipped(program, "--allow", "unknown-licence")[1]
 
 

@@ -126,7 +126,7 @@ def test_a_program_started_from_outside_fails_a_test():
     assert faults(run_bundled(program(f"run={helper}"))) == [("outside-file", "helper")]
 
 
-def test_a_command_that_a_minimal_system_lacks_fails_a_test_once_it_is_started():
+def test_a_command_that_not_every_linux_has_fails_a_test_once_it_is_started():
     assert faults(run_bundled(program("examine=/usr/bin/ldd", "examine=/usr/bin/perl"))) == []
     app = program("run=/usr/bin/uname", "run=/usr/bin/perl")
     assert faults(run_bundled(app)) == [("outside-file", "perl")]
@@ -137,9 +137,8 @@ def test_a_further_program_is_found_by_its_name():
     source = '#include <stdlib.h>\nint main(void) { return system("helper --fast") != 0; }'
     call("gcc", write("front.c", source), "-o", "front")
     call("gcc", write("helper.c", "int main(void) { return 0; }"), "-o", "helper")
-    folder = nativepkg("bundle", "front", "helper", "--format", "dir", "--json").json["outputs"][
-        "dir"
-    ][0]
+    result = nativepkg("bundle", "front", "helper", "--format", "dir", "--json")
+    folder = result.json["outputs"]["dir"][0]
     assert faults(nativepkg("test", folder, "--json", "--", "front").json) == []
 
 

@@ -26,9 +26,9 @@ def shipped_packages(owners: Mapping[str, Component]) -> tuple[ShippedPackage, .
 def unknown_licences(owners: Mapping[str, Component]) -> Iterator[Finding]:
     """Warn of third-party files with no known licence, once for each cause, binaries first."""
     by_cause: dict[tuple[str, str], list[str]] = {}
-    for path, package in sorted(owners.items(), key=lambda pair: (_is_data(pair[0]), pair[0])):
-        if not package.license:
-            by_cause.setdefault(_cause(package), []).append(path)
+    unknown = (path for path, package in owners.items() if not package.license)
+    for path in sorted(unknown, key=lambda path: (_is_data(path), path)):
+        by_cause.setdefault(_cause(owners[path]), []).append(path)
     for (note, help), paths in by_cause.items():
         yield Finding(
             code=Code.UNKNOWN_LICENCE,

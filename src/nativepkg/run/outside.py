@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import filterfalse
 from pathlib import Path
 
 from nativepkg.check.context import CheckContext
@@ -67,10 +66,12 @@ class OutsideFiles:
         ]
 
     def findings(self, files: Sequence[Path]) -> Iterator[Finding]:
-        """An error for each environment or folder that the files lie in."""
+        """An error for each command, and for each environment or folder of the other files."""
         groups: dict[Path, list[Path]] = {}
-        yield from map(_extra_command, filter(_is_extra_command, files))
-        for file in filterfalse(_is_extra_command, files):
+        for file in files:
+            if _is_extra_command(file):
+                yield _extra_command(file)
+                continue
             environment = self._environment(file)
             groups.setdefault(environment.prefix if environment else file.parent, []).append(file)
         for folder, group in groups.items():
@@ -116,7 +117,7 @@ class OutsideFiles:
 
 
 def _is_extra_command(file: Path) -> bool:
-    """Whether it is a command of this Linux system that a minimal one lacks."""
+    """Whether it is a command of this Linux system that a customer's may lack."""
     settings = host_settings("commands")
     folders = settings.strings("folders")
     if file.parent.as_posix() not in folders or matches(file.name, settings.strings("drivers")):
@@ -130,7 +131,7 @@ def _extra_command(file: Path) -> Finding:
         code=Code.OUTSIDE_FILE,
         severity=Severity.ERROR,
         library=file.name,
-        message=f"the program started `{file}`, which a minimal system does not have",
+        message=f"the program started `{file}`, which not every Linux has",
         help="ship it, by naming it as a further program of the bundle; or tell customers to "
         f"install it, and pass `--allow outside-file:{file.name}`",
     )
