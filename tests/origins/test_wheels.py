@@ -45,6 +45,8 @@ def test_a_wheel_is_described_by_its_metadata(install):
         ("License: Copyright\n  me\nClassifier: License :: OSI Approved :: MIT License\n", "MIT"),
         ("Classifier: License :: OSI Approved :: BSD License\n", "BSD License"),
         ("License: 3-clause BSD\nClassifier: License :: BSD License\n", "BSD-3-Clause"),
+        ("License: BSD\nClassifier: License :: MIT License\n", "BSD AND MIT"),
+        ("License: see LICENSE\nClassifier: License :: MIT License\n", "MIT"),
     ],
 )
 def test_licence(install, metadata, licence):

@@ -2,6 +2,7 @@
 
 import csv
 import posixpath
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -41,6 +42,7 @@ _CLASSIFIERS = {
     "GNU Lesser General Public License v3 or later (LGPLv3+)": "LGPL-3.0-or-later",
 }
 """Those that name exactly one SPDX licence."""
+_FAMILY = re.compile(r"BSD|Apache|[AL]?GPL", re.IGNORECASE)
 
 
 class SitePackages(Environment):
@@ -167,6 +169,9 @@ def licence_of(metadata: "RawMetadata") -> str | None:
     classified = combine("AND", (_CLASSIFIERS.get(name, name) for name in names))
     if len(lines) == 1 and field and not (len(names) == 1 and names[0] in _CLASSIFIERS):
         return field
+    family = _FAMILY.search(field or "") if len(lines) == 1 else None
+    if field and classified and family and family[0].lower() not in classified.lower():
+        return combine("AND", [field, classified])  # They disagree, and either may be right.
     return classified or field
 
 

@@ -34,7 +34,7 @@ _USER_OF_LIBRARIES = re.compile(r"(?i)\.(exe|pyd|node)$|(^|/)bin/[^./]+$")
 _HEADING_BYTES = 400
 _PURL = re.compile(r"pkg:(?:pypi|npm)/([^@?]+)")
 _BUILD_SUFFIX = re.compile(
-    r"(^|-)(linux|win|win32|windows|bin|binary|cli|program|solver|cu\d+)(-.*)?$|-([cg]pu|core)$"
+    r"(^|-)(linux|win|win32|windows|bin|binary|cli|program|solver|cu\d+)(-.*)?$|-([cg]pu|core|rt)$"
 )
 
 
