@@ -100,3 +100,14 @@ def test_a_program_that_embeds_python_brings_its_modules_and_the_packages_that_i
     assert {path.removeprefix(f"{site}/") for path in files if site in path} == {
         f"{name}/{file}" for name in ("plots", "arrays") for file in ("core.abi3.so", "__init__.py")
     }
+
+
+def test_a_python_that_is_loaded_by_name_and_does_not_ship_is_a_warning():
+    loads = {"libc.so.6": ["dlopen"]}
+    app = elf.program("env/bin/app", imports=loads, strings=["Py_InitializeEx"])
+    other = elf.program("env/bin/other", imports=loads, strings=["initialize"])
+    install("app", "bin/app", "bin/other")
+
+    assert warnings(shipped(app)[1]) == ["no Python ships, though `app` can load one"]
+    assert warnings(shipped(app, "--allow", "optional-feature:app")[1]) == []
+    assert warnings(shipped(other)[1]) == []

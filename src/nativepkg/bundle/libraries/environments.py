@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -110,6 +111,18 @@ def installed_files(contents: BundleContents) -> list[InstalledFile]:
     return sorted(found, key=lambda binary: binary.item.kind is not FileKind.PROGRAM)
 
 
+class Anchor(NamedTuple):
+    """A folder on disk, and the bundle's folder that it became."""
+
+    disk: Path
+    folder: str
+
+    def path_of(self, file: Path) -> str:
+        """Where a file goes to keep its place relative to the folder. It may start with `../`."""
+        path = posixpath.normpath(join(self.folder, relative_path(file, self.disk)))
+        return "" if path == "." else path
+
+
 class Placement:
     """Keeps each file of a package where the package's shipped binaries expect it."""
 
@@ -134,6 +147,7 @@ class Placement:
         self._needs_bin = is_own and any(binary.file.parent.name == "bin" for binary in at_top)
         """Many a DLL looks above its folder only if that is `bin`. Your own program won't mind."""
         first = {binary.package: binary.item for binary in reversed(twins)}
+        self._programs = {b.package: b for b in reversed(twins) if b.item.kind is FileKind.PROGRAM}
         for (item, file, environment, package), is_twin in sorted(
             twins.items(), key=lambda pair: pair[1]
         ):
@@ -159,17 +173,27 @@ class Placement:
         self, file: Path, env: Environment, package: OriginPackage | None = None
     ) -> str | None:
         """The path in the bundle for a file or folder on disk. It may start with `../`."""
-        if anchor := self._nearest(file, env, package):
-            disk, folder = anchor
-            path = posixpath.normpath(join(folder, relative_path(file, disk)))
-            return "" if path == "." else path
-        return None
-
-    def folders_above(self, file: Path, env: Environment, package: OriginPackage | None) -> str:
-        """The folders that the bundle has to move into, so that the file lies inside it."""
-        levels = (self.path_of(file, env, package) or "").split("/").count("..")
         anchor = self._nearest(file, env, package)
-        if not levels or not anchor:
+        return anchor and anchor.path_of(file)
+
+    def anchors_of(
+        self, file: Path, env: Environment, package: OriginPackage, *, is_data: bool
+    ) -> list[Anchor]:
+        """What a file keeps its place relative to.
+
+        Libraries that lay above their wheel's program have moved, and either may read the data.
+        """
+        nearest, program = self._nearest(file, env, package), self._programs.get(package)
+        if nearest is None:
+            return []
+        is_shared = is_data and env.manager in SELF_CONTAINED
+        if is_shared and program and nearest.disk in program.file.parent.parents:
+            return [nearest, Anchor(program.file.parent, folder_of(program.item.path))]
+        return [nearest]
+
+    def folders_above(self, file: Path, anchor: Anchor) -> str:
+        """The folders that the bundle has to move into, so that the file lies inside it."""
+        if not (levels := anchor.path_of(file).split("/").count("..")):
             return ""
         disk, folder = anchor
         top = disk.parts[: len(disk.parts) - len(PurePosixPath(folder).parts)]
@@ -177,13 +201,13 @@ class Placement:
 
     def _nearest(
         self, file: Path, env: Environment, package: OriginPackage | None
-    ) -> tuple[Path, str] | None:
-        def distance(anchor: tuple[Path, str]) -> tuple[int, int]:
-            steps = relative_path(file, anchor[0]).split("/")
+    ) -> Anchor | None:
+        def distance(anchor: Anchor) -> tuple[int, int]:
+            steps = relative_path(file, anchor.disk).split("/")
             return steps.count(".."), len(steps) - steps.count(".")
 
         anchors = self._anchors.get(package) or self._anchors.get(env) or {}
-        return min(anchors.items(), key=distance, default=None)
+        return min(starmap(Anchor, anchors.items()), key=distance, default=None)
 
 
 def path_in_prefix(origins: Origins, program: Path) -> str | None:

@@ -30,7 +30,7 @@ class BrokenPlugins:
         """By their source, the plugins that would not load, each with its fault."""
         self._missed: set[str] = set()
         """The sources of those that the files which ship would load."""
-        self._held_back: list[Finding] = []
+        self.held_back: list[Finding] = []
         """The faults that are only the lack of an installed interpreter's standard library."""
 
     def may_ship(self, source: str) -> bool:
@@ -65,7 +65,7 @@ class BrokenPlugins:
             for plugin in sorted({p for path in at_fault for p in users.pop(path, ())}):
                 self._broken.setdefault(items[plugin].source, (items[plugin], finding))
             if self._lacks_standard_library(finding, context):
-                self._held_back.append(finding)
+                self.held_back.append(finding)
         if len(self._broken) == before:
             return False
         self._contents.remove({path for paths in reach.values() for path in paths})
@@ -98,7 +98,7 @@ class BrokenPlugins:
         for source, (item, finding) in self._broken.items():
             if source not in self._missed or self._has_another_host(item, finding):
                 continue
-            if finding in self._held_back:
+            if finding in self.held_back:
                 interpreters.setdefault(finding.module or "", []).append(item.path)
             else:
                 owner = item.owner or folder_of(item.path)

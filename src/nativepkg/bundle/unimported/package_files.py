@@ -16,6 +16,7 @@ from nativepkg.binary.segments import PROGRAM, SHARED, identify
 from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.libraries.environments import (
     SELF_CONTAINED,
+    Anchor,
     EnvironmentSearch,
     Placement,
     installed_files,
@@ -281,18 +282,23 @@ class PackageFiles:
         return bool(patterns)
 
     def place(self, entries: Sequence[PackageEntry]) -> list[tuple[PackageEntry, str]]:
-        """Give each file its path. A Windows bundle may move into `bin`, for `../share`."""
+        """Give each file its paths. A Windows bundle may move into `bin`, for `../share`."""
         placement = Placement(self._contents, self._search)
+
+        def anchors(entry: PackageEntry) -> list[Anchor]:
+            file, _, environment, package = entry
+            return placement.anchors_of(file, environment, package, is_data=self.is_data(entry))
+
         if self._binaries.os.name is OsName.WINDOWS:
             kept = (e for e in entries if not self.is_excluded(e.name))
-            above = (placement.folders_above(e.file, e.environment, e.package) for e in kept)
+            above = (placement.folders_above(e.file, anchor) for e in kept for anchor in anchors(e))
             if top := max(above, key=lambda path: len(PurePosixPath(path).parts), default=""):
                 self._contents.move_into(top)
                 placement = Placement(self._contents, self._search)
-        paths = (placement.path_of(e.file, e.environment, e.package) for e in entries)
         return [
             (entry, path)
-            for entry, path in zip(entries, paths, strict=True)
+            for entry in entries
+            for path in dict.fromkeys(anchor.path_of(entry.file) for anchor in anchors(entry))
             if path and not path.startswith("../") and not self.is_excluded(entry.name, path)
         ]
 

@@ -173,14 +173,17 @@ class PluginSigns:
         binary = self._read(candidate.file)
         return bool(binary and any(self._key(i.library) in self._shipped for i in binary.imports))
 
-    def entry_point(self, candidate: Candidate, hosts: Sequence[LoadingModule]) -> str | None:
-        """It imports a shipped module, and a host has the name of one of its own functions.
+    def entry_point(
+        self, candidate: Candidate, hosts: Sequence[LoadingModule], *, among_plugins: bool = False
+    ) -> str | None:
+        """A host has the name of one of its own functions.
 
-        One that the host imports does not count: its error messages may name that.
+        It must import a shipped module, or lie `among_plugins` that ship.
+        A function that the host imports does not count: its error messages may name that.
         A host that it imports may hold only the start, such as `engine_register_`.
         """
         binary = self._read(candidate.file)
-        if not binary or not self.imports_bundle(candidate):
+        if not binary or not (among_plugins or self.imports_bundle(candidate)):
             return None
         if binary not in self._entry_points:
             names = islice(binary.exports.names(), _MOST_EXPORTS)

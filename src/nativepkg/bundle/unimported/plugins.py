@@ -11,6 +11,7 @@ from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_fi
 from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.roots.skipping import is_output_folder
+from nativepkg.bundle.unimported.absent_interpreters import absent_interpreters
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
 from nativepkg.bundle.unimported.helper_candidates import HelperCandidates
 from nativepkg.bundle.unimported.helpers import compiler_packages, mark_started_programs
@@ -36,6 +37,7 @@ from nativepkg.bundle.unimported.plugin_signs import (
 )
 from nativepkg.cache.cache import Cache
 from nativepkg.check.context import CheckContext
+from nativepkg.check.report import Finding
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Graph, LoadKind, Module
 from nativepkg.loader.target import Target
@@ -236,7 +238,9 @@ class PluginFinder:
         self, hosts: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
     ) -> Iterator[tuple[Candidate, str]]:
         signs, loaders = self._signs, {host.file for host in hosts if host.opens_libraries}
-        loading = {f.package for f in installed_files(self._contents) if f.file in loaders}
+        installed = installed_files(self._contents)
+        loading = {f.package for f in installed if f.file in loaders}
+        plugin_folders = {f.file.parent for f in installed if f.item.kind is FileKind.PLUGIN}
         for environment in dict.fromkeys(shipped.values()):
             inside = [h for h in hosts if h.is_program or environment.prefix in h.file.parents]
             beside: dict[Path, list[LoadingModule]] = {}
@@ -248,13 +252,14 @@ class PluginFinder:
             for candidate in self._without_copies(self._libraries_of(environment, own), shipped):
                 assert candidate.entry
                 package, is_apart = candidate.entry.package, candidate.file.parent not in by_name
+                among_plugins = is_apart and candidate.file.parent in plugin_folders
                 if is_apart and (package in shipped or package in imported):
                     yield candidate, f"a plugin of {package.name}"
                 elif why := (
                     signs.named(candidate, inside)
                     or signs.matched(candidate, beside.get(candidate.file.parent, ()))
                     or signs.named_after(candidate, beside.get(candidate.file.parent, ()))
-                    or signs.entry_point(candidate, inside)
+                    or signs.entry_point(candidate, inside, among_plugins=among_plugins)
                     or (is_apart and signs.folder_named(candidate, inside))
                 ):
                     yield candidate, f"a plugin: {why}"
@@ -375,6 +380,13 @@ class PluginFinder:
             return plugin
         key = (folder_of(plugin.path), status.st_dev, status.st_ino)
         return self._hard_linked.setdefault(key, plugin)
+
+    def left_out(self, graph: Graph) -> Iterator[Finding]:
+        """The findings for plugins that would not load, and for interpreters that do not ship."""
+        yield from self.broken.left_out()
+        hosts = [host for host in self._hosts.values() if self._contents.holds(host.module.path)]
+        if not self.broken.held_back:
+            yield from absent_interpreters(graph, hosts)
 
     def drop_broken(self, context: CheckContext) -> bool:
         """Mark each plugin with an error as broken. Whether there were any.
