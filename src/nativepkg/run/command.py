@@ -110,7 +110,8 @@ def _split(
 
 def names_absent_program(word: str, programs: Sequence[str]) -> bool:
     """Whether a command's first word is an `.exe` that the bundle lacks, and no argument."""
-    return word.lower().endswith(".exe") and word[:1] not in "-/" and not _named(word, programs)
+    are_exes = all(name.lower().endswith(".exe") for name in (word, *programs[:1]))
+    return are_exes and word[:1] not in "-/" and not _named(word, programs)
 
 
 def _named(word: str, programs: Sequence[str]) -> str | None:

@@ -161,7 +161,8 @@ def _unknown(
         is_probe = not failed and context.catalog.recipe_match(base_name(load.by or ""))
         # A library may try `libx.so.9.19` before it settles for `libx.so.9`.
         is_met = load.library in found or load.library.startswith(sonames)
-        if load.has_failed and (is_probe or is_met):
+        is_guess = "." not in load.library  # Some try any word, before they add a suffix to it.
+        if load.has_failed and (is_probe or is_met or is_guess):
             continue
         if load.library not in asked and not context.catalog.loaded_by_name(load.library):
             asked.add(load.library)
@@ -239,5 +240,5 @@ def _bad_status(root: TracedProcess, status: int) -> Finding:
 
 def _outside(context: CheckContext, file: LoadedFile) -> Finding:
     note = f"this machine has {file.path}, but a clean {context.target.system.title} does not"
-    help = "ship it: list it under `include`, or pass `--search` with its folder"
+    help = "ship it: list it under `include`, and pass `--search` with its folder"
     return outside_library(base_name(file.path), file, note, help)

@@ -27,7 +27,7 @@ from nativepkg.loader.target import Target
 from nativepkg.recipe.application import Application
 from nativepkg.recipe.codes import Code
 from nativepkg.sources.session import Session
-from nativepkg.util.text import base_name, count, folder_of, join
+from nativepkg.util.text import base_name, count, folder_of, join, quoted
 
 _ON_WINDOWS = "Windows has no absolute path that leads into a bundle wherever it lies"
 _NO_PROGRAM = "the bundle has no program, and so no launcher"
@@ -73,6 +73,8 @@ def relocate(
             rest = [by_name["PATH"].value] if "PATH" in by_name else []
             by_name["PATH"] = variable("PATH", ":".join(dict.fromkeys([*commands, *rest])))
         add_launchers(contents, binaries, target, list(by_name.values()), descriptors.folders)
+        if fixed := [f"{v.name}={v.value}" for v in shipped.variables() if BUNDLE not in v.value]:
+            session.progress.say(f"the launcher sets {quoted(fixed)}, as the packages do")
         for launcher in map(contents.items.__getitem__, contents.of_kind(FileKind.LAUNCHER)):
             program = contents.items[launcher.needed_by or ""]
             if launcher.path != (name := base_name(program.script or program.path)):

@@ -13,6 +13,7 @@ from nativepkg.bundle.libraries.environments import (
 from nativepkg.bundle.relocation.baked_paths import baked_paths
 from nativepkg.bundle.roots.skipping import why_private
 from nativepkg.bundle.unimported.data_search import databases
+from nativepkg.bundle.unimported.named_files import kept_by_name
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
@@ -47,6 +48,7 @@ class PackageData:
             if self._files.is_data(file)
         ]
         entries += [*self._written_on_install(packages, entries), *self._files.named]
+        entries += kept_by_name(self._contents, self._files)
         entries += filter(self._files.is_data, databases(self._contents, graph))
         entries += self._switched_on(entries)
         placed = [

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, Entry
@@ -15,6 +16,7 @@ from nativepkg.bundle.unimported.absent_interpreters import absent_interpreters
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
 from nativepkg.bundle.unimported.helper_candidates import HelperCandidates
 from nativepkg.bundle.unimported.helpers import compiler_packages, mark_started_programs
+from nativepkg.bundle.unimported.named_files import libraries_in_data
 from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
     data_variables,
@@ -62,6 +64,7 @@ class PluginFinder:
         self._contents, self._binaries, self._target = contents, binaries, target
         self._vendor, self._search, self._files = vendor, vendor.environments, files
         self._signs = PluginSigns(target, files.binary)
+        self._in_data = lru_cache(partial(libraries_in_data, files))
         self._hosts: dict[Module, LoadingModule] = {}
         self._tried: set[Path] = set()
         self._followed: set[Path] = set()
@@ -249,6 +252,7 @@ class PluginFinder:
             own = [package for package, env in shipped.items() if env is environment]
             by_name = self._searched_folders(environment, own)
             imported = self._files.module_packages(environment)
+            programs = [package for package in own if package in loading & self._files.main]
             for candidate in self._without_copies(self._libraries_of(environment, own), shipped):
                 assert candidate.entry
                 package, is_apart = candidate.entry.package, candidate.file.parent not in by_name
@@ -261,10 +265,20 @@ class PluginFinder:
                     or signs.named_after(candidate, beside.get(candidate.file.parent, ()))
                     or signs.entry_point(candidate, inside, among_plugins=among_plugins)
                     or (is_apart and signs.folder_named(candidate, inside))
+                    or self._named_by_data(candidate, programs)
                 ):
                     yield candidate, f"a plugin: {why}"
                 elif package in loading and self._files.is_only_for_program(candidate.entry):
                     yield candidate, f"a plugin of {package.name}"
+
+    def _named_by_data(self, library: Candidate, programs: Sequence[OriginPackage]) -> str | None:
+        """The data of a program names a library of its package, or of one that it depends on."""
+        assert library.entry
+        _, _, environment, owner = library.entry
+        for package in (one for one in programs if owner.name in (one.name, *one.depends)):
+            if any(path.name in self._in_data(package, environment) for path in library.names):
+                return f"the data of {package.name} names it"
+        return None
 
     def _without_copies(
         self, candidates: Sequence[Candidate], shipped: Mapping[OriginPackage, Environment]

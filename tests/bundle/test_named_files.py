@@ -1,0 +1,44 @@
+"""Files that ship only because a program's binaries or data name them."""
+
+from lab import elf
+from lab.cli import nativepkg
+from lab.discovery import install, linux, shipped, write
+
+pytestmark = linux
+
+
+def test_a_library_that_a_programs_settings_name_ships():
+    app = elf.program("env/bin/app", imports={"libc.so.6": ["dlopen"]})
+    names = ("native", "linked", "needed", "stranger")
+    for name in names:
+        elf.library(f"env/lib/lib{name}.so.0")
+    write({
+        "env/share/app/config": 'target="$libdir/libnative.so.0" libneeded.so.0 libstranger.so.0',
+        "env/share/app/app.cmake": "liblinked.so.0",
+    })  # fmt: skip
+    own = ("lib/libnative.so.0", "lib/liblinked.so.0", "share/app/config", "share/app/app.cmake")
+    install("app", "bin/app", *own, depends=["needed"])
+    for name in names[2:]:
+        install(name, f"lib/lib{name}.so.0")
+
+    libraries = {path: why for path, why in shipped(app)[0].items() if path.startswith("lib/")}
+
+    why = "a plugin: the data of app names it"
+    assert libraries == {"lib/libnative.so.0": why, "lib/libneeded.so.0": why}
+
+
+def test_hidden_files_and_info_pages_ship_if_they_are_named():
+    app = elf.program("env/bin/app", strings=["$ROOT/sys/.apprc", "no app-index.lisp here", ".env"])
+    write({"env/share/info/app-index.lisp": "app.info-1", "env/share/app/.env": "unrecorded"})
+    named = {"share/app/.apprc", "share/info/app-index.lisp", "share/info/app.info-1"}
+    install("app", "bin/app", *named, "share/app/.gitignore", "share/info/other.info")
+
+    assert set(shipped(app)[0]) == {"bin/app", *named}
+
+
+def test_a_setting_that_an_activation_script_makes_is_announced():
+    app = elf.program("env/bin/app")
+    write({"env/etc/conda/activate.d/app.sh": "export APP_NETWORK=ON\n"})
+    install("app", "bin/app", "etc/conda/activate.d/app.sh")
+
+    assert "the launcher sets `APP_NETWORK=ON`" in nativepkg("bundle", app).stderr
