@@ -115,3 +115,11 @@ def test_a_longer_name_of_a_loaded_library_is_no_unknown_load(bundle, name, list
     outcome = run(bundle, "--", name)
     assert not outcome["ok"]
     assert [load["library"] for load in outcome["unknown_loads"]] == listed
+
+
+def test_a_bare_word_that_fails_to_load_is_no_library_to_ship(bundle):
+    assert run(bundle, "--", "cell")["unknown_loads"] == []
+
+
+def test_an_exe_is_an_argument_of_a_linux_program(bundle):
+    assert run(bundle, "--", "managed.exe")["command"][1:] == ["managed.exe"]
