@@ -232,6 +232,16 @@ def test_a_compiler_without_its_start_files_is_a_warning():
     assert bundle("env/bin/cc")[1] == ["`bin/cc` links with `crt1.o`, which stayed behind"]
 
 
+def test_a_required_compiler_without_its_start_files_is_a_warning():
+    elf.program("env/bin/ml", imports={"libc.so.6": ["system"]}, strings=["cc"])
+    elf.program("env/bin/cc", strings=["%{static:crt1.o%s}"])
+    elf.library("env/sysroot/lib/libc.so.6")
+    install("libc", {"sysroot/lib/crt1.o": ""}, "sysroot/lib/libc.so.6")
+    install("cc", {}, "bin/cc", depends=["libc"])
+    install("ml", {}, "bin/ml", depends=["cc"])
+    assert bundle("env/bin/ml")[1] == ["`bin/cc` links with `crt1.o`, which stayed behind"]
+
+
 def test_a_helper_that_compiles_without_its_start_files_is_a_warning_too():
     elf.program("env/bin/edit")
     elf.program("env/libexec/cc", strings=["%{static:crt1.o%s}"])

@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from lab.discovery import LOADS, F, shipped, write
+from lab import elf
+from lab.discovery import LOADS, F, linux, shipped, warnings, write
 from lab.pe import dll, exe
 
 
-def wheel(name, *files):
+def wheel(name, *files, licence="MIT"):
     """Record files below `site` as one wheel. Absent ones are made."""
     write({f"site/{file}": file for file in files if not Path("site", file).exists()})
     write({
-        f"site/{name}-1.0.dist-info/METADATA": f"Name: {name}\nVersion: 1.0\nLicense: MIT\n",
+        f"site/{name}-1.0.dist-info/METADATA": f"Name: {name}\nVersion: 1.0\nLicense: {licence}\n",
         f"site/{name}-1.0.dist-info/RECORD": "".join(f"{file},,\n" for file in files),
     })  # fmt: skip
 
@@ -39,3 +40,47 @@ def test_another_wheels_plugin_in_the_programs_plugin_folder_ships():
     wheel("unrelated", "video/plugins/unrelated.dll")
 
     assert set(shipped(program)[0]) == {"video.exe", "plugins/own.dll", "plugins/scale.dll"}
+
+
+@linux
+def test_data_keeps_its_place_for_a_library_with_a_relative_path_to_it():
+    library = "waves.libs/libwaves.so.1"
+    elf.library(f"site/{library}", strings=["../_waves/data:/opt/data"])
+    imports = {"imports": {"libwaves.so.1": []}, "runpath": "$ORIGIN/../../waves.libs"}
+    program = elf.program("site/_waves/bin/waves", **imports)
+    wheel("waves", library, "_waves/bin/waves", "_waves/data/table.dat")
+
+    assert {"data/table.dat", "_waves/data/table.dat"} <= shipped(program)[0].keys()
+
+
+def test_a_program_that_writes_an_include_of_its_own_header_keeps_the_headers():
+    for name, text in (("gen", '#include "gen/types.h"\n'), ("plain", "include/plain/types.h")):
+        program = exe(f"site/{name}/bin/{name}.exe", strings=[text])
+        wheel(name, f"{name}/bin/{name}.exe", f"{name}/include/{name}/types.h")
+        assert (f"include/{name}/types.h" in shipped(program)[0]) == (name == "gen")
+
+
+def test_a_copyleft_record_covers_a_program_of_another_name():
+    program = exe("site/suite/solve.exe")
+    wheel("suite", "suite/solve.exe", licence="GPL-2.0-or-later")
+    files = {file["path"]: file for file in shipped(program)[1]["files"]}
+    assert files["solve.exe"]["package"]["license"] == "GPL-2.0-or-later"
+
+
+@linux
+def test_a_script_at_the_end_of_a_path_ships():
+    starts = {"imports": {"libc.so.6": ["popen"]}, "strings": ["/../../bin/simenv.sh "]}
+    program = elf.program("site/sim/bin/sim", **starts)
+    write({"site/sim/bin/simenv.sh": "#!/bin/sh\n"})
+    wheel("sim", "sim/bin/sim", "sim/bin/simenv.sh")
+    assert "bin/simenv.sh" in shipped(program)[0]
+
+
+@linux
+def test_a_copy_of_fontconfig_is_a_warning_unless_its_settings_ship():
+    program = elf.program("site/web/web", strings=["/etc/fonts", "fonts.conf", "FONTCONFIG_PATH"])
+    wheel("web", "web/web")
+    expected = ["`bin/web` reads `/etc/fonts`, which a minimal system lacks"]
+    assert warnings(shipped(program)[1]) == expected
+    wheel("web", "web/web", "web/fonts/fonts.conf")
+    assert warnings(shipped(program)[1]) == []

@@ -11,6 +11,7 @@ import pytest
 
 from lab import elf, pe
 from lab.cli import nativepkg
+from lab.discovery import install, shipped
 from lab.layouts import LIB, assert_verdicts, check, lay_out, table, uses, verdicts
 from lab.wheels import wheel
 
@@ -257,6 +258,13 @@ def test_a_one_file_program_is_opened_inside_its_zip(members):
     (archive,) = Path("dist").glob("*.zip")
     modules = nativepkg("check", archive, "--json").json["modules"]
     assert "app.exe!/pkg/a.pyd" in [module["path"] for module in modules]
+
+
+def test_a_one_file_helper_ships_beside_plugins(members):
+    lay_out({"tools/tune.exe": one_file(members), "plugins/extra.dll": LIB}, "env")
+    program = pe.exe("env/app.exe")
+    install("app", "app.exe", "tools/tune.exe", "plugins/extra.dll")
+    assert {"tools/tune.exe", "plugins/extra.dll"} <= shipped(program)[0].keys()
 
 
 def test_bundle_adds_to_the_folder_that_every_load_of_a_frozen_program_searches(members):

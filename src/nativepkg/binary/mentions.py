@@ -15,6 +15,8 @@ _WIDE_DLL = re.compile(rb"\.\0[dD]\0[lL]\0[lL]\0\0")
 _SO = re.compile(rb"\.so(?:\.[\d.%sdu]{1,16})?\0")
 _LAST_WORD = re.compile(rb"(?<![!-~])[!-~]{2,256}+(?=\0)")
 _COMMAND = re.compile(rb"""(?<![ -~])(?:[%\w.+-]*+[/\\])*+([\w.+-]{2,64}+) ++(?:--?\w|%s|["'<>])""")
+_PATH_AND_SPACE = re.compile(rb"/([\w.+-]{2,64}+) \0")
+_INCLUDE = re.compile(rb'#include ?[<"]([\w./+-]{3,200})[>"]')
 _WIDE_TEXT = re.compile(rb"(?:[ -~]\0){4,}+")
 _STEM_BACKWARDS = re.compile(rb"[\w.+%*-]+")
 
@@ -54,7 +56,14 @@ def command_words(stream: BinaryIO, spans: Iterable[Span], *, wide: bool) -> set
     for data, _ in _windows(stream, spans):
         narrowed = [text[::2] for text in _WIDE_TEXT.findall(data)] if wide else []
         words.update(_COMMAND.findall(data), _COMMAND.findall(b"\0".join(narrowed)))
+        words.update(_PATH_AND_SPACE.findall(data))  # The arguments are joined to it.
     return {word.decode("ascii") for word in words}
+
+
+def included_headers(stream: BinaryIO, spans: Iterable[Span], *, wide: bool) -> set[str]:
+    """What the `#include` lines among the strings name. Source code is never `wide`."""
+    found = (name for data, _ in _windows(stream, spans) for name in _INCLUDE.findall(data))
+    return {name.decode("ascii") for name in found}
 
 
 def _names(parts: Iterable[tuple[str, str]]) -> frozenset[str]:

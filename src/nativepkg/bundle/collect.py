@@ -135,7 +135,8 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     found = (edge.target.recipe_match for _, edge in graph.edges() if edge.target)
     loaded = {match.library.name for match in found if match}
     unused = [spec for spec in vendor.fetcher.unused(items) if spec.name not in loaded]
-    findings = [*plugins.left_out(graph), *data.left_out(), *baked]
+    left_out = plugins.left_out(lambda: analyze(installation(), target, rules).graph)
+    findings = [*left_out, *data.left_out(), *baked]
     opened = vendor.fetcher.opened
     return Plan(items, installation(), target, rules, graph, opened, unused, findings)
 

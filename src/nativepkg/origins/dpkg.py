@@ -24,7 +24,7 @@ from nativepkg.util.text import folder_of
 
 _DATABASE = "var/lib/dpkg"
 _SYSTEM_FOLDER = re.compile(r"usr|opt|etc|s?bin|lib(32|64|x32)?")
-_GNU_LICENCE = re.compile(r"\b([AL]?GPL|GFDL)-(\d)(\.\d)?(\+?)(?![\w.-])", re.IGNORECASE)
+_GNU_LICENCE = re.compile(r"\b([AL]?GPL|GFDL)-(\d)(\.\d)?(\+?+)(?![\w.-])", re.IGNORECASE)
 
 
 class DpkgRoot(Environment):
@@ -66,6 +66,14 @@ class DpkgRoot(Environment):
         words = re.findall(r"[\w/.+-]+", script)
         names = sorted({posixpath.normpath(w).lstrip("/") for w in words if w.startswith("/")})
         return [name for name in names if isfile(self.prefix / name) and not self._owner_name(name)]
+
+    def relatives(self, packages: Collection[OriginPackage]) -> list[OriginPackage]:
+        names, sources = {p.name for p in packages}, {p.source for p in packages}
+        return [
+            self.packages[name]
+            for name, stanza in self._status.items()
+            if _source(stanza) in sources or not names.isdisjoint(_depends(stanza))
+        ]
 
     @cached_property
     def _conffiles(self) -> dict[str, str]:
@@ -149,10 +157,9 @@ class DpkgRoot(Environment):
             licence=_licence(docs / "copyright"),
             homepage=stanza.get("homepage"),
             files=self._files(name),
-            depends=dependency_names(
-                f"{stanza.get('pre-depends', '')},{stanza.get('depends', '')}"
-            ),
+            depends=_depends(stanza),
             recommends=dependency_names(stanza.get("recommends", "")),
+            source=_source(stanza),
             licence_texts=partial(self._licence_texts, name, docs),
         )
 
@@ -162,6 +169,15 @@ class DpkgRoot(Environment):
         texts = files_named(self.prefix / "usr/share/common-licenses", *common)
         others = (file for file in self._files(name) if self.prefix / file != docs / "copyright")
         return files_named(docs, "copyright") | texts | licence_texts_among(self.prefix, others)
+
+
+def _depends(stanza: dict[str, str]) -> tuple[str, ...]:
+    return dependency_names(f"{stanza.get('pre-depends', '')},{stanza.get('depends', '')}")
+
+
+def _source(stanza: dict[str, str]) -> str:
+    """The field may add a version, and is left out where it would repeat the package's name."""
+    return stanza.get("source", stanza["package"]).partition(" ")[0]
 
 
 def _common_licences(copyright_file: Path) -> list[str]:

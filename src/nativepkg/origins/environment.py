@@ -106,6 +106,15 @@ class Environment(ABC):
         """The files below the prefix that installing the package wrote."""
         return []
 
+    def written_later(self, package: OriginPackage) -> set[str]:
+        """Those of a package's `files` that were written after it was installed."""
+        return set()
+
+    def relatives(self, packages: Collection[OriginPackage]) -> list[OriginPackage]:
+        """The packages that depend on one of these, or that were built from the same source."""
+        names = {package.name for package in packages}
+        return [other for other in self.packages.values() if not names.isdisjoint(other.depends)]
+
     def activation(self, package: OriginPackage, os: str) -> Activation:
         return Activation({}, [])
 

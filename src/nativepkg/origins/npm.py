@@ -1,5 +1,6 @@
 """One `node_modules` folder, read from each package's `package.json`."""
 
+import math
 import os
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -17,6 +18,11 @@ from nativepkg.origins.records import (
     list_folder,
     read_object,
 )
+
+_INSTALL_RECORDS = (".package-lock.json", ".yarn-integrity")
+"""npm and Yarn write these when an installation has finished, with its scripts."""
+_INSTALL_SCRIPTS = ("preinstall", "install", "postinstall")
+_UNPACK_SECONDS = 600
 
 
 class NodeModules(Environment):
@@ -40,6 +46,22 @@ class NodeModules(Environment):
         self, os: str, importer: OriginPackage | None = None, *, debug: bool = False
     ) -> list[str]:
         return self._folders_with_libraries(os, importer)
+
+    def written_later(self, package: OriginPackage) -> set[str]:
+        """npm lists no files, so only their times tell a package's own from what a run left.
+
+        Any later installation renews its record, but a package with no script is soon complete.
+        """
+        unpacked = package.record.stat()
+        records = (self.prefix / name for name in _INSTALL_RECORDS)
+        ends = [record.stat().st_mtime for record in records if isfile(record)]
+        ends = [end for end in ends if end >= unpacked.st_mtime]  # Otherwise the folder is a copy.
+        scripts = as_object(read_object(package.record).get("scripts"))
+        is_built = isfile(package.record.with_name("binding.gyp"))
+        if not is_built and scripts.keys().isdisjoint(_INSTALL_SCRIPTS):
+            ends.append(unpacked.st_ctime + _UNPACK_SECONDS)
+        end = min(ends, default=math.inf)
+        return {name for name in package.files if os.lstat(self.prefix / name).st_mtime > end}
 
     def _names(self) -> Iterable[str]:
         for top in list_folder(self.prefix):

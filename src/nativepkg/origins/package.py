@@ -40,6 +40,8 @@ class OriginPackage:
     """Keys of the environment's `packages`, where they are installed."""
     recommends: tuple[str, ...] = field(default=(), kw_only=True)
     """Those that are installed with it unless the user declines."""
+    source: str | None = field(default=None, kw_only=True)
+    """The source package, where a manager splits one project into several packages."""
     licence_texts: Callable[[], dict[str, Entry]] = field(default=dict, repr=False, compare=False)
     """Reads upstream's own licence files, by relative name."""
     vendored_in: "OriginPackage | None" = None

@@ -108,12 +108,12 @@ class OutsideFiles:
         return not self._environment(path) and not self._is_of_shipped_package(path)
 
     def _is_of_shipped_package(self, path: Path) -> bool:
-        """Whether it belongs to a Debian package of the bundle, or to one that those depend on."""
+        """Whether it belongs to the source of a bundle's Debian package, or to a dependency."""
         if not self._debian_packages or not (installed := self._origins.installed_by(path)):
             return False
         environment, owner = installed
         shipped = [environment.packages.get(name) for name in self._debian_packages]
-        return any(owner.name in (p.name, *p.depends) for p in shipped if p)
+        return any(owner.source == p.source or owner.name in p.depends for p in shipped if p)
 
 
 def _is_extra_command(file: Path) -> bool:

@@ -1,7 +1,7 @@
 """Installed packages as places to take libraries from, and their files' paths in a bundle."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import starmap
 from pathlib import Path, PurePosixPath
@@ -147,6 +147,7 @@ class Placement:
         self._needs_bin = is_own and any(binary.file.parent.name == "bin" for binary in at_top)
         """Many a DLL looks above its folder only if that is `bin`. Your own program won't mind."""
         first = {binary.package: binary.item for binary in reversed(twins)}
+        self._own = {b.file: Anchor(b.file.parent, folder_of(b.item.path)) for b in twins}
         self._programs = {b.package: b for b in reversed(twins) if b.item.kind is FileKind.PROGRAM}
         for (item, file, environment, package), is_twin in sorted(
             twins.items(), key=lambda pair: pair[1]
@@ -168,6 +169,7 @@ class Placement:
             if environment.manager is Manager.DEB:
                 anchors.setdefault(environment.prefix / "usr", "")
                 anchors.setdefault(environment.prefix / "etc", "etc")
+                anchors.setdefault(environment.prefix / "var/lib", "var/lib")
 
     def path_of(
         self, file: Path, env: Environment, package: OriginPackage | None = None
@@ -177,19 +179,19 @@ class Placement:
         return anchor and anchor.path_of(file)
 
     def anchors_of(
-        self, file: Path, env: Environment, package: OriginPackage, *, is_data: bool
+        self, file: Path, env: Environment, package: OriginPackage, readers: Sequence[Path] | None
     ) -> list[Anchor]:
         """What a file keeps its place relative to.
 
-        Libraries that lay above their wheel's program have moved, and either may read the data.
+        A wheel's binaries move apart, so its data may need several places: one for each of the
+        `readers` that has a relative path to it, and one for a program below its libraries.
         """
         nearest, program = self._nearest(file, env, package), self._programs.get(package)
-        if nearest is None:
-            return []
-        is_shared = is_data and env.manager in SELF_CONTAINED
-        if is_shared and program and nearest.disk in program.file.parent.parents:
-            return [nearest, Anchor(program.file.parent, folder_of(program.item.path))]
-        return [nearest]
+        if nearest is None or readers is None:
+            return [nearest] if nearest else []
+        if program and nearest.disk in program.file.parent.parents:
+            readers = [*readers, program.file]
+        return [nearest, *(self._own[reader] for reader in readers if reader in self._own)]
 
     def folders_above(self, file: Path, anchor: Anchor) -> str:
         """The folders that the bundle has to move into, so that the file lies inside it."""

@@ -24,6 +24,7 @@ from nativepkg.bundle.licences.carriers import (
 )
 from nativepkg.bundle.licences.origin_records import KnownOrigin, OriginRecords, record_origins
 from nativepkg.loader.binaries import BinaryCache
+from nativepkg.origins.licences import copyleft
 from nativepkg.origins.package import OriginPackage
 from nativepkg.origins.records import list_folder
 from nativepkg.origins.vendored import is_vendor_folder, original_name
@@ -214,6 +215,9 @@ class _Attributor:
         names: Iterator[str] = map(base_name, owner.files)
         binaries = (name for name in names if _LIBRARY.fullmatch(name) or _PROGRAM.fullmatch(name))
         carrier = self._installed(owner)
+        # Under a copyleft record the program must not go unnoticed, whoever made it.
+        if copyleft(owner.licence):
+            return None
         if carrier.is_exact or not all(may_be_anothers(carrier, name) for name in binaries):
             return None
         programs = (self._contents.items[path] for path in self._contents.of_kind(FileKind.PROGRAM))

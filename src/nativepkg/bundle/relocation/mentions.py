@@ -51,7 +51,7 @@ class PathScanner:
     def _spellings(self, environment: Environment) -> set[str]:
         prefix = environment.prefix
         if environment.manager is Manager.DEB:
-            return {"/usr", "/etc"}
+            return {"/usr", "/etc", "/var/lib"}
         names = {str(prefix), prefix.as_posix(), str(prefix).replace("\\", "\\\\")}
         rewritten = (
             prefix / name
@@ -140,7 +140,7 @@ def _completions(text: str, environment: Environment, item: Item, data: bytes) -
 def _may_name(item: Item, start: bytes, environment: Environment) -> bool:
     """Whether a path with this start, in this file, is one into the environment."""
     if item.owner is None and item.kind is not FileKind.DATA:
-        return start != b"/etc" and not (item.location and item.location.package)
+        return start not in (b"/etc", b"/var/lib") and not (item.location and item.location.package)
     is_debian = item.owner is not None and item.owner.manager is Manager.DEB
     is_fitting = is_debian == (environment.manager is Manager.DEB)
     return is_fitting and environment.manager not in SELF_CONTAINED

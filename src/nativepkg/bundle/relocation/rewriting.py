@@ -242,7 +242,7 @@ class PrefixRewriter:
             if not paths:
                 continue
             first, *others = dict.fromkeys(item.path for item in paths.values())
-            ship = "ship it with `data` and " if cause == _NOT_SHIPPED else ""
+            ship = "ship it with `data`; if this warning stays, " if cause == _NOT_SHIPPED else ""
             yield Finding(
                 code=Code.BAKED_PATH,
                 severity=Severity.WARNING,

@@ -12,9 +12,9 @@ from nativepkg.util.text import base_name, quoted
 
 
 def unshipped_start_files(contents: BundleContents) -> Iterator[Finding]:
-    """Warn where a program's package names object files of its requirements that stayed behind."""
+    """Warn where a program or helper names object files of its requirements that stayed behind."""
     shipped, binaries = set(map(base_name, contents.items)), installed_files(contents)
-    unreported = {one.package for one in binaries if one.item.kind is FileKind.PROGRAM}
+    unreported = {one.package for one in binaries}
     for item, file, environment, package in binaries:
         if package not in unreported or not (item.executable or item.kind is FileKind.PROGRAM):
             continue

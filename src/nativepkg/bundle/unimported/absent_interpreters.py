@@ -1,27 +1,22 @@
-"""Warning of an interpreter that a binary loads while it runs, and that does not ship."""
+"""Warning of an interpreter that a program loads while it runs, and that does not ship."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from nativepkg.bundle.unimported.package_files import package_facts
-from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.graph import Graph
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import quoted
 
 
-def absent_interpreters(graph: Graph, hosts: Sequence[LoadingModule]) -> Iterator[Finding]:
-    """One warning for each interpreter whose first function some of the hosts look up."""
-    exports = [module.binary.exports for module in graph.modules if module.binary]
+def absent_interpreters(
+    wanted: Mapping[str, Collection[str]], graph: Callable[[], Graph]
+) -> Iterator[Finding]:
+    """One warning for each. `wanted` has, by binary, the names that it may look up as it runs."""
     for group in (group for group in package_facts()["interpreted"] if "started_by" in group):
-        if any(table.find(group["symbol"]) for table in exports):
-            continue
-        names = [
-            host.module.name
-            for host in hosts
-            if host.opens_libraries and host.words.intersection(group["started_by"]) - host.imported
-        ]
-        if names := list(dict.fromkeys(names)):
+        names = [n for n, words in wanted.items() if any(w in words for w in group["started_by"])]
+        binaries = (module.binary for module in graph().modules) if names else ()
+        if names and not any(one and one.exports.find(group["symbol"]) for one in binaries):
             yield Finding(
                 code=Code.OPTIONAL_FEATURE,
                 severity=Severity.WARNING,

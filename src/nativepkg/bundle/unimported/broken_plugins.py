@@ -42,12 +42,13 @@ class BrokenPlugins:
     def drop(self, context: CheckContext) -> bool:
         """Mark each plugin with an error as broken. If any is new, remove every discovered file."""
         items, graph, report = self._contents.items, context.graph, run_checks(context)
+        discovered = {path for path, item in items.items() if item.is_discovered}
         loads: dict[str, set[str]] = {}
         for _, edge in graph.edges():
             if not edge.target or edge.target.host:
                 continue
             is_root_load = edge.need.kind is LoadKind.RUNTIME and not edge.need.rule
-            if not (is_root_load and items[edge.target.path].is_discovered):
+            if not (is_root_load and edge.target.path in discovered):
                 loads.setdefault(edge.importer.path, set()).add(edge.target.path)
         plugins = [p for p, item in items.items() if item.is_discovered and item.location]
         given = [p for p, item in items.items() if item.kind and not item.is_discovered]
@@ -144,18 +145,20 @@ def _left_out(causes: Mapping[str, Finding], severity: Severity) -> Finding:
     """One finding for the plugins of a package or a folder, with a line for each further fault."""
     paths = list(causes)
     cause = causes[paths[0]]
-    others: dict[str, list[str]] = {}
-    for path in (path for path in paths if causes[path].message != cause.message):
-        others.setdefault(causes[path].message, []).append(base_name(path))
+    by_fault: dict[str, list[str]] = {}
+    for path in paths:
+        by_fault.setdefault(causes[path].message, []).append(base_name(path))
+    first = by_fault.pop(cause.message)
+    which = f"for {quoted(first)}, " if by_fault else ""
     return Finding(
         code=Code.OPTIONAL_FEATURE,
         severity=severity,
         library=base_name(paths[0]),
-        message=f"left out {quoted(paths)}, which would not load: {cause.message}",
+        message=f"left out {quoted(paths)}, which would not load: {which}{cause.message}",
         details=cause.details,
         notes=(
             f"to ship it: {cause.help}",
-            *(f"for {quoted(names)}: {message}" for message, names in others.items()),
+            *(f"for {quoted(names)}: {message}" for message, names in by_fault.items()),
         ),
         help="fix that if the program needs it, and otherwise add it to `exclude`",
     )

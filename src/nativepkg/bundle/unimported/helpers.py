@@ -63,12 +63,20 @@ def helper_programs(
 def compiler_packages(
     contents: BundleContents, modules: Sequence[LoadingModule]
 ) -> Iterator[OriginPackage]:
-    """The programs' packages whose binaries name a static library or an object file of theirs."""
+    """The programs' packages whose binaries name a static library or an object file of theirs.
+
+    So are those whose binaries hold an `#include` of one of their headers.
+    """
     binaries, suffixes = installed_files(contents), tuple(package_facts()["linked"])
     for package in {one.package for one in binaries if one.item.kind is FileKind.PROGRAM}:
         own = {one.file for one in binaries if one.package == package}
         linked = [base_name(name) for name in package.files if name.endswith(suffixes)]
-        if any(one.has_name(name) for one in modules if one.file in own for name in linked):
+        headers = {name.partition("include/")[2] for name in package.files} - {""}
+        if any(
+            any(map(one.has_name, linked)) or (headers and not headers.isdisjoint(one.included))
+            for one in modules
+            if one.file in own
+        ):
             yield package
 
 

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from nativepkg.bundle.contents import BundleContents
@@ -28,19 +28,19 @@ def kept_by_name(contents: BundleContents, files: PackageFiles) -> Iterator[Pack
         waiting = [entry for entry in entries if files.is_data(entry)]
         readers = [binary.file for binary in binaries if binary.package == package]
         for reader in readers:
-            for entry in _named_in(reader, waiting):
+            held = held_in(reader, {entry.file.name for entry in waiting})
+            for entry in [entry for entry in waiting if entry.file.name in held]:
                 waiting.remove(entry)
                 readers.append(entry.file)
                 yield entry
 
 
-def _named_in(file: Path, entries: Sequence[PackageEntry]) -> list[PackageEntry]:
-    if not (entries and file.stat().st_size):
-        return []
-    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        names = {entry.file.name for entry in entries}
-        held = {name for name in names if text.find(name.encode(errors="replace")) >= 0}
-    return [entry for entry in entries if entry.file.name in held]
+def held_in(file: Path, texts: Collection[str]) -> set[str]:
+    """Those of a few texts that occur anywhere in a file."""
+    if not (texts and file.stat().st_size):
+        return set()
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return {text for text in texts if data.find(text.encode(errors="replace")) >= 0}
 
 
 def libraries_in_data(

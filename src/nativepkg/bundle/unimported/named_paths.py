@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from nativepkg.bundle.relocation.baked_paths import baked_paths
 from nativepkg.bundle.unimported.package_files import (
@@ -20,6 +21,7 @@ from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.util.text import base_name, folder_of, matches
 
 _DATA_VARIABLE = re.compile(r"([A-Z][A-Z\d]{2,}?)_?DATA(?:_?(?:DIR|PATH|PREFIX))?")
+_UPWARDS = re.compile(r"(?:\.\./)+\w[\w./+-]*")
 _SMALL_TEXT = 1 << 14
 
 
@@ -79,11 +81,19 @@ def drivers(
 
 
 def recommended_plugins(
-    host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
+    host: LoadingModule,
+    environment: Environment,
+    own: OriginPackage,
+    shipped: Iterable[OriginPackage],
+    files: PackageFiles,
 ) -> Iterator[PackageEntry]:
-    """The plugins in a folder that a Debian library names, from the packages that it asks for."""
+    """The plugins in a folder that a Debian library names, from the packages that it asks for.
+
+    Those that any shipped package depends on count too. Another library may do the loading.
+    """
     folders = _paths_in(host, environment)
-    names = dict.fromkeys((*own.depends, *own.recommends) if folders else ())
+    required = (name for package in (own, *shipped) for name in package.depends)
+    names = dict.fromkeys((*required, *own.recommends) if folders else ())
     for package in filter(None, map(environment.packages.get, names)):
         entries = files.of(package, environment, libraries=True)
         yield from (entry for entry in entries if folder_of(entry.name) in folders)
@@ -104,6 +114,14 @@ def indexed_plugins(
             yield from (
                 e for e in files.of(package, environment, libraries=True) if e.name in paths
             )
+
+
+def relative_folders(host: LoadingModule) -> Iterator[Path]:
+    """The folders beside a binary's own that it has a path to, such as `../NAME/data`."""
+    for path in set(_UPWARDS.findall(":".join(host.words).replace("\\", "/"))):
+        folder = Path(os.path.normpath(host.file.parent / path))
+        if os.path.isdir(folder) and folder not in host.file.parents:
+            yield folder
 
 
 def data_variables(host: LoadingModule, wheel: OriginPackage) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from nativepkg.archive.entry import DiskEntry, MemoryEntry
@@ -12,6 +13,7 @@ from nativepkg.bundle.libraries.environments import (
 )
 from nativepkg.bundle.relocation.baked_paths import baked_paths
 from nativepkg.bundle.roots.skipping import why_private
+from nativepkg.bundle.unimported.add_ons import own_folder
 from nativepkg.bundle.unimported.data_search import databases
 from nativepkg.bundle.unimported.named_files import kept_by_name
 from nativepkg.bundle.unimported.package_files import (
@@ -35,7 +37,9 @@ class PackageData:
 
     def __init__(self, contents: BundleContents, files: PackageFiles, *, keeps_links: bool) -> None:
         self._contents, self._files, self._keeps_links = contents, files, keeps_links
-        self._local_settings: dict[OriginPackage, list[str]] = {}
+        self._private: dict[tuple[OriginPackage, str], list[str]] = {}
+        """By package and reason, the files that may hold secrets."""
+        self._written_later = cache(lambda environment, package: environment.written_later(package))
 
     def add(self, graph: Graph) -> None:
         """Ship the data of the shipped packages, and of the data-only packages that they need."""
@@ -112,20 +116,25 @@ class PackageData:
         ]
 
     def _may_leave_machine(self, entry: PackageEntry, path: str) -> bool:
-        """Settings that were edited or generated here may hold secrets."""
-        if is_local := entry.environment.is_local_setting(self._files.real_path(entry.file)):
-            self._local_settings.setdefault(entry.package, []).append(path)
-        return not is_local
+        """What was edited or generated here may hold secrets."""
+        if entry.environment.is_local_setting(self._files.real_path(entry.file)):
+            reason = "what was edited or generated in `etc` on this machine"
+        elif entry.name in self._written_later(entry.environment, entry.package):
+            reason = "what was written after the package was installed"
+        else:
+            return True
+        self._private.setdefault((entry.package, reason), []).append(path)
+        return False
 
     def left_out(self) -> Iterator[Finding]:
-        """A warning for each package whose settings stayed behind."""
-        for package, paths in self._local_settings.items():
+        """A warning for each package whose files of this machine stayed behind."""
+        for (package, reason), paths in self._private.items():
             yield Finding(
                 code=Code.BAKED_PATH,
                 severity=Severity.WARNING,
                 library=package.name,
                 message=f"left out {quoted(paths, 3)}, which {package.name} may read",
-                notes=("what was edited or generated in `etc` on this machine may hold secrets",),
+                notes=(f"{reason} may hold secrets",),
                 help="if the program needs them, ship a copy with `data` in the recipe, "
                 "and otherwise add them to `exclude`",
             )
@@ -191,11 +200,8 @@ class PackageData:
             if item.kind is FileKind.PLUGIN and package in packages
         ]
         for entry in (*data, *plugins):
-            parts = entry.name.split("/")
-            depths = range(len(parts) - 2, 0, -1)
-            shared = (n for n in depths if matches("/".join(parts[:n]), package_facts()["shared"]))
-            if depth := next(shared, None):
-                folders.setdefault(entry.environment.prefix.joinpath(*parts[: depth + 1]), entry)
+            if own := own_folder(entry.name, package_facts()["shared"]):
+                folders.setdefault(entry.environment.prefix / own, entry)
         found, owner_of = dict[Path, PackageEntry](), self._contents.origins.package_of
         listed = {entry.file for entry in data}
         for folder, (_, _, environment, package) in folders.items():

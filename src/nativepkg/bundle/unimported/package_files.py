@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import cache
@@ -22,6 +22,7 @@ from nativepkg.bundle.libraries.environments import (
     installed_files,
 )
 from nativepkg.bundle.relocation.wrappers import wrappers
+from nativepkg.bundle.unimported.add_ons import add_ons
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.loader.graph import Graph, Role
 from nativepkg.loader.target import operating_system
@@ -117,6 +118,11 @@ class PackageFiles:
         """The packages that ship for their programs, and the data-only packages that they need."""
         self.compilers: set[OriginPackage] = set()
         """The programs' packages whose binaries name their own static library or object file."""
+        self.reached: dict[OriginPackage, set[tuple[Path, Path]]] = {}
+        """By wheel, the folders that a binary has a relative path to, each with that binary."""
+        self._add_ons = cache(add_ons)
+        self._extended: dict[OriginPackage, tuple[str, ...]] = {}
+        """The packages that ship only for what they put into these folders of a program."""
         self._whole: dict[OriginPackage, list[str]] = {}
         """The folders of a wheel that a variable leads its program to. Their headers ship too."""
 
@@ -142,7 +148,9 @@ class PackageFiles:
                 folder = Path(os.path.relpath(file.parent, environment.prefix)).as_posix()
                 self._homes.setdefault(package, {})[folder] = None
         self._programs = {file.package for file in binaries if file.item.kind is FileKind.PROGRAM}
-        self.main = set(self._programs)
+        sources = {package.source for package in self._programs} - {None}
+        family = self._programs | {b.package for b in binaries if b.package.source in sources}
+        self.main = set(family)
         imported = {file.package for file in binaries if not file.item.kind}
         self.main |= {file.package for file in binaries if file.item.executable} - imported
         catalog = self._binaries.catalog
@@ -152,11 +160,28 @@ class PackageFiles:
             if not library.package_files
             for source in library.sources
         }
-        return {
+        packages = {
             package: environment
             for item, _, environment, package in binaries
             if canonical(package.name) not in described and self.is_open(base_name(item.path))
         } | self._standard_libraries(graph)
+        return packages | self._extending(family, packages)
+
+    def _extending(
+        self, family: set[OriginPackage], shipped: Mapping[OriginPackage, Environment]
+    ) -> dict[OriginPackage, Environment]:
+        """The add-ons of the programs that have no binary in the bundle yet."""
+        facts, self._extended = package_facts(), {}
+        found: dict[OriginPackage, Environment] = {}
+        modules = tuple(p for group in facts["interpreted"] for p in group.get("modules", ()))
+        for environment in dict.fromkeys(shipped.values()):
+            own = frozenset(package for package in family if shipped.get(package) is environment)
+            if own and environment.manager not in SELF_CONTAINED:
+                extending = self._add_ons(environment, own, tuple(facts["shared"]), modules)
+                new = {one: folders for one, folders in extending.items() if one not in shipped}
+                self._extended |= new
+                found |= dict.fromkeys(new, environment)
+        return found
 
     def _without_users(self, graph: Graph) -> tuple[str, ...]:
         """The patterns of the shipped libraries' `sole_users_of` that no shipped module claims."""
@@ -205,7 +230,8 @@ class PackageFiles:
         whole = tuple(self._whole.get(package, ()))
         absent = (*self.uninterpreted, *self._unused)
         roles = (package in self.main, package in self.compilers)
-        key = (package, libraries, homes, whole, roles, absent)
+        extended = self._extended.get(package)
+        key = (package, libraries, homes, whole, roles, absent, extended)
         if key not in self._entries:
             facts, prefix = package_facts(), environment.prefix
             tops = {*homes, *filter(None, map(folder_of, homes))} or {"", "Library", "usr"}
@@ -221,6 +247,8 @@ class PackageFiles:
                 # A wheel's other top folders are other Python packages.
                 own = ("share/", *whole, *(f"{home.partition('/')[0]}/" for home in homes))
                 names = filter(lambda name: name.startswith(own), names)
+            if extended:
+                names = filter(lambda name: name.startswith(extended), names)
             self._entries[key] = [
                 PackageEntry(Path(os.path.normpath(prefix / name)), name, environment, package)
                 for name in names
@@ -287,7 +315,10 @@ class PackageFiles:
 
         def anchors(entry: PackageEntry) -> list[Anchor]:
             file, _, environment, package = entry
-            return placement.anchors_of(file, environment, package, is_data=self.is_data(entry))
+            is_data = environment.manager in SELF_CONTAINED and self.is_data(entry)
+            reached = self.reached.get(package, ()) if is_data else ()
+            readers = sorted({binary for top, binary in reached if file.is_relative_to(top)})
+            return placement.anchors_of(file, environment, package, readers if is_data else None)
 
         if self._binaries.os.name is OsName.WINDOWS:
             kept = (e for e in entries if not self.is_excluded(e.name))

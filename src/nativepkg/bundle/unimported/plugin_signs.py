@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nativepkg.archive.entry import DiskEntry
 from nativepkg.binary.facts import Binary
-from nativepkg.binary.mentions import command_words, last_words
+from nativepkg.binary.mentions import command_words, included_headers, last_words
 from nativepkg.bundle.unimported.package_files import PackageEntry, package_facts
 from nativepkg.cache.cache import Cache
 from nativepkg.loader.graph import Module
@@ -77,8 +77,13 @@ class LoadingModule:
 
     @cached_property
     def _commands(self) -> set[str]:
-        words = self._scanned("commands", command_words) if self.starts_programs else set()
+        words = self._scanned("command words", command_words) if self.starts_programs else set()
         return set(map(str.lower, words)) if self._is_windows else words
+
+    @cached_property
+    def included(self) -> set[str]:
+        """The headers that the source code among its strings includes."""
+        return self._scanned("includes", included_headers)
 
     @cached_property
     def _endings(self) -> str:

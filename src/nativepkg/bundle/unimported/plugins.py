@@ -1,7 +1,7 @@
 """Finding the libraries and helper programs that a bundle needs, though nothing imports them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.roots.skipping import is_output_folder
 from nativepkg.bundle.unimported.absent_interpreters import absent_interpreters
+from nativepkg.bundle.unimported.absent_settings import absent_settings
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
 from nativepkg.bundle.unimported.helper_candidates import HelperCandidates
 from nativepkg.bundle.unimported.helpers import compiler_packages, mark_started_programs
@@ -24,6 +25,7 @@ from nativepkg.bundle.unimported.named_paths import (
     indexed_plugins,
     named_by_own_binary,
     recommended_plugins,
+    relative_folders,
 )
 from nativepkg.bundle.unimported.package_files import (
     FileType,
@@ -133,12 +135,14 @@ class PluginFinder:
             elif installed[0].manager is Manager.PYPI:
                 item = self._contents.items[host.module.path]
                 item.variables = data_variables(host, installed[1])
+                reached = files.reached.setdefault(installed[1], set())
+                reached.update((folder, host.file) for folder in relative_folders(host))
             elif installed[0].manager is Manager.CONDA:
                 files.named += data_of_dependents(host, *installed, files)
                 found += drivers(host, installed[0], files) if host.opens_libraries else ()
-            elif installed[0].manager is Manager.DEB and host.opens_libraries:
-                found += recommended_plugins(host, *installed, files)
-                found += indexed_plugins(*installed, shipped, files)
+            elif installed[0].manager is Manager.DEB:
+                found += recommended_plugins(host, *installed, shipped, files)
+                found += indexed_plugins(*installed, shipped, files) if host.opens_libraries else ()
             binaries = (FileType.LIBRARY, FileType.PROGRAM)
             entries = {e.file: e for e in found if files.file_type(e.file) in binaries}
             for candidate in self._new(with_links(entries, files.real_path)):
@@ -395,12 +399,21 @@ class PluginFinder:
         key = (folder_of(plugin.path), status.st_dev, status.st_ino)
         return self._hard_linked.setdefault(key, plugin)
 
-    def left_out(self, graph: Graph) -> Iterator[Finding]:
-        """The findings for plugins that would not load, and for interpreters that do not ship."""
+    def left_out(self, graph: Callable[[], Graph]) -> Iterator[Finding]:
+        """The findings for plugins that would not load, and for what else does not ship."""
         yield from self.broken.left_out()
-        hosts = [host for host in self._hosts.values() if self._contents.holds(host.module.path)]
+        hosts = [host for host in self._hosts.values() if host.module.path in self._contents.items]
         if not self.broken.held_back:
-            yield from absent_interpreters(graph, hosts)
+            # For another package's library, an interpreter is only an extra.
+            owners = (self._contents.items[host.module.path].owner for host in hosts)
+            wanted = {
+                host.module.name: host.words - host.imported
+                for host, owner in zip(hosts, owners, strict=True)
+                if host.opens_libraries and (owner is None or owner in self._files.main)
+            }
+            yield from absent_interpreters(wanted, graph)
+        if not self._target.platform.is_windows:
+            yield from absent_settings(self._contents, hosts)
 
     def drop_broken(self, context: CheckContext) -> bool:
         """Mark each plugin with an error as broken. Whether there were any.
