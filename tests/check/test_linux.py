@@ -272,6 +272,11 @@ TORCH = {"libtorch_cpu.so": A, "libtorch_cuda.so": A}
         "",
         "warning mixed-runtime liba.so",
     ),
+    both_string_abis=(
+        app(imports={"liba.so": [NEW_STRING]})
+        | {"liba.so": {"exports": [NEW_STRING], "weak": ["_ZNSs4swapERSs"]}},
+        "",
+    ),
 )
 def test_rules(files, flags, expected):
     assert verdicts(check(files, *flags)) == expected

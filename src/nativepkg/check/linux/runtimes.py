@@ -103,7 +103,10 @@ def string_abi(binary: Binary) -> int | None:
     names = [symbol.name for symbol in binary.elf.references if symbol.name.startswith("_Z")]
     if any(map(_NEW_STRINGS.search, names)):
         return 1
-    return 0 if any(name.startswith(("_ZNSs", "_ZNKSs")) for name in names) else None
+    is_old = any(name.startswith(("_ZNSs", "_ZNKSs")) for name in names)
+    # A library that serves both uses the old string, and has its own methods for the new one.
+    own = filter(_OWN_METHOD.match, binary.exports.names() if is_old else ())
+    return 0 if is_old and not any(map(_NEW_STRINGS.search, own)) else None
 
 
 def other_string_abi(edge: Edge, symbols: Sequence[str]) -> Hint | None:
