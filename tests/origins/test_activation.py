@@ -31,6 +31,7 @@ def activate(conda):
         ('export A=$CONDA_PREFIX/no\n[ ! -d "$A" ] && unset A', {}),
         ('if [ -n "${PS1-}" ]; then source "$(other)"; fi; export A=1', {"A": "1"}),
         ('for p in x y; do A="$A$p"; done; export A="${A#x}"', {"A": "y"}),
+        ("f() {\n if x; then { export B=$(y); }; fi\n}\nexport A=1", {"A": "1"}),
         ("export A=1; return 0; export B=1", {"A": "1"}),
     ],
 )
@@ -65,7 +66,7 @@ def test_batch(activate, script, variables):
         (SHELL, 'export A="`uname`"'),
         (SHELL, "export A=$HOME/x"),
         (SHELL, "export A=~/x"),
-        (SHELL, "f() {\nexport A=1\n}"),
+        (SHELL, "f() {\nexport A=1\n}\nf"),
         (SHELL, ". other.sh"),
         (SHELL, "if true; then export A=1"),
         (SHELL, 'export A="open'),

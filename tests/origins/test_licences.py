@@ -22,6 +22,7 @@ NONE, WEAK, STRONG = Copyleft
         ("GPL-3.0-only WITH GCC-exception-3.1", WEAK),
         ("GPL-2.0-only WITH x11vnc-openssl-exception", STRONG),
         ("Apache-2.0 WITH LLVM-exception", NONE),
+        ("LPGL-2.1+", WEAK),
         ("GPL", STRONG),
         ("GPLv2 or later", STRONG),
         ("GNU Library or Lesser General Public License (LGPL)", WEAK),

@@ -21,14 +21,14 @@ _FAMILIES = {
     Copyleft.WEAK: (
         "LGPL", "MPL", "EPL", "CDDL", "CPL", "IPL", "APSL", "MS-RL", "CECILL-C", "ErlPL", "NPL",
         "SPL", "Lesser General Public", "Library General Public", "Mozilla Public",
-        "Eclipse Public",
+        "Eclipse Public", "LPGL",
     ),
     Copyleft.STRONG: (
         "GPL", "AGPL", "SSPL", "EUPL", "OSL", "RPL", "QPL", "CPAL", "Sleepycat", "CECILL-1",
         "CECILL-2", "CC-BY-SA", "CC-BY-NC-SA", "GNU General Public", "Affero General Public",
     ),
 }  # fmt: skip
-"""How SPDX identifiers start, and the names that older records spell out."""
+"""How SPDX identifiers start, the names that older records spell out, and Debian's typo."""
 _PATTERNS = {
     strength: rf"(?i)(?<![a-z])(?:{'|'.join(names)})(?:v\d|(?![a-z]))"
     for strength, names in _FAMILIES.items()

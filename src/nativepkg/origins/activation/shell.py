@@ -42,8 +42,9 @@ class _ReturnError(Exception):
 
 def read_shell(text: str, state: ScriptState) -> None:
     """Follow a `.sh` script without running it. One that cannot export need not be understood."""
-    commands = _split(text)[::-1]
+    commands = _split(text)
     matters = state.exported or any(map(_may_export, commands))
+    commands = _without_functions(commands)[::-1]
     with suppress(_ReturnError, *(() if matters else [NotUnderstoodError])):
         statements = _parse(commands)
         if commands:
@@ -67,6 +68,17 @@ def _split(text: str) -> list[_Words]:
         elif not token.startswith("#"):
             commands[-1].append(token)
     return list(filter(None, commands))
+
+
+def _without_functions(commands: list[_Words]) -> list[_Words]:
+    """Defining a function sets nothing. A call of one is not understood."""
+    kept, depth = [], 0
+    for words in commands:
+        if depth or words[1:4] == ["(", ")", "{"] or words[:3:2] == ["function", "{"]:
+            depth += words.count("{") - (words[0] == "}")
+        else:
+            kept.append(words)
+    return commands if depth else kept
 
 
 def _parse(commands: list[_Words]) -> list[_Statement]:
