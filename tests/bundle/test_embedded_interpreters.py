@@ -106,8 +106,10 @@ def test_a_python_that_is_loaded_by_name_and_does_not_ship_is_a_warning():
     loads = {"libc.so.6": ["dlopen"]}
     app = elf.program("env/bin/app", imports=loads, strings=["Py_InitializeEx"])
     other = elf.program("env/bin/other", imports=loads, strings=["initialize"])
-    install("app", "bin/app", "bin/other")
+    extra = elf.program("env/bin/extra", imports=loads, strings=["Py_InitializeEx"])
+    install("app", "bin/app", "bin/other", depends=["python"])
+    install("extra", "bin/extra")
 
     assert warnings(shipped(app)[1]) == ["no Python ships, though `app` can load one"]
     assert warnings(shipped(app, "--allow", "optional-feature:app")[1]) == []
-    assert warnings(shipped(other)[1]) == []
+    assert warnings(shipped(other)[1]) == warnings(shipped(extra)[1]) == []

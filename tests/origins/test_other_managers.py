@@ -110,6 +110,16 @@ License: GPL-3+
 """
 
 
+def test_debians_own_spelling_of_a_later_gnu_licence_is_not_narrowed(write):
+    files = {
+        "var/lib/dpkg/status": "Package: a\nStatus: install ok installed\n",
+        "var/lib/dpkg/info/a.list": "/lib/liba.so\n",
+        "usr/share/doc/a/copyright": "Format: 1.0\n\nFiles: *\nLicense: GPL-2+-shorttext\n",
+        "lib/liba.so": "",
+    }
+    assert Origins().package_of(write("root", files) / "lib/liba.so").licence == "GPL-2+-shorttext"
+
+
 def test_dpkg(write):
     stanza = "Package: {}\nStatus: {}\nArchitecture: amd64\nVersion: 1:2+b1\n{}\n".format
     files = {

@@ -404,14 +404,7 @@ class PluginFinder:
         yield from self.broken.left_out()
         hosts = [host for host in self._hosts.values() if host.module.path in self._contents.items]
         if not self.broken.held_back:
-            # For another package's library, an interpreter is only an extra.
-            owners = (self._contents.items[host.module.path].owner for host in hosts)
-            wanted = {
-                host.module.name: host.words - host.imported
-                for host, owner in zip(hosts, owners, strict=True)
-                if host.opens_libraries and (owner is None or owner in self._files.main)
-            }
-            yield from absent_interpreters(wanted, graph)
+            yield from absent_interpreters(self._contents, hosts, self._files.main, graph)
         if not self._target.platform.is_windows:
             yield from absent_settings(self._contents, hosts)
 
