@@ -1,8 +1,10 @@
 """Files that ship only because a program's binaries or data name them."""
 
+from pathlib import Path
+
 from lab import elf
 from lab.cli import nativepkg
-from lab.discovery import install, linux, shipped, write
+from lab.discovery import install, linux, shipped, warnings, write
 
 pytestmark = linux
 
@@ -42,3 +44,19 @@ def test_a_setting_that_an_activation_script_makes_is_announced():
     install("app", "bin/app", "etc/conda/activate.d/app.sh")
 
     assert "the launcher sets `APP_NETWORK=ON`" in nativepkg("bundle", app).stderr
+
+
+def test_a_compiler_keeps_its_link_names_and_is_warned_of_the_c_compiler():
+    elf.library("env/lib/librt-d.so.1")
+    Path("env/lib/librt-d.so").symlink_to("librt-d.so.1")
+    imports = {"libc.so.6": ["execvp"], "librt-d.so.1": []}
+    app = elf.program("env/bin/dc", imports=imports, rpath="$ORIGIN/../lib", strings=["cc", "rt.o"])
+    install("dc", "bin/dc", "lib/rt.o", "lib/librt-d.so.1", "lib/librt-d.so")
+    mailer = elf.program("env/bin/mail", imports={"libc.so.6": ["execvp"]}, strings=["cc"])
+    install("mail", "bin/mail")
+
+    files, report = shipped(app)
+
+    assert "lib/librt-d.so" in files
+    assert warnings(report) == ["`bin/dc` may start a C compiler, which a minimal system lacks"]
+    assert warnings(shipped(mailer)[1]) == []

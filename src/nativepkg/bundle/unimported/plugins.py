@@ -12,6 +12,7 @@ from nativepkg.bundle.libraries.environments import SELF_CONTAINED, installed_fi
 from nativepkg.bundle.libraries.locations import SearchLocation, folder_location
 from nativepkg.bundle.libraries.vendor import Vendor
 from nativepkg.bundle.roots.skipping import is_output_folder
+from nativepkg.bundle.unimported.absent_compilers import absent_compilers
 from nativepkg.bundle.unimported.absent_interpreters import absent_interpreters
 from nativepkg.bundle.unimported.absent_settings import absent_settings
 from nativepkg.bundle.unimported.broken_plugins import BrokenPlugins
@@ -157,16 +158,20 @@ class PluginFinder:
         self._tried.update(candidate.file for candidate, _ in found)
 
     def _add_aliases(self, on_disk: Mapping[Module, Path], hosts: Sequence[LoadingModule]) -> None:
-        """Add the links that a host names, such as `libz.so` for a shipped `libz.so.1`."""
+        """Add the links that a host names, such as `libz.so` for a shipped `libz.so.1`.
+
+        A compiler keeps all those of its own libraries, to link with.
+        """
         named = {
             name for host in hosts if host.module.binary for name in host.module.binary.mentions
         }
         for module, file in on_disk.items() if self._target.os.is_case_sensitive else ():
             stem, _, version = file.name.partition(".so")
             numbers = version.split(".")[1:]
+            is_linked = self._contents.items[module.path].owner in self._files.compilers
             for name in (".".join([f"{stem}.so", *numbers[:n]]) for n in range(len(numbers) + 1)):
                 path = join(module.folder, name)
-                is_new = name in named and not self._contents.holds(path)
+                is_new = (is_linked or name in named) and not self._contents.holds(path)
                 if is_new and file.with_name(name).resolve() == file:
                     self._contents.add_link(self._contents.items[module.path], path)
 
@@ -407,6 +412,7 @@ class PluginFinder:
             yield from absent_interpreters(self._contents, hosts, self._files.main, graph)
         if not self._target.platform.is_windows:
             yield from absent_settings(self._contents, hosts)
+            yield from absent_compilers(self._contents, hosts, self._files.compilers)
 
     def drop_broken(self, context: CheckContext) -> bool:
         """Mark each plugin with an error as broken. Whether there were any.
