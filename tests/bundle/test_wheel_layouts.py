@@ -84,3 +84,10 @@ def test_a_copy_of_fontconfig_is_a_warning_unless_its_settings_ship():
     assert warnings(shipped(program)[1]) == expected
     wheel("web", "web/web", "web/fonts/fonts.conf")
     assert warnings(shipped(program)[1]) == []
+
+
+def test_a_file_with_no_suffix_is_no_header_where_there_is_no_c():
+    for name, other in (("asm", "macros.i"), ("cpp", "types.h")):
+        program = exe(f"site/{name}/bin/{name}.exe")
+        wheel(name, f"{name}/bin/{name}.exe", f"{name}/include/config", f"{name}/include/{other}")
+        assert ("include/config" in shipped(program)[0]) == (name == "asm")

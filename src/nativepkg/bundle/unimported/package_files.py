@@ -268,7 +268,9 @@ class PackageFiles:
         if "/include/" not in f"/{name}" or package not in self.main:
             return False
         suffix = posixpath.splitext(name)[1].lower()
-        return name.startswith(whole) or suffix not in package_facts()["header_suffixes"]
+        # A file with no suffix is taken for a C++ header only where there are others.
+        is_bare = not suffix and not any(n.endswith((".h", ".hpp")) for n in package.files)
+        return name.startswith(whole) or is_bare or suffix not in package_facts()["header_suffixes"]
 
     def _keeps_folder(self, name: str, package: OriginPackage, prefix: Path) -> bool:
         """Whether it is an empty file that holds a folder open for a program to write in."""
