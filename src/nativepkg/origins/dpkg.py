@@ -67,6 +67,17 @@ class DpkgRoot(Environment):
         names = sorted({posixpath.normpath(w).lstrip("/") for w in words if w.startswith("/")})
         return [name for name in names if isfile(self.prefix / name) and not self._owner_name(name)]
 
+    def is_always_installed(self, package: OriginPackage) -> bool:
+        return package.name in self._minimal
+
+    @cached_property
+    def _minimal(self) -> set[str]:
+        """The required packages, with all that they depend on."""
+        found = [name for name, one in self._status.items() if one.get("priority") == "required"]
+        for name in found:
+            found += (other for other in _depends(self._status.get(name, {})) if other not in found)
+        return set(found)
+
     def relatives(self, packages: Collection[OriginPackage]) -> list[OriginPackage]:
         names, sources = {p.name for p in packages}, {p.source for p in packages}
         return [

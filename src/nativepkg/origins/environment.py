@@ -110,6 +110,10 @@ class Environment(ABC):
         """Those of a package's `files` that were written after it was installed."""
         return set()
 
+    def is_always_installed(self, package: OriginPackage) -> bool:
+        """Whether even a minimal system has the package."""
+        return False
+
     def relatives(self, packages: Collection[OriginPackage]) -> list[OriginPackage]:
         """The packages that depend on one of these, or that were built from the same source."""
         names = {package.name for package in packages}

@@ -103,6 +103,8 @@ def _split(
             )
     elif program := _named(words[0], programs):
         return program, tuple(words[1:])
+    elif started := [p for p, path in _launchers(context).items() if p and path == words[0]]:
+        return started[0], tuple(words[1:])
     elif context.installation.whole and names_absent_program(words[0], programs):
         raise NativepkgError(f"the bundle has no program `{words[0]}`", suggest(words[0], programs))
     return programs[0], tuple(words)

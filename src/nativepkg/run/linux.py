@@ -240,5 +240,8 @@ def _bad_status(root: TracedProcess, status: int) -> Finding:
 
 def _outside(context: CheckContext, file: LoadedFile) -> Finding:
     note = f"this machine has {file.path}, but a clean {context.target.system.title} does not"
-    help = "ship it: list it under `include`, and pass `--search` with its folder"
+    help = (
+        "ship it with `bundle --learn`; or, if it is loaded by its bare name, "
+        "list it under `include` and pass `--search` with its folder"
+    )
     return outside_library(base_name(file.path), file, note, help)

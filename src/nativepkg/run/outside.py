@@ -105,15 +105,19 @@ class OutsideFiles:
             return True
         if not matches(spelled, self._system):
             return False
-        return not self._environment(path) and not self._is_of_shipped_package(path)
+        return not self._environment(path) and not self._is_of_extra_package(path)
 
-    def _is_of_shipped_package(self, path: Path) -> bool:
-        """Whether it belongs to the source of a bundle's Debian package, or to a dependency."""
+    def _is_of_extra_package(self, path: Path) -> bool:
+        """For a bundle of Debian's packages, whether the file is of one that not all systems have.
+
+        Those of the bundle's own sources count in any case, and so do their dependencies.
+        """
         if not self._debian_packages or not (installed := self._origins.installed_by(path)):
             return False
         environment, owner = installed
         shipped = [environment.packages.get(name) for name in self._debian_packages]
-        return any(owner.source == p.source or owner.name in p.depends for p in shipped if p)
+        is_near = any(owner.source == p.source or owner.name in p.depends for p in shipped if p)
+        return is_near or not environment.is_always_installed(owner)
 
 
 def _is_extra_command(file: Path) -> bool:
