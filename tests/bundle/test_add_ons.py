@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+import pytest
+
 from lab import elf
 from lab.discovery import debian, install, linux, shipped, warnings, write
 from lab.project import recipe
@@ -80,3 +82,48 @@ def test_a_file_in_var_lib_is_a_warning_until_the_recipe_ships_it():
     report = shipped(recipe(f'[bundle]\nprograms = "root/usr/bin/game"\n{data}'), *UNLICENSED)[1]
     assert warnings(report) == []
     assert b"/var/lib/game" not in Path(report["outputs"]["dir"][0], "bin/game").read_bytes()
+
+
+def test_the_data_that_a_library_names_ships_from_a_requirement_with_a_script():
+    app = elf.program("root/usr/bin/conv", strings=["/usr/share/maps", "/usr/share/sounds"])
+    data = ("usr/bin/maps-db", "usr/share/maps/koi8.map", "usr/share/sounds/maps.wav")
+    write({f"root/{name}": "#!/bin/sh\n" for name in (*data, "usr/share/sounds/other.wav")})
+    debian({
+        "conv": ("Depends: maps-db", "usr/bin/conv"),
+        "maps-db": ("", *data),
+        "other": ("", "usr/share/sounds/other.wav"),
+    })  # fmt: skip
+
+    assert set(shipped(app, *UNLICENSED)[0]) == {"conv", "bin/conv", "share/maps/koi8.map"}
+
+
+def effects_host():
+    search = "~/.lv2:/usr/lib/lv2"
+    app = elf.program("root/usr/bin/apply", imports=LOADS, strings=[search])
+    for name in ("drive", "echo"):
+        elf.library(f"root/usr/lib/lv2/fx.lv2/{name}.so")
+    debian({
+        "apply": ("", "usr/bin/apply"),
+        "fx": ("", "usr/lib/lv2/fx.lv2/drive.so", "usr/lib/lv2/fx.lv2/echo.so"),
+    })  # fmt: skip
+    return app
+
+
+def test_other_makers_plugins_in_a_programs_search_list_are_a_warning():
+    expected = ["`bin/apply` names `/usr/lib/lv2`, which a customer may not have"]
+    assert warnings(shipped(effects_host(), *UNLICENSED)[1]) == expected
+
+
+def test_an_included_plugin_is_in_its_own_folder_too():
+    keys = f'programs = "{effects_host()}"\ninclude = ["drive.so"]'
+    words = (recipe(f"[bundle]\n{keys}"), "--search", "root/usr/lib/lv2/fx.lv2", *UNLICENSED)
+    assert {"lib/drive.so", "lib/lv2/fx.lv2/drive.so"} <= shipped(*words)[0].keys()
+
+
+@pytest.mark.parametrize("mode", [0o644, 0o755])
+def test_a_plugin_keeps_its_permission_to_execute(mode):
+    app = elf.program("env/bin/server", imports=LOADS)
+    elf.library("env/lib/server/graph.so").chmod(mode)
+    install("server", "bin/server", "lib/server/graph.so")
+    folder = Path(shipped(app)[1]["outputs"]["dir"][0])
+    assert (folder / "lib/server/graph.so").stat().st_mode & 0o777 == mode

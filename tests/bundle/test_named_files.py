@@ -5,6 +5,7 @@ from pathlib import Path
 from lab import elf
 from lab.cli import nativepkg
 from lab.discovery import install, linux, shipped, warnings, write
+from lab.tools import call
 
 pytestmark = linux
 
@@ -60,3 +61,21 @@ def test_a_compiler_keeps_its_link_names_and_is_warned_of_the_c_compiler():
     assert "lib/librt-d.so" in files
     assert warnings(report) == ["`bin/dc` may start a C compiler, which a minimal system lacks"]
     assert warnings(shipped(mailer)[1]) == []
+
+
+def test_a_program_that_depends_on_a_c_compiler_is_warned_of_it():
+    app = elf.program("env/bin/lang", imports={"libc.so.6": ["execvp"]}, strings=["@gcc"])
+    install("lang", "bin/lang", depends=["gcc_linux-64"])
+    install("gcc_linux-64", depends=["gcc_impl"])
+    install("gcc_impl", "bin/x86_64-linux-gnu-cc")
+    expected = ["`bin/lang` may start a C compiler, which a minimal system lacks"]
+    assert warnings(shipped(app)[1]) == expected
+
+
+def test_a_launcher_that_had_to_be_renamed_names_its_program_in_a_test():
+    Path("env/lang/bin").mkdir(parents=True)
+    write({"main.c": "int main(int count, char **words) { return count - 1; }"})
+    call("gcc", "main.c", "-o", "env/lang/bin/lang")
+    install("lang", "lang/bin/lang")
+    (folder,) = shipped("env/lang/bin/lang")[1]["outputs"]["dir"]
+    assert nativepkg("test", folder, "--", "lang-bin-lang").status == 0

@@ -137,6 +137,8 @@ def collect(project: Project, packages: Packages, output: Path, session: Session
     unused = [spec for spec in vendor.fetcher.unused(items) if spec.name not in loaded]
     left_out = plugins.left_out(lambda: analyze(installation(), target, rules).graph)
     findings = [*left_out, *data.left_out(), *baked]
+    # Until here, an executable file that was discovered has been a helper program.
+    layout(target.os.name).keep_plugin_modes(contents)
     opened = vendor.fetcher.opened
     return Plan(items, installation(), target, rules, graph, opened, unused, findings)
 

@@ -48,6 +48,10 @@ class Layout(ABC):
     def keep_attributes(self, contents: BundleContents) -> None:
         """Give the user's own files the modes and links that they are to have."""
 
+    @abstractmethod
+    def keep_plugin_modes(self, contents: BundleContents) -> None:
+        """Keep each plugin executable that was, since its host may ask for that."""
+
 
 class WindowsLayout(Layout):
     """Libraries lie beside the program that loads them."""
@@ -70,6 +74,9 @@ class WindowsLayout(Layout):
 
     def keep_attributes(self, contents: BundleContents) -> None:
         """Windows has no use for either."""
+
+    def keep_plugin_modes(self, contents: BundleContents) -> None:
+        """Windows has no modes."""
 
 
 class LinuxLayout(Layout):
@@ -114,6 +121,10 @@ class LinuxLayout(Layout):
                 item.executable = recorded and not self._os.has_binary_name(item.path)
             else:
                 item.executable = item.entry.head().startswith((b"#!", b"\x7fELF"))
+
+    def keep_plugin_modes(self, contents: BundleContents) -> None:
+        for path in contents.of_kind(FileKind.PLUGIN):
+            contents.items[path].executable |= bool(contents.original(path).executable)
 
 
 def layout(os: str) -> Layout:

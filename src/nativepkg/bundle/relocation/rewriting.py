@@ -24,7 +24,7 @@ from nativepkg.cache.cache import Cache
 from nativepkg.check.report import Finding, Severity
 from nativepkg.loader.binaries import BinaryCache
 from nativepkg.origins.environment import Environment
-from nativepkg.origins.package import Manager
+from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.recipe.application import Application
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import base_name, folder_of, join, matches, quoted
@@ -146,29 +146,41 @@ class PrefixRewriter:
     def note_unshipped(self, app: Application, uninterpreted: Sequence[str]) -> None:
         """Note the paths to what stayed behind, though a running program may need it.
 
+        A Debian program's own plugin folders count even in a search list or in its settings.
         `uninterpreted` has patterns for the code of the interpreters that do not ship.
         """
         facts = package_facts()
         needless = [glob for group in facts["never"] for glob in group["files"]]
         needless += [*facts["for_building"], *facts["for_building_in_libraries"]]
         needless += [*app.exclude, "**/lib/gcc/**", "**/sysroot/**", "**/include/**"]
+        owners = (self._contents.items[path].owner for path in self._contents.programs)
+        sources = {owner.source for owner in owners if owner and owner.source}
         for item, mentions in self._found.items():
             for mention in mentions:
                 _, environment, name, is_shipped, _ = mention
                 if is_shipped or is_shared(name) or not _holds_files(environment.prefix / name):
                     continue
                 is_needless = matches(name, needless) or matches(f"{name}/x", needless)
-                owner, is_code = item.owner, item.kind is not FileKind.DATA
-                if is_needless or _is_blank_setting(environment, name) or (owner and not is_code):
+                if is_needless or _is_blank_setting(environment, name):
                     continue
+                deep = ("*.so", "*/*.so") if item.owner and item.owner.source in sources else ()
                 if (
-                    owner is None
-                    or name in owner.files
-                    or name in environment.generated(owner)
-                    or self._is_required_setting(item, mention)
-                    or _is_plugin_folder(item, mention, uninterpreted)
+                    item.owner is None
+                    or _holds_plugins(mention, deep, uninterpreted)
+                    or self._is_read_by(item, item.owner, mention, uninterpreted)
                 ):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)
+
+    def _is_read_by(
+        self, item: Item, owner: OriginPackage, mention: Mention, uninterpreted: Sequence[str]
+    ) -> bool:
+        """Whether a package's binary is likely to read what one of its paths leads to."""
+        return item.kind is not FileKind.DATA and (
+            mention.name in owner.files
+            or mention.name in mention.environment.generated(owner)
+            or self._is_required_setting(item, mention)
+            or _is_plugin_folder(item, mention, uninterpreted)
+        )
 
     def _is_required_setting(self, item: Item, mention: Mention) -> bool:
         """Whether a path leads to what a shipped requirement keeps in a system's `/etc`."""
@@ -262,13 +274,19 @@ def _in_pieces(whole: Replacement, split: SplitPath | None) -> list[Replacement]
 
 
 def _is_plugin_folder(item: Item, mention: Mention, uninterpreted: Sequence[str]) -> bool:
-    """Whether a path leads to libraries with no version in their name, and is in no search list.
+    """Whether a path leads to plugins, and is in no search list."""
+    has_plugins = _holds_plugins(mention, ["*.so"], uninterpreted)
+    return has_plugins and item.entry.read()[mention.path.offset - 1] != ord(":")
+
+
+def _holds_plugins(mention: Mention, patterns: Sequence[str], uninterpreted: Sequence[str]) -> bool:
+    """Whether a path leads to libraries with no version in their name.
 
     The extension modules of an interpreter that does not ship are nobody's plugins.
     """
-    libraries = (mention.environment.prefix / mention.name).glob("*.so")
-    has_plugins = any(not matches(f"/{file.name}", uninterpreted) for file in libraries)
-    return has_plugins and item.entry.read()[mention.path.offset - 1] != ord(":")
+    folder = mention.environment.prefix / mention.name
+    libraries = (file for pattern in patterns for file in folder.glob(pattern))
+    return any(not matches(f"/{file.name}", uninterpreted) for file in libraries)
 
 
 def _holds_files(path: Path) -> bool:

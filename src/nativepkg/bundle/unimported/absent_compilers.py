@@ -1,28 +1,40 @@
 """Warning of the system's C compiler, which another compiler may start to link."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from nativepkg.bundle.contents import BundleContents
-from nativepkg.bundle.unimported.package_files import package_facts
+from nativepkg.bundle.contents import BundleContents, FileKind
+from nativepkg.bundle.libraries.environments import installed_files
+from nativepkg.bundle.unimported.named_files import held_in
+from nativepkg.bundle.unimported.package_files import PackageFiles, package_facts
 from nativepkg.bundle.unimported.plugin_signs import LoadingModule
 from nativepkg.check.report import Finding, Severity
-from nativepkg.origins.package import OriginPackage
 from nativepkg.recipe.codes import Code
 from nativepkg.util.text import base_name, quoted
 
 
 def absent_compilers(
-    contents: BundleContents, modules: Sequence[LoadingModule], compilers: Collection[OriginPackage]
+    contents: BundleContents, modules: Sequence[LoadingModule], files: PackageFiles
 ) -> Iterator[Finding]:
-    """One warning if a binary of the `compilers` names a C compiler, and none ships."""
+    """One warning if a compiler names a C compiler, and none ships.
+
+    A program whose package requires a C compiler counts as a compiler too.
+    """
     commands = package_facts()["c_compilers"]
-    programs = (base_name(item.path) for item in contents.items.values() if item.executable)
-    if not compilers or any(name.rpartition("-")[2] in commands for name in programs):
+    if _has_compiler(item.path for item in contents.items.values() if item.executable):
         return
+    programs = (one for one in installed_files(contents) if one.item.kind is FileKind.PROGRAM)
+    compilers = files.compilers | {
+        package
+        for _, _, environment, package in programs
+        for needed in environment.requirements(package)
+        if _has_compiler(name for name in needed.files if name.startswith(("bin/", "usr/bin/")))
+    }
     own = [one for one in modules if contents.items[one.module.path].owner in compilers]
     # The library that starts a command need not be the binary that names it.
     for one in own if any(other.starts_programs for other in modules) else ():
-        if names := list(filter(one.has_command, commands)):
+        # Some languages put a string's length right before it, so a longer name may be an ending.
+        endings = held_in(one.file, [f"{name}\0" for name in commands if len(name) > 2])
+        if names := [name for name in commands if one.has_command(name) or f"{name}\0" in endings]:
             yield Finding(
                 code=Code.OPTIONAL_FEATURE,
                 severity=Severity.WARNING,
@@ -34,3 +46,9 @@ def absent_compilers(
                 f"install one; then pass `--allow {Code.OPTIONAL_FEATURE}:{one.module.name}`",
             )
             return
+
+
+def _has_compiler(paths: Iterable[str]) -> bool:
+    """Its name may start with that of its target, as in `x86_64-linux-gnu-gcc`."""
+    commands = package_facts()["c_compilers"]
+    return any(base_name(path).rpartition("-")[2] in commands for path in paths)

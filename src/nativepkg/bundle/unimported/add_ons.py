@@ -41,7 +41,7 @@ def add_ons(
         folder
         for folder in set().union(*relatives.values())
         if folder in filled or base_name(folder) in names
-        if not _has_strangers(environment, folder, known)
+        if not has_strangers(environment, folder, known)
     }
     return {
         package: tuple(sorted(f"{folder}/" for folder in folders & own))
@@ -50,7 +50,8 @@ def add_ons(
     }
 
 
-def _has_strangers(environment: Environment, folder: str, known: Collection[str]) -> bool:
+def has_strangers(environment: Environment, folder: str, known: Collection[str]) -> bool:
+    """Whether a package has a file below the folder that is not among the `known` ones."""
     walked = os.walk(environment.prefix / folder)
     files = (Path(top, name) for top, _, names in walked for name in names)
     others = (f for f in files if f.relative_to(environment.prefix).as_posix() not in known)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from nativepkg.bundle.relocation.baked_paths import baked_paths
+from nativepkg.bundle.unimported.add_ons import has_strangers
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
@@ -61,6 +62,19 @@ def data_of_dependents(
         if own.name in package.depends and any(f"{n}/".startswith(open_) for n in package.files):
             inside = (e for e in files.of(package, environment) if f"{e.name}/".startswith(open_))
             yield from filter(files.is_data, inside)
+
+
+def data_of_requirements(
+    host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
+) -> Iterator[PackageEntry]:
+    """The data in a folder below `/usr/share` that a binary names and one requirement fills."""
+    folders = [path for path in _paths_in(host, environment) if path.startswith("usr/share/")]
+    for package in filter(None, map(environment.packages.get, own.depends if folders else ())):
+        for folder in folders:
+            known = {name for name in package.files if name.startswith(f"{folder}/")}
+            if known and not has_strangers(environment, folder, known):
+                inside = (entry for entry in files.of(package, environment) if entry.name in known)
+                yield from filter(files.is_data, inside)
 
 
 def drivers(

@@ -21,6 +21,7 @@ from nativepkg.bundle.unimported.helpers import compiler_packages, mark_started_
 from nativepkg.bundle.unimported.named_files import libraries_in_data
 from nativepkg.bundle.unimported.named_paths import (
     data_of_dependents,
+    data_of_requirements,
     data_variables,
     drivers,
     indexed_plugins,
@@ -48,6 +49,7 @@ from nativepkg.loader.graph import Graph, LoadKind, Module
 from nativepkg.loader.target import Target
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
+from nativepkg.util.files import relative_path
 from nativepkg.util.text import base_name, folder_of, join, matches
 
 
@@ -120,7 +122,20 @@ class PluginFinder:
             tools = self._without_copies([candidate for candidate, _ in helpers], shipped)
             self._add_installed([pair for pair in helpers if pair[0] in tools])
         self._helpers.add_links()
+        if not is_windows:
+            self._link_included()
         return len(self._contents.items) > before
+
+    def _link_included(self) -> None:
+        """A plugin that `include` brought to `lib` is still looked for in its own folder."""
+        entries = {
+            PackageEntry(file, relative_path(file, environment.prefix), environment, package): item
+            for item, file, environment, package in installed_files(self._contents)
+            if item.path in self._contents.included
+        }
+        for entry, path in self._files.place(list(entries)) if entries else ():
+            if not self._contents.holds(path):
+                self._contents.add_link(entries[entry], path)
 
     def _by_paths(
         self, readers: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
@@ -142,6 +157,7 @@ class PluginFinder:
                 files.named += data_of_dependents(host, *installed, files)
                 found += drivers(host, installed[0], files) if host.opens_libraries else ()
             elif installed[0].manager is Manager.DEB:
+                files.named += data_of_requirements(host, *installed, files)
                 found += recommended_plugins(host, *installed, shipped, files)
                 found += indexed_plugins(*installed, shipped, files) if host.opens_libraries else ()
             binaries = (FileType.LIBRARY, FileType.PROGRAM)
@@ -412,7 +428,7 @@ class PluginFinder:
             yield from absent_interpreters(self._contents, hosts, self._files.main, graph)
         if not self._target.platform.is_windows:
             yield from absent_settings(self._contents, hosts)
-            yield from absent_compilers(self._contents, hosts, self._files.compilers)
+            yield from absent_compilers(self._contents, hosts, self._files)
 
     def drop_broken(self, context: CheckContext) -> bool:
         """Mark each plugin with an error as broken. Whether there were any.
