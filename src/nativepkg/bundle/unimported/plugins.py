@@ -29,6 +29,7 @@ from nativepkg.bundle.unimported.named_paths import (
     recommended_plugins,
     relative_folders,
 )
+from nativepkg.bundle.unimported.other_names import add_aliases, link_included
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
@@ -49,7 +50,6 @@ from nativepkg.loader.graph import Graph, LoadKind, Module
 from nativepkg.loader.target import Target
 from nativepkg.origins.environment import Environment
 from nativepkg.origins.package import Manager, OriginPackage
-from nativepkg.util.files import relative_path
 from nativepkg.util.text import base_name, folder_of, join, matches
 
 
@@ -106,8 +106,8 @@ class PluginFinder:
         self._shipped_names = {
             self._target.os.key(base_name(path)) for path in self._contents.items
         }
-        self._add_aliases(on_disk, hosts)
-        if not is_windows:  # Windows looks beside the program before it looks on PATH.
+        if not is_windows:  # Windows has no links, and looks beside the program before PATH.
+            add_aliases(self._contents, on_disk, hosts, self._files.compilers)
             mark_started_programs(self._contents, starters)
         for host in hosts:
             self._add_known(host, on_disk)
@@ -123,19 +123,8 @@ class PluginFinder:
             self._add_installed([pair for pair in helpers if pair[0] in tools])
         self._helpers.add_links()
         if not is_windows:
-            self._link_included()
+            link_included(self._contents, self._files)
         return len(self._contents.items) > before
-
-    def _link_included(self) -> None:
-        """A plugin that `include` brought to `lib` is still looked for in its own folder."""
-        entries = {
-            PackageEntry(file, relative_path(file, environment.prefix), environment, package): item
-            for item, file, environment, package in installed_files(self._contents)
-            if item.path in self._contents.included
-        }
-        for entry, path in self._files.place(list(entries)) if entries else ():
-            if not self._contents.holds(path):
-                self._contents.add_link(entries[entry], path)
 
     def _by_paths(
         self, readers: Sequence[LoadingModule], shipped: Mapping[OriginPackage, Environment]
@@ -172,24 +161,6 @@ class PluginFinder:
             candidate, reason = reasons[entry]
             self._add(candidate, path, reason, self._search.location(candidate.file.parent))
         self._tried.update(candidate.file for candidate, _ in found)
-
-    def _add_aliases(self, on_disk: Mapping[Module, Path], hosts: Sequence[LoadingModule]) -> None:
-        """Add the links that a host names, such as `libz.so` for a shipped `libz.so.1`.
-
-        A compiler keeps all those of its own libraries, to link with.
-        """
-        named = {
-            name for host in hosts if host.module.binary for name in host.module.binary.mentions
-        }
-        for module, file in on_disk.items() if self._target.os.is_case_sensitive else ():
-            stem, _, version = file.name.partition(".so")
-            numbers = version.split(".")[1:]
-            is_linked = self._contents.items[module.path].owner in self._files.compilers
-            for name in (".".join([f"{stem}.so", *numbers[:n]]) for n in range(len(numbers) + 1)):
-                path = join(module.folder, name)
-                is_new = (is_linked or name in named) and not self._contents.holds(path)
-                if is_new and file.with_name(name).resolve() == file:
-                    self._contents.add_link(self._contents.items[module.path], path)
 
     def _add_known(self, host: LoadingModule, on_disk: Mapping[Module, Path]) -> None:
         """Add the libraries that the host names and a recipe knows. A pinned release wins."""
