@@ -127,3 +127,12 @@ def test_a_plugin_keeps_its_permission_to_execute(mode):
     install("server", "bin/server", "lib/server/graph.so")
     folder = Path(shipped(app)[1]["outputs"]["dir"][0])
     assert (folder / "lib/server/graph.so").stat().st_mode & 0o777 == mode
+
+
+def test_plugins_with_different_faults_are_not_all_blamed_for_the_first():
+    app = elf.program("env/bin/server", imports=LOADS)
+    for name in "ab":
+        elf.library(f"env/lib/server/{name}.so", imports={f"lib{name}.so.1": []})
+    install("server", "bin/server", "lib/server/a.so", "lib/server/b.so")
+    (warning,) = warnings(shipped(app)[1])
+    assert warning.endswith("which would not load: for `a.so`, `liba.so.1` is missing")

@@ -5,6 +5,7 @@ from pathlib import Path
 from lab import elf
 from lab.cli import nativepkg
 from lab.discovery import install, linux, shipped, warnings, write
+from lab.project import recipe
 from lab.tools import call
 
 pytestmark = linux
@@ -45,6 +46,8 @@ def test_a_setting_that_an_activation_script_makes_is_announced():
     install("app", "bin/app", "etc/conda/activate.d/app.sh")
 
     assert "the launcher sets `APP_NETWORK=ON`" in nativepkg("bundle", app).stderr
+    own = recipe('[bundle]\nprograms = "env/bin/app"\nenv = { APP_NETWORK = "OFF" }')
+    assert "APP_NETWORK" not in nativepkg("bundle", own).stderr
 
 
 def test_a_compiler_keeps_its_link_names_and_is_warned_of_the_c_compiler():

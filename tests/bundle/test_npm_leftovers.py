@@ -17,7 +17,7 @@ def installed(scripts, **seconds):
     """A package whose files were written so many seconds after it was unpacked."""
     manifest = {"name": "browser", "version": "1.0.0", "license": "MIT", "scripts": scripts}
     write({f"{TOP}/package.json": json.dumps(manifest), f"{TOP}/icu.dat": ""})
-    program, now = exe(f"{TOP}/browser.exe"), time.time()
+    program, now = exe(f"{TOP}/browser.exe", strings=[".env"]), time.time()
     for name, delay in seconds.items():
         path = RECORD if name == "record" else f"{TOP}/{name}"
         write({path: "{}"})
@@ -40,3 +40,7 @@ def test_what_an_install_script_downloaded_ships():
 def test_a_copy_of_the_folder_loses_nothing():
     files, report = shipped(installed({}, record=-5, model=5))
     assert (set(files), warnings(report)) == ({"browser.exe", "icu.dat", "model"}, [])
+
+
+def test_a_hidden_file_never_ships_even_if_the_program_names_it():
+    assert set(shipped(installed({}, **{".env": 0}))[0]) == {"browser.exe", "icu.dat"}

@@ -91,3 +91,11 @@ def test_a_file_with_no_suffix_is_no_header_where_there_is_no_c():
         program = exe(f"site/{name}/bin/{name}.exe")
         wheel(name, f"{name}/bin/{name}.exe", f"{name}/include/config", f"{name}/include/{other}")
         assert ("include/config" in shipped(program)[0]) == (name == "asm")
+
+
+def test_a_runtime_wheels_library_of_its_name_has_its_licence():
+    dll("site/mpi/mpi.dll", **F)
+    wheel("mpi_rt", "mpi/mpi.dll")
+    assert (
+        warnings(shipped(exe("app.exe", imports={"mpi.dll": ["f"]}), "--search", "site")[1]) == []
+    )

@@ -73,7 +73,8 @@ def relocate(
             rest = [by_name["PATH"].value] if "PATH" in by_name else []
             by_name["PATH"] = variable("PATH", ":".join(dict.fromkeys([*commands, *rest])))
         add_launchers(contents, binaries, target, list(by_name.values()), descriptors.folders)
-        if fixed := [f"{v.name}={v.value}" for v in shipped.variables() if BUNDLE not in v.value]:
+        kept = (v for v in shipped.variables() if by_name[v.name] == v)
+        if fixed := [f"{v.name}={v.value}" for v in kept if BUNDLE not in v.value]:
             session.progress.say(f"the launcher sets {quoted(fixed)}, as the packages do")
         for launcher in map(contents.items.__getitem__, contents.of_kind(FileKind.LAUNCHER)):
             program = contents.items[launcher.needed_by or ""]

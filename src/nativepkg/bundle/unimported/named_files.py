@@ -9,10 +9,12 @@ from nativepkg.bundle.contents import BundleContents
 from nativepkg.bundle.libraries.environments import installed_files
 from nativepkg.bundle.unimported.package_files import PackageEntry, PackageFiles, package_facts
 from nativepkg.origins.environment import Environment
-from nativepkg.origins.package import OriginPackage
+from nativepkg.origins.package import Manager, OriginPackage
 from nativepkg.util.text import matches
 
 _SMALL_TEXT = 1 << 16
+_RECORDING = (Manager.CONDA, Manager.DEB, Manager.PYPI)
+"""These list what they installed. Elsewhere a hidden file may be the user's, as `.env` is."""
 
 
 def kept_by_name(contents: BundleContents, files: PackageFiles) -> Iterator[PackageEntry]:
@@ -22,7 +24,7 @@ def kept_by_name(contents: BundleContents, files: PackageFiles) -> Iterator[Pack
     """
     binaries = installed_files(contents)
     for package, environment in {b.package: b.environment for b in binaries}.items():
-        names = package.files if package in files.main else ()
+        names = package.files if package in files.main and package.manager in _RECORDING else ()
         kept = (name for name in names if matches(name, package_facts()["kept_if_named"]))
         entries = (PackageEntry(environment.prefix / n, n, environment, package) for n in kept)
         waiting = [entry for entry in entries if files.is_data(entry)]
