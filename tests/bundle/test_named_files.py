@@ -82,3 +82,10 @@ def test_a_launcher_that_had_to_be_renamed_names_its_program_in_a_test():
     install("lang", "lang/bin/lang")
     (folder,) = shipped("env/lang/bin/lang")[1]["outputs"]["dir"]
     assert nativepkg("test", folder, "--", "lang-bin-lang").status == 0
+
+
+def test_a_helper_that_starts_nothing_may_name_a_c_compiler():
+    app = elf.program("env/bin/probe", imports={"libc.so.6": ["execvp"]}, strings=["probe.o"])
+    elf.program("env/libexec/tool", strings=["gcc"])
+    install("probe", "bin/probe", "libexec/tool", "lib/probe.o")
+    assert warnings(shipped(app)[1]) == []

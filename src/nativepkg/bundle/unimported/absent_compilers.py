@@ -30,8 +30,8 @@ def absent_compilers(
         if _has_compiler(name for name in needed.files if name.startswith(("bin/", "usr/bin/")))
     }
     own = [one for one in modules if contents.items[one.module.path].owner in compilers]
-    # The library that starts a command need not be the binary that names it.
-    for one in own if any(other.starts_programs for other in modules) else ():
+    starters = {one.module.name for one in modules if one.starts_programs}
+    for one in (one for one in own if not starters.isdisjoint(_with_imports(one))):
         # Some languages put a string's length right before it, so a longer name may be an ending.
         endings = held_in(one.file, [f"{name}\0" for name in commands if len(name) > 2])
         if names := [name for name in commands if one.has_command(name) or f"{name}\0" in endings]:
@@ -46,6 +46,12 @@ def absent_compilers(
                 f"install one; then pass `--allow {Code.OPTIONAL_FEATURE}:{one.module.name}`",
             )
             return
+
+
+def _with_imports(one: LoadingModule) -> list[str]:
+    """The library that starts a command need not be the binary that names it."""
+    assert one.module.binary
+    return [one.module.name, *(item.library for item in one.module.binary.imports)]
 
 
 def _has_compiler(paths: Iterable[str]) -> bool:
