@@ -116,8 +116,10 @@ class OutsideFiles:
             return False
         environment, owner = installed
         shipped = [environment.packages.get(name) for name in self._debian_packages]
-        is_near = any(owner.source == p.source or owner.name in p.depends for p in shipped if p)
-        return is_near or not environment.is_always_installed(owner)
+        if any(owner.source == p.source or owner.name in p.depends for p in shipped if p):
+            return True
+        is_desktops = matches(path.as_posix(), host_settings("linux").strings("desktop"))
+        return not (is_desktops or environment.is_always_installed(owner))
 
 
 def _is_extra_command(file: Path) -> bool:
