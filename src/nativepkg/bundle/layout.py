@@ -1,15 +1,14 @@
 """What differs between operating systems in the layout of a bundle."""
 
-import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nativepkg.archive.entry import DiskEntry, Entry, Link
+from nativepkg.archive.entry import DiskEntry, Entry
 from nativepkg.archive.exact import ExactTree
 from nativepkg.archive.opening import BINARY_SUFFIXES
 from nativepkg.archive.tree import Tree
-from nativepkg.bundle.contents import BundleContents, FileKind
+from nativepkg.bundle.contents import BundleContents, FileKind, link_between
 from nativepkg.loader.target import operating_system
 from nativepkg.util.platforms import OsName
 from nativepkg.util.text import folder_of
@@ -113,8 +112,8 @@ class LinuxLayout(Layout):
         real = {file.resolve(): item.path for item, file in own.items() if not file.is_symlink()}
         for item, file in own.items():
             if file.is_symlink() and (target := real.get(file.resolve())):
-                way = posixpath.relpath(f"/{target}", f"/{folder_of(item.path)}")
-                contents.put(replace(item, entry=Link(way), kind=FileKind.LINK, reason="a link"))
+                link = link_between(item.path, target)
+                contents.put(replace(item, entry=link, kind=FileKind.LINK, reason="a link"))
             elif item.kind == FileKind.PROGRAM or item.executable:
                 item.executable = not self._os.has_binary_name(item.path)
             elif (recorded := item.entry.executable) is not None:

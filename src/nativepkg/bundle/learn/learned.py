@@ -13,7 +13,12 @@ from nativepkg.archive.entry import DiskEntry
 from nativepkg.bundle.collect import Plan
 from nativepkg.bundle.contents import BundleContents, FileKind
 from nativepkg.bundle.layout import layout
-from nativepkg.bundle.libraries.environments import EnvironmentSearch, Placement, installed_files
+from nativepkg.bundle.libraries.environments import (
+    Anchor,
+    EnvironmentSearch,
+    Placement,
+    installed_files,
+)
 from nativepkg.bundle.roots.skipping import is_hidden, project_of, recipe_files, why_private
 from nativepkg.bundle.unimported.package_files import FileType, PackageFiles
 from nativepkg.check.context import CheckContext
@@ -170,8 +175,7 @@ class SourceFolders:
         if (environment := self._environment(file)) and (package := environment.owner(file)):
             path = self._placement.path_of(file, environment, package)
         if path is None:
-            disk, folder = self._anchor(file)
-            path = posixpath.normpath(join(folder, relative_path(file, disk)))
+            path = Anchor(*self._anchor(file)).path_of(file)
         if not path.startswith("../"):
             return path
         return path if self._plan.target.platform.is_windows and self._above(file, path) else None

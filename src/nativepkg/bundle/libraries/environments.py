@@ -147,7 +147,7 @@ class Placement:
         self._needs_bin = is_own and any(binary.file.parent.name == "bin" for binary in at_top)
         """Many a DLL looks above its folder only if that is `bin`. Your own program won't mind."""
         first = {binary.package: binary.item for binary in reversed(twins)}
-        self._own = {b.file: Anchor(b.file.parent, folder_of(b.item.path)) for b in twins}
+        self._of_binary = {b.file: Anchor(b.file.parent, folder_of(b.item.path)) for b in twins}
         self._programs = {b.package: b for b in reversed(twins) if b.item.kind is FileKind.PROGRAM}
         for (item, file, environment, package), is_twin in sorted(
             twins.items(), key=lambda pair: pair[1]
@@ -191,7 +191,10 @@ class Placement:
             return [nearest] if nearest else []
         if program and nearest.disk in program.file.parent.parents:
             readers = [*readers, program.file]
-        return [nearest, *(self._own[reader] for reader in readers if reader in self._own)]
+        return [
+            nearest,
+            *(self._of_binary[reader] for reader in readers if reader in self._of_binary),
+        ]
 
     def folders_above(self, file: Path, anchor: Anchor) -> str:
         """The folders that the bundle has to move into, so that the file lies inside it."""

@@ -67,13 +67,14 @@ def relocate(
             contents.move_into("bin")  # On Linux no program lies at the top.
             shipped = ShippedPaths(contents, binaries, search)
         own = from_recipe(app.env, contents.nested_in, [i.path for i in contents.items.values()])
-        variables = [*searched, *shipped.variables(), *own]
+        of_packages = list(shipped.variables())
+        variables = [*searched, *of_packages, *own]
         by_name = {v.name: v for v in variables}
         if commands := _command_folders(contents, target):
             rest = [by_name["PATH"].value] if "PATH" in by_name else []
             by_name["PATH"] = variable("PATH", ":".join(dict.fromkeys([*commands, *rest])))
         add_launchers(contents, binaries, target, list(by_name.values()), descriptors.folders)
-        kept = (v for v in shipped.variables() if by_name[v.name] == v)
+        kept = (v for v in of_packages if by_name[v.name] == v)
         if fixed := [f"{v.name}={v.value}" for v in kept if BUNDLE not in v.value]:
             session.progress.say(f"the launcher sets {quoted(fixed)}, as the packages do")
         for launcher in map(contents.items.__getitem__, contents.of_kind(FileKind.LAUNCHER)):

@@ -163,10 +163,12 @@ class PrefixRewriter:
                 is_needless = matches(name, needless) or matches(f"{name}/x", needless)
                 if is_needless or _is_blank_setting(environment, name):
                     continue
-                deep = ("*.so", "*/*.so") if item.owner and item.owner.source in sources else ()
                 if (
                     item.owner is None
-                    or _holds_plugins(mention, deep, uninterpreted)
+                    or (
+                        item.owner.source in sources
+                        and _holds_plugins(mention, ["*.so", "*/*.so"], uninterpreted)
+                    )
                     or self._is_read_by(item, item.owner, mention, uninterpreted)
                 ):
                     self._leave(item, mention._replace(is_shipped=True), _NOT_SHIPPED)

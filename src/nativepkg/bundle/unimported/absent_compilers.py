@@ -49,12 +49,12 @@ def absent_compilers(
 
 
 def _with_imports(one: LoadingModule) -> list[str]:
-    """The library that starts a command need not be the binary that names it."""
+    """The names of a binary and of its libraries, any of which may start a command for it."""
     assert one.module.binary
     return [one.module.name, *(item.library for item in one.module.binary.imports)]
 
 
 def _has_compiler(paths: Iterable[str]) -> bool:
-    """Its name may start with that of its target, as in `x86_64-linux-gnu-gcc`."""
+    """Whether one is a C compiler, also under a name such as `x86_64-linux-gnu-gcc`."""
     commands = package_facts()["c_compilers"]
     return any(base_name(path).rpartition("-")[2] in commands for path in paths)

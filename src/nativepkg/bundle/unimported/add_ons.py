@@ -10,7 +10,7 @@ from nativepkg.util.text import base_name, folder_of, matches
 
 
 def own_folder(name: str, shared: Sequence[str]) -> str | None:
-    """The folder of a file that lies directly in one that all packages fill, as `share/NAME`."""
+    """The package's folder around a file: `share/NAME` for `share/NAME/data/file`."""
     parts = name.split("/")
     depths = (n for n in range(len(parts) - 2, 0, -1) if matches("/".join(parts[:n]), shared))
     return next(("/".join(parts[: depth + 1]) for depth in depths), None)
@@ -29,7 +29,7 @@ def add_ons(
     """
 
     def folders_of(package: OriginPackage) -> set[str]:
-        inside = {f"{folder_of(name)}/x" for name in package.files}
+        inside = {f"{folder_of(name)}/x" for name in package.files}  # One file for each folder.
         found = (own_folder(name, shared) for name in inside if not matches(name, modules))
         return set(filter(None, found))
 
@@ -41,7 +41,7 @@ def add_ons(
         folder
         for folder in set().union(*relatives.values())
         if folder in filled or base_name(folder) in names
-        if not has_strangers(environment, folder, known)
+        if not has_other_owners(environment, folder, known)
     }
     return {
         package: tuple(sorted(f"{folder}/" for folder in folders & own))
@@ -50,7 +50,7 @@ def add_ons(
     }
 
 
-def has_strangers(environment: Environment, folder: str, known: Collection[str]) -> bool:
+def has_other_owners(environment: Environment, folder: str, known: Collection[str]) -> bool:
     """Whether a package has a file below the folder that is not among the `known` ones."""
     walked = os.walk(environment.prefix / folder)
     files = (Path(top, name) for top, _, names in walked for name in names)

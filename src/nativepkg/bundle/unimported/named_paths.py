@@ -4,11 +4,11 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nativepkg.bundle.relocation.baked_paths import baked_paths
-from nativepkg.bundle.unimported.add_ons import has_strangers
+from nativepkg.bundle.unimported.add_ons import has_other_owners
 from nativepkg.bundle.unimported.package_files import (
     FileType,
     PackageEntry,
@@ -38,7 +38,7 @@ def named_by_own_binary(
     needless += ["**/include/**", *facts["for_building_in_libraries"]]
     modules = [glob for group in facts["interpreted"] for glob in group["files"]]
     for environment in dict.fromkeys(shipped.values()):
-        for path in _paths_in(host, environment):
+        for path in paths_in(host, environment):
             packages: Iterable[OriginPackage | None] = environment.packages.values()
             if environment.manager is Manager.DEB:
                 names = (n for p in shipped for n in (p.name, *p.depends, *p.recommends))
@@ -50,14 +50,14 @@ def named_by_own_binary(
 
 
 def data_of_dependents(
-    host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
+    paths: Sequence[str], environment: Environment, own: OriginPackage, files: PackageFiles
 ) -> Iterator[PackageEntry]:
     """The data at a path that a library names, and leaves for the packages that need it to fill.
 
     A folder with files of its own, as `share/locale` may be, holds the others' for their own use.
     """
-    paths = (f"{path}/" for path in _paths_in(host, environment))
-    open_ = tuple(p for p in paths if not any(f"{name}/".startswith(p) for name in own.files))
+    starts = (f"{path}/" for path in paths)
+    open_ = tuple(p for p in starts if not any(f"{name}/".startswith(p) for name in own.files))
     for package in environment.packages.values() if open_ else ():
         if own.name in package.depends and any(f"{n}/".startswith(open_) for n in package.files):
             inside = (e for e in files.of(package, environment) if f"{e.name}/".startswith(open_))
@@ -65,23 +65,22 @@ def data_of_dependents(
 
 
 def data_of_requirements(
-    host: LoadingModule, environment: Environment, own: OriginPackage, files: PackageFiles
+    paths: Sequence[str], environment: Environment, own: OriginPackage, files: PackageFiles
 ) -> Iterator[PackageEntry]:
     """The data in a folder below `/usr/share` that a binary names and one requirement fills."""
-    folders = [path for path in _paths_in(host, environment) if path.startswith("usr/share/")]
+    folders = [path for path in paths if path.startswith("usr/share/")]
     for package in filter(None, map(environment.packages.get, own.depends if folders else ())):
         for folder in folders:
             known = {name for name in package.files if name.startswith(f"{folder}/")}
-            if known and not has_strangers(environment, folder, known):
+            if known and not has_other_owners(environment, folder, known):
                 inside = (entry for entry in files.of(package, environment) if entry.name in known)
                 yield from filter(files.is_data, inside)
 
 
 def drivers(
-    host: LoadingModule, environment: Environment, files: PackageFiles
+    folders: Sequence[str], environment: Environment, files: PackageFiles
 ) -> Iterator[PackageEntry]:
     """The libraries that packages put into a folder that a loader names, or register there."""
-    folders = _paths_in(host, environment)
     for package in environment.packages.values() if folders else ():
         inside = (environment.prefix / n for n in package.files if folder_of(n) in folders)
         words: set[str] = set()
@@ -95,7 +94,7 @@ def drivers(
 
 
 def recommended_plugins(
-    host: LoadingModule,
+    folders: Sequence[str],
     environment: Environment,
     own: OriginPackage,
     shipped: Iterable[OriginPackage],
@@ -105,7 +104,6 @@ def recommended_plugins(
 
     Those that any shipped package depends on count too. Another library may do the loading.
     """
-    folders = _paths_in(host, environment)
     required = (name for package in (own, *shipped) for name in package.depends)
     names = dict.fromkeys((*required, *own.recommends) if folders else ())
     for package in filter(None, map(environment.packages.get, names)):
@@ -153,7 +151,7 @@ def data_variables(host: LoadingModule, wheel: OriginPackage) -> dict[str, str]:
     return found
 
 
-def _paths_in(host: LoadingModule, environment: Environment) -> list[str]:
+def paths_in(host: LoadingModule, environment: Environment) -> list[str]:
     """The paths below the prefix among a binary's strings, but for those that all packages fill."""
     binary, is_system = host.module.binary, environment.manager is Manager.DEB
     assert binary

@@ -117,8 +117,8 @@ class PackageFiles:
         self.main: set[OriginPackage] = set()
         """The packages that ship for their programs, and the data-only packages that they need."""
         self.compilers: set[OriginPackage] = set()
-        """The programs' packages whose binaries name their own static library or object file."""
-        self.reached: dict[OriginPackage, set[tuple[Path, Path]]] = {}
+        """The programs' packages that `compiler_packages` takes for compilers."""
+        self.relative_folders: dict[OriginPackage, set[tuple[Path, Path]]] = {}
         """By wheel, the folders that a binary has a relative path to, each with that binary."""
         self._add_ons = cache(add_ons)
         self._extended: dict[OriginPackage, tuple[str, ...]] = {}
@@ -318,7 +318,7 @@ class PackageFiles:
         def anchors(entry: PackageEntry) -> list[Anchor]:
             file, _, environment, package = entry
             is_data = environment.manager in SELF_CONTAINED and self.is_data(entry)
-            reached = self.reached.get(package, ()) if is_data else ()
+            reached = self.relative_folders.get(package, ()) if is_data else ()
             readers = sorted({binary for top, binary in reached if file.is_relative_to(top)})
             return placement.anchors_of(file, environment, package, readers if is_data else None)
 

@@ -26,6 +26,7 @@ from nativepkg.bundle.unimported.named_paths import (
     drivers,
     indexed_plugins,
     named_by_own_binary,
+    paths_in,
     recommended_plugins,
     relative_folders,
 )
@@ -140,14 +141,16 @@ class PluginFinder:
             elif installed[0].manager is Manager.PYPI:
                 item = self._contents.items[host.module.path]
                 item.variables = data_variables(host, installed[1])
-                reached = files.reached.setdefault(installed[1], set())
+                reached = files.relative_folders.setdefault(installed[1], set())
                 reached.update((folder, host.file) for folder in relative_folders(host))
             elif installed[0].manager is Manager.CONDA:
-                files.named += data_of_dependents(host, *installed, files)
-                found += drivers(host, installed[0], files) if host.opens_libraries else ()
+                paths = paths_in(host, installed[0])
+                files.named += data_of_dependents(paths, *installed, files)
+                found += drivers(paths, installed[0], files) if host.opens_libraries else ()
             elif installed[0].manager is Manager.DEB:
-                files.named += data_of_requirements(host, *installed, files)
-                found += recommended_plugins(host, *installed, shipped, files)
+                paths = paths_in(host, installed[0])
+                files.named += data_of_requirements(paths, *installed, files)
+                found += recommended_plugins(paths, *installed, shipped, files)
                 found += indexed_plugins(*installed, shipped, files) if host.opens_libraries else ()
             binaries = (FileType.LIBRARY, FileType.PROGRAM)
             entries = {e.file: e for e in found if files.file_type(e.file) in binaries}
